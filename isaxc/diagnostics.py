@@ -1,0 +1,128 @@
+"""Places in source text, errors as data, and the one function that renders them."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+EXCERPT_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `start` to `end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.text.rfind("\n", 0, self.start)
+
+    def to(self, last: Span) -> Span:
+        return Span(self.source, self.start, last.end)
+
+    def summary(self, width: int = 90) -> str:
+        """The text as one printable line."""
+        text = printable(" ".join(self.text[: 20 * width].split()))
+        return text if len(text) <= width else text[: width - 3] + "..."
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    span: Span | None = None
+    hint: str | None = None
+    severity: Literal["error", "warning", "note"] = "error"
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}: {self.message}"]
+        if span := self.span:
+            lines = [f"{span.source.name}:{span.line}:{span.column}: {lines[0]}", *_excerpt(span)]
+        if self.hint:
+            lines.append(f"  hint: {self.hint}")
+        return "\n".join(map(printable, lines))
+
+
+class IsaxcError(Exception):
+    """One or more diagnostics, and the exit code that they mean."""
+
+    exit_code = 70
+
+    def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.diagnostics = [Diagnostic(message, span, hint)]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class ModelError(IsaxcError):
+    """The model or its data is wrong."""
+
+    exit_code = 1
+
+
+class UsageError(ModelError, ValueError):
+    """An option or a binding is wrong."""
+
+    exit_code = 2
+
+
+class InferenceError(IsaxcError):
+    """There is no trustworthy answer within the limits."""
+
+    exit_code = 3
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive a terminal or end a comment."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str | None:
+    """A hint that names the nearest known word, if one is near."""
+    by_fold = {candidate.casefold(): candidate for candidate in sorted(known)}
+    near = difflib.get_close_matches(word.casefold(), by_fold, n=1, cutoff=0.65)
+    return f"did you mean `{by_fold[near[0]]}`?" if near else None
+
+
+def plural(count: int, noun: str, several: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+def _excerpt(span: Span) -> list[str]:
+    text = span.source.text
+    line_start = span.start - span.column + 1
+    line_end = end if (end := text.find("\n", span.start)) >= 0 else len(text)
+    first = max(line_start, span.start - EXCERPT_WIDTH // 2) if span.column > EXCERPT_WIDTH else line_start
+    last = min(line_end, span.start + EXCERPT_WIDTH)
+    before, marked, after = (
+        printable(text[a:b].replace("\t", "    "))
+        for a, b in ((first, span.start), (span.start, min(span.end, last)), (min(span.end, last), last))
+    )
+    gutter = f"{span.line:>4} | "
+    carets = " " * _width(before) + "^" * max(1, _width(marked))
+    return [gutter + before + marked + after, f"{'| ':>{len(gutter)}}{carets}"]
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

@@ -1,0 +1,1 @@
+"""Plain JAX functions. The emitter copies the ones that a program reaches."""

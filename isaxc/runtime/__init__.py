@@ -1,0 +1,1 @@
+"""Running emitted programs, and what comes of it."""
