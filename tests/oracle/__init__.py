@@ -1,0 +1,5 @@
+"""A second reading of the language, by enumeration. It shares only the parser with the compiler."""
+
+from oracle.answers import Oracle
+
+__all__ = ["Oracle"]
