@@ -1,0 +1,145 @@
+"""What a declaration asks of its data, and the checks of shape and axis labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isaxc.diagnostics import ModelError, plural, suggestion
+
+Origin = Callable[[tuple[int, ...]], str]
+
+
+def nowhere(index: tuple[int, ...]) -> str:
+    return ""
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a declaration says about its data.
+
+    In `shape`, a name takes the data's length, and one name twice means equal lengths. None is any shape.
+    """
+
+    declaration: str
+    shape: tuple[int | str, ...] | None
+    cells: Literal["real", "int", "member", "new"] = "real"
+    members: tuple[str, ...] | tuple[float, ...] = ()
+    axis_labels: tuple[tuple[str, ...] | None, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(member for member in self.members if isinstance(member, str))
+
+    def labels_of(self, axis: int) -> tuple[str, ...]:
+        return (self.axis_labels[axis] or ()) if axis < len(self.axis_labels) else ()
+
+    def length_of(self, axis: int) -> int | None:
+        length = self.shape[axis] if self.shape and axis < len(self.shape) else None
+        return None if isinstance(length, str) else length
+
+    def fits(self, shape: Sequence[int]) -> bool:
+        if self.shape is None:
+            return True
+        named: dict[str, int] = {}
+        return len(shape) == len(self.shape) and all(
+            length == (named.setdefault(axis, length) if isinstance(axis, str) else axis)
+            for axis, length in zip(self.shape, shape, strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Array:
+    """Checked data. Missing cells are NaN, a label is its position, and a number stands for itself."""
+
+    values: NDArray[np.float64]
+    members: tuple[str, ...] | tuple[float, ...] = ()
+    origin: Origin = nowhere
+
+
+class AmbiguityError(ModelError):
+    """Two readings fit and differ, so no further reading may be tried."""
+
+
+def check_shape(shape: tuple[int, ...], expected: Expected, source: str, hint: str | None = None) -> None:
+    if expected.fits(shape):
+        return
+    if expected.fits(shape[::-1]):
+        hint = "it looks transposed: swap its rows and columns, or the axes of the declaration"
+    wanted = _describe(expected.shape or ())
+    raise ModelError(
+        f"{source} has {_describe(shape)}, but `{expected.declaration}` needs {wanted}", None, hint
+    )
+
+
+def label_order(names: Sequence[str], axis: int, expected: Expected, source: str) -> list[int] | None:
+    """Where each label of an axis is among `names`, or None if the names are not its labels."""
+    labels = expected.labels_of(axis)
+    found = [find_name(label, names) for label in labels]
+    if not any(found):
+        if expected.shape and len(expected.shape) == 2 and are_labels(names, expected.labels_of(1 - axis)):
+            raise ModelError(
+                f"{source} has {listing(names)} along axis {axis}, "
+                f"but `{expected.declaration}` has them along axis {1 - axis}",
+                None,
+                "it looks transposed: swap its rows and columns, or the axes of the declaration",
+            )
+        return None
+    for label, places in zip(labels, found, strict=True):
+        if len(places) != 1:
+            spare = [name for name in names if not find_name(name, labels)]
+            raise ModelError(
+                f"{source} names `{label}` {plural(len(places), 'time')} along axis {axis}, "
+                f"but `{expected.declaration}` needs each of {listing(labels)} once",
+                None,
+                f"it also has {listing(spare)}" if spare else None,
+            )
+    order = [places[0] for places in found]
+    if len(set(order)) < len(order):
+        raise ModelError(f"{source} must spell {listing(labels)} exactly as `{expected.declaration}` does")
+    return order
+
+
+def are_labels(names: Sequence[str], labels: Sequence[str]) -> bool:
+    return len(names) == len(labels) > 0 and set(map(fold, names)) == set(map(fold, labels))
+
+
+def fold(name: str) -> str:
+    """A name without the differences that people overlook: case, spaces and underscores."""
+    return "".join(name.casefold().replace("_", " ").split())
+
+
+def find_name(name: str, names: Sequence[str]) -> list[int]:
+    """The places of a name, spelled exactly or else loosely."""
+    if name in names:
+        return [place for place, other in enumerate(names) if other == name]
+    folded = fold(name)
+    return [place for place, other in enumerate(names) if fold(other) == folded]
+
+
+def pick_name(name: str, names: Sequence[str], noun: str, source: str) -> int:
+    places = find_name(name, names)
+    if len(places) > 1:
+        raise ModelError(
+            f"{source} has {plural(len(places), noun)} named `{name}`", None, "rename all but one"
+        )
+    if not places:
+        hint = suggestion(name, names) or (f"it has {listing(names)}" if names else None)
+        raise ModelError(f"{source} has no {noun} `{name}`", None, hint)
+    return places[0]
+
+
+def quote(text: str) -> str:
+    return f"`{text}`" if len(text) <= 40 else f"`{text[:37]}...`"
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:8])) + (", ..." if len(names) > 8 else "")
+
+
+def _describe(shape: Sequence[int | str]) -> str:
+    return f"shape [{', '.join(map(str, shape))}]" if shape else "a single value"
