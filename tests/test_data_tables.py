@@ -82,6 +82,10 @@ def test_saved_forms_read_like_the_clean_table(read, form):
         ("NA\nnull\nNaN\n4\n", VECTOR, [NA, NA, NA, 4]),
         ("My readings\n\ny\n1\n2\n", VECTOR, [1, 2]),
         ("1,2,3\n", VECTOR, [1, 2, 3]),
+        ("y\n1,5\n2,5\n", VECTOR, [1.5, 2.5]),
+        ("0\nsand\nclay\n", SEEN, [0, 2]),
+        ("sep=,\ny\n1\n2\n", VECTOR, [1, 2]),
+        ("Readings,\n,\n1,2\n3,4\n", MATRIX, [[1, 2], [3, 4]]),
         ("1,5\n2\n3,25\n", VECTOR, [1.5, 2, 3.25]),
         ("1,5\n2,5\n", PAIRS, [[1, 5], [2, 5]]),
         ("1,5\n", sized(2), [1, 5]),
@@ -127,6 +131,8 @@ def test_the_declaration_settles_the_reading(read, text, expected, values):
     ("text", "expected", "members", "values"),
     [
         ("b,a\na,c\n", NODES, ("b", "a", "c"), [[0, 1], [1, 2]]),
+        ("\u00e9,a\ne\u0301,b\n", NODES, ("\u00e9", "a", "b"), [[0, 1], [0, 2]]),
+        (",p,q\n0,a,b\n4,b,c\n", NODES, ("a", "b", "c"), [[0, 1], [1, 2]]),
         ("n1 n2\nn3 n4\n", NODES, ("n1", "n2", "n3", "n4"), [[0, 1], [2, 3]]),
         ("source,target\nNew York,Oslo\nOslo,\n", NODES, ("New York", "Oslo"), [[0, 1], [1, NA]]),
         ("My graph\nfrom;to\nx;y\n", NODES, ("x", "y"), [[0, 1]]),
@@ -145,6 +151,8 @@ def test_a_new_domain_lists_values_as_they_appear(read, text, expected, members,
 @pytest.mark.parametrize(
     ("text", "expected", "phrases"),
     [
+        ("source,target\n", NODES, ["no rows of data"]),
+        ("1,2\n3\n4\n", MATRIX, ["ragged"]),
         ("\n\n", VECTOR, ["t.csv is empty"]),
         ("a,b\n1,2\n3,x\n", PAIRS, ["t.csv, row 3, column b", "`x` is not a number", "data y[n, 2]"]),
         ("1,x\n3,4\n5,6\n", PAIRS, ["row 1, column 2", "`x`"]),
@@ -166,7 +174,7 @@ def test_a_new_domain_lists_values_as_they_appear(read, text, expected, members,
         ("0,1\n1,2\n2,3\n", sized(2, 2, cells="int"), ["shape [3, 2]"]),
         ("0\n1\n1\n", sized(2), ["shape [3]"]),
         ("0,1,5\n1,2,7\n2,3,9\n", EDGES, ["pick the columns"]),
-        ("a,b\n1,5\n2,5\n", VECTOR, ['"t.csv:a"']),
+        ("a,b\n1,5\n2,5\n", VECTOR, ['pick the columns to read, as in "t.csv:b"']),
         ("1\n\n3\n", sized(2), ["blank row 2"]),
         ('1,"a\n2,b\n3,c\n', PAIRS, ["row 1", "quotes"]),
         ("clay,snad,silt\n1,2,3\n", LEVEL, ["`sand` 0 times", "`snad`"]),
@@ -191,6 +199,7 @@ def test_errors_say_where_and_why(read, text, expected, phrases):
     [
         ("depth,gamma\n1,2\n", "gama", "did you mean `gamma`?"),
         ("1,2\n3,4\n", "GR", "no header"),
+        ("t,y\n1,2\n3,4\nTotal,6\n", "y", "row 4: `Total` marks a row of totals"),
         ("1,2\n3,4\n", "2", "0 to 1"),
         ("y,y\n1,2\n", "y", "2 columns named `y`"),
         (",a,b\n0,1,2\n", "1", "column 1 is `a`"),
@@ -208,6 +217,12 @@ def test_picked_columns_keep_their_gaps_and_places(read):
     np.testing.assert_array_equal(gamma.values, [NA, 40, NA])
     assert gamma.origin((2,)) == "t.csv, row 6, column GR"
     np.testing.assert_array_equal(read(text, SEEN, "rock").values, [NA, 2, 0])
+
+
+def test_the_header_shows_what_a_comma_is(read):
+    assert read("My title\ny\n1,5\n2,5\n", VECTOR, "y").values.tolist() == [1.5, 2.5]
+    assert read("t,y\n1,5\n2,5\n", VECTOR, "y").values.tolist() == [5, 5]
+    assert read("place,y\nRoom 1,2\nRoom 2,3\n", VECTOR, "1").values.tolist() == [2, 3]
 
 
 def test_a_picked_column_follows_row_labels(read):

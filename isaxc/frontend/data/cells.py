@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -84,7 +85,7 @@ def _positions(cells: Cells, expected: Expected) -> NDArray[np.float64]:
     values = np.where(is_position | np.isnan(numbers), numbers, -1)
     if cells.text is not None:
         places = dict.fromkeys(MISSING, math.nan) | {label: float(at) for at, label in enumerate(labels)}
-        named = _look_up(cells.text, lambda word: places.get(word, -1))
+        named = _look_up(cells.text, lambda word: places.get(unicodedata.normalize("NFC", word), -1))
         counted = ~np.isnan(numbers)
         # Among labels such as "1" and "2", a written number is a name and never a position.
         if any(map(is_number, labels)):

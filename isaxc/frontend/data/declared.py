@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,9 +33,11 @@ class Expected:
     members: tuple[str, ...] | tuple[float, ...] = ()
     axis_labels: tuple[tuple[str, ...] | None, ...] = ()
 
-    @property
+    @cached_property
     def labels(self) -> tuple[str, ...]:
-        return tuple(member for member in self.members if isinstance(member, str))
+        return tuple(
+            unicodedata.normalize("NFC", member) for member in self.members if isinstance(member, str)
+        )
 
     def labels_of(self, axis: int) -> tuple[str, ...]:
         return (self.axis_labels[axis] or ()) if axis < len(self.axis_labels) else ()
@@ -79,7 +83,8 @@ def check_shape(shape: tuple[int, ...], expected: Expected, source: str, hint: s
 def label_order(names: Sequence[str], axis: int, expected: Expected, source: str) -> list[int] | None:
     """Where each label of an axis is among `names`, or None if the names are not its labels."""
     labels = expected.labels_of(axis)
-    found = [find_name(label, names) for label in labels]
+    exact, loose = _places(names), _places(map(fold, names))
+    found = [exact.get(label) or loose.get(fold(label), []) for label in labels]
     if not any(found):
         if expected.shape and len(expected.shape) == 2 and are_labels(names, expected.labels_of(1 - axis)):
             raise ModelError(
@@ -91,7 +96,8 @@ def label_order(names: Sequence[str], axis: int, expected: Expected, source: str
         return None
     for label, places in zip(labels, found, strict=True):
         if len(places) != 1:
-            spare = [name for name in names if not find_name(name, labels)]
+            known = set(map(fold, labels))
+            spare = [name for name in names if fold(name) not in known]
             raise ModelError(
                 f"{source} names `{label}` {plural(len(places), 'time')} along axis {axis}, "
                 f"but `{expected.declaration}` needs each of {listing(labels)} once",
@@ -110,7 +116,7 @@ def are_labels(names: Sequence[str], labels: Sequence[str]) -> bool:
 
 def fold(name: str) -> str:
     """A name without the differences that people overlook: case, spaces and underscores."""
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def find_name(name: str, names: Sequence[str]) -> list[int]:
@@ -139,6 +145,13 @@ def quote(text: str) -> str:
 
 def listing(names: Sequence[str]) -> str:
     return ", ".join(map(quote, names[:8])) + (", ..." if len(names) > 8 else "")
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, []).append(place)
+    return places
 
 
 def _describe(shape: Sequence[int | str]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from isaxc.frontend.data.declared import are_labels, find_name, fold
 from isaxc.frontend.data.sheets import HEAD_COLUMNS, SPACES, WHOLE_LINE, Row, Sheet
-from isaxc.frontend.data.spelling import MISSING
+from isaxc.frontend.data.spelling import MISSING, is_number
 
 # Over a table of names, only its own words can show that the first row is a header.
 _HEADER_WORD = re.compile(
@@ -31,7 +31,9 @@ class Layout:
 
 def layouts(sheet: Sheet, pick: str | None) -> list[list[Layout]]:
     """Groups of equally likely layouts. A later group counts only if no earlier layout fits."""
-    rows = [row for row in sheet.head if row.filled] or sheet.head
+    rows = [row for row in sheet.head if row.filled]
+    if not rows:
+        return [[Layout(1, (), "every cell is missing")]]
     if pick and (header := _row_with_names(sheet, rows, pick)):
         return [[_below(header, sheet)]]
     typed = _typed_columns(sheet)
@@ -51,20 +53,19 @@ def layouts(sheet: Sheet, pick: str | None) -> list[list[Layout]]:
 
 
 def _below(header: Row, sheet: Sheet) -> Layout:
-    names = header.cells
-    # R, and pandas when it prints, put no name over the index.
-    if len(names) == sheet.width - 1 and any(row.cells[-1] for row in sheet.typical):
-        names = ("", *names)
+    names = ("", *header.cells) if _lacks_index_name(header, sheet) else header.cells
     names = (*names, *[""] * sheet.width)[: sheet.width]
     return Layout(header.line + 1, names, f"row {header.line} is a header")
 
 
 def _from(first: Row, sheet: Sheet) -> Layout:
-    """No header. Rows of empty cells just above may be data too."""
-    above = reversed([row for row in sheet.head if row.line < first.line])
-    empty = list(takewhile(lambda row: not row.filled and len(row.cells) == sheet.width, above))
+    """No header. Rows of empty cells above may be data too, unless they follow a title."""
+    above = [row for row in sheet.head if row.line < first.line and len(row.cells) == sheet.width]
+    has_title = any(row.filled for row in sheet.head if row.line < first.line)
     names = sheet.comment if len(sheet.comment) == sheet.width else ()
-    return Layout(empty[-1].line if empty else first.line, names, f"row {first.line} is data")
+    return Layout(
+        above[0].line if above and not has_title else first.line, names, f"row {first.line} is data"
+    )
 
 
 def _row_with_names(sheet: Sheet, rows: list[Row], pick: str) -> Row | None:
@@ -82,7 +83,18 @@ def _row_with_names(sheet: Sheet, rows: list[Row], pick: str) -> Row | None:
 
 
 def _spans(row: Row, sheet: Sheet) -> bool:
-    return len(row.cells) >= sheet.width - 1 and not any(row.cells[sheet.width :])
+    """Whether a row has the width of a header."""
+    if len(row.cells) == sheet.width - 1:
+        return _lacks_index_name(row, sheet) or not any(other.cells[-1] for other in sheet.typical)
+    return len(row.cells) >= sheet.width and not any(row.cells[sheet.width :])
+
+
+def _lacks_index_name(header: Row, sheet: Sheet) -> bool:
+    """R, and pandas when it prints, put no name over the index. One name over 1,5 is a decimal comma."""
+    if len(header.cells) != sheet.width - 1 or (sheet.delimiter, sheet.width) == (",", 2):
+        return False
+    is_indexed = _counts_rows(header, sheet) or bool(sheet.expected.labels_of(0))
+    return is_indexed and any(row.cells[-1] for row in sheet.typical)
 
 
 def _typed_columns(sheet: Sheet) -> list[int]:
@@ -114,7 +126,7 @@ def _is_title(row: Row, sheet: Sheet, typed: list[int]) -> bool:
         return False
     prose = " " in row.cells[0] or _blank_below(row, sheet)
     if len(row.cells) != sheet.width:
-        return 0 in typed or prose or row.cells[0].startswith(("#", "%", "sep="))
+        return 0 in typed or prose or row.cells[0].startswith(("#", "%"))
     if sheet.width == 1:
         return " " in row.cells[0] and _blank_below(row, sheet)
     return row.filled == 1 and (0 in typed or (prose and not typed))
@@ -139,10 +151,12 @@ def _header(lead: list[Row], sheet: Sheet, typed: list[int]) -> Row | None:
     """The last row of words above the data, unless an earlier one cannot be a title."""
     header = None
     for row in lead:
+        if typed == [0] and len(row.cells) == sheet.width and not row.cells[0]:  # over an index and names
+            return row
         cells = _in_columns(row, typed)
         if not cells or not _spans(row, sheet) or any(map(sheet.is_value, cells)):
             continue
-        if sheet.width > 1 and row.filled == 1 and row.cells[0] and not _is_short_header(row, sheet):
+        if len(row.cells) > 1 and row.filled == 1 and row.cells[0] and not _is_one_column(sheet):
             continue
         is_title = header and (
             header.filled < row.filled
@@ -155,11 +169,8 @@ def _header(lead: list[Row], sheet: Sheet, typed: list[int]) -> Row | None:
     return header
 
 
-def _is_short_header(row: Row, sheet: Sheet) -> bool:
-    """One name over two columns is a header if the other column is an index, or empty."""
-    return sheet.width == 2 and (
-        not any(other.cells[-1] for other in sheet.typical) or _counts_rows(row, sheet)
-    )
+def _is_one_column(sheet: Sheet) -> bool:
+    return not any(any(row.cells[1:]) for row in sheet.typical)
 
 
 def _counts_rows(header: Row, sheet: Sheet) -> bool:
@@ -175,8 +186,7 @@ def _may_be_mistyped_data(header: Row, sheet: Sheet, typed: list[int]) -> bool:
         is_name = re.match(r"(?!#[A-Z/0]+[!?]|None$)[^\w$€£]*[^\W\d]", cell)
         return not is_name or len(near) == 1 or cell.casefold() in labels
 
-    cells = _in_columns(header, typed)
-    return all(is_suspect(cell) for cell in cells if cell not in MISSING)
+    return all(is_suspect(cell) for cell in _in_columns(header, typed) or header.cells if cell not in MISSING)
 
 
 def _under_words(header: Row, sheet: Sheet) -> list[list[Layout]]:
@@ -186,9 +196,8 @@ def _under_words(header: Row, sheet: Sheet) -> list[list[Layout]]:
     # Two names over 1,5 show two columns and no decimal comma.
     if sheet.delimiter == WHOLE_LINE and all("," in row.cells[0] for row in (header, *sheet.typical)):
         return [[_from(header, sheet)]]
-    if len(header.cells) < sheet.width and not below.names[0]:
-        is_indexed = _counts_rows(header, sheet) or sheet.expected.labels_of(0)
-        return [[as_title, below] if is_indexed else [as_title]]
+    if _lacks_index_name(header, sheet):
+        return [[as_title, below]]
     is_first = not any(row.filled and row.line < header.line for row in sheet.head)
     if sheet.width == 1 and is_first and " " in header.cells[0] and _blank_below(header, sheet):
         return [[Layout(below.line, below.names, f"row {below.line} is a missing cell"), as_title]]
@@ -205,8 +214,10 @@ def _without_words(first: Row, sheet: Sheet) -> list[list[Layout]]:
         return [[plain, below] if first.cells[0] == "" else [plain]]
     rest = [cell for row in sheet.head if row.line > first.line for cell in row.cells[:HEAD_COLUMNS] if cell]
     if first.cells == numbers and rest:
+        if all(cell in sheet.expected.labels and not is_number(cell) for cell in rest):
+            return [[below]]
         # An edge list may well start with 0, 1, so this needs more evidence than the declared length.
-        all_decimal = all("." in cell or cell in sheet.expected.labels for cell in rest)
+        all_decimal = all("." in cell for cell in rest)
         if all_decimal and sheet.width > 1:
             return [[plain, below]]
         if all_decimal or sheet.width > 3:
@@ -219,18 +230,16 @@ def _without_words(first: Row, sheet: Sheet) -> list[list[Layout]]:
 def _over_names(first: Row, sheet: Sheet) -> list[list[Layout]]:
     """Any word may be a member of a new domain, so a header shows only by being unlike the rest."""
     plain, below = _from(first, sheet), _below(first, sheet)
+    names = [name for name in first.cells[:HEAD_COLUMNS] if name]
+    is_usual = all(_HEADER_WORD.fullmatch(fold(name)) for name in names)
     if first == sheet.head[-1] or not _spans(first, sheet):
-        return [[plain]]
+        return [[below if is_usual and sheet.width > 1 and len("".join(names)) > len(names) else plain]]
     text = sheet.body(below.line).text
     if text is None or not any(sheet.words(row) for row in sheet.head if row.line > first.line):
         return _under_words(first, sheet)
-    names = [name for name in first.cells[:HEAD_COLUMNS] if name]
-    recurring = [bool(np.any(text == name)) for name in names]
-    if all(_HEADER_WORD.fullmatch(fold(name)) for name in names) and not any(recurring):
-        return [[below], [plain]]
-    if any(recurring):
+    if any(np.any(text == name) for name in names):
         return [[plain]]
-    if _typed_columns(sheet) or not first.cells[0]:
+    if is_usual or _typed_columns(sheet) or not first.cells[0]:
         return [[below], [plain]]
     forms = {_form(cell) for row in sheet.head if row.line > first.line for cell in row.cells[:HEAD_COLUMNS]}
     if all(_form(name) in forms for name in names):

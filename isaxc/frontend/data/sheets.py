@@ -63,6 +63,8 @@ class Sheet:
         # `numpy.savetxt` writes its header as a comment.
         self.comment: tuple[str, ...] = ()
         for line, cells in enumerate(self._records(1), 1):
+            if line == 1 and cells and cells[0].startswith("sep="):  # Excel's note of the delimiter
+                continue
             if not self._is_comment(cells):
                 self.head.append(Row(line, tuple(cell.strip() for cell in cells)))
             elif not self.head:
@@ -200,17 +202,19 @@ def plausible_sheets(text: str, name: str, expected: Expected) -> list[Sheet]:
                 errors.append(error)
     lines = sheets.pop(WHOLE_LINE, None)
     splitting = [sheet for sheet in sheets.values() if sheet.width > 1]
+    is_column = expected.shape is not None and (len(expected.shape) < 2 or expected.shape[1] == 1)
     if not splitting:
         if lines is None or (errors and expected.length_of(1)):
             raise errors[0]
-        return [lines]
+        # In a table of several columns, a stray comma is a ragged row and no decimal comma.
+        return [lines if is_column or expected.shape is None else sheets.get(",", lines)]
     if splitting[0].delimiter == "," and SPACES in sheets and _has_decimal_commas(sheets[SPACES]):
         splitting.sort(key=lambda sheet: sheet.delimiter == ",")
     best, *others = splitting
     if best.delimiter == "\t" and name.lower().endswith(".tsv"):
         return [best]
     spaced_names = best.delimiter == SPACES and any(map(best.words, best.typical))
-    if lines and expected.shape is not None and (len(expected.shape) < 2 or expected.shape[1] == 1):
+    if lines and is_column:
         if spaced_names and expected.cells == "new" and sum(row.filled for row in lines.head) > 1:
             return [lines, best]
         others.append(lines)
@@ -219,7 +223,8 @@ def plausible_sheets(text: str, name: str, expected: Expected) -> list[Sheet]:
 
 def _has_decimal_commas(sheet: Sheet) -> bool:
     cells = [cell for row in sheet.typical for cell in row.cells[:HEAD_COLUMNS] if "," in cell]
-    return sheet.width > 1 and all(map(is_number, cells))
+    joined_names = any("," in word[:-1] for row in sheet.head for word in sheet.words(row))
+    return sheet.width > 1 and all(map(is_number, cells)) and not joined_names
 
 
 def _is_sensible(sheet: Sheet, spaced_names: bool) -> bool:

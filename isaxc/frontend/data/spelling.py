@@ -34,6 +34,8 @@ _PLAIN = {mark: re.compile(rf"[0-9eE+\-{mark}]*") for mark in _GROUPING}
 
 def parse_number(word: str, mark: Mark = ".") -> float:
     """The number that a word spells with this decimal mark, or NaN."""
+    if word[:1].isalpha() and word[0] not in "iI":
+        return math.nan
     word = word.replace("−", "-")
     if _NUMBER[mark].fullmatch(word):
         number = float(word.translate(_UNGROUP[mark]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from itertools import chain
 
 import numpy as np
@@ -33,6 +34,7 @@ from isaxc.frontend.data.spelling import (
     parse_numbers,
 )
 
+_TOTALS = {"total", "totals", "grandtotal", "sum", "average"}
 _UNNAMED = {"", "unnamed:0"}
 _INDEX_NAMES = {"index", "idx", "id", "row", "#", "no", "no."}
 
@@ -43,7 +45,8 @@ def read_table(text: str, name: str, pick: str | None, expected: Expected) -> Ar
         raise ModelError(
             f"{name} is a table, but `{expected.declaration}` has more than two axes", None, hint
         )
-    sheets = plausible_sheets(text, name, expected)
+    # An accented letter has two encodings, which must not make two labels.
+    sheets = plausible_sheets(unicodedata.normalize("NFC", text), name, expected)
     if not any(row.cells for row in sheets[0].head):
         raise ModelError(f"{name} is empty, but `{expected.declaration}` needs data")
     errors: list[ModelError] = []
@@ -112,9 +115,11 @@ class _Reading:
     def array(self) -> Array:
         columns = self._picked(self.pick) if self.pick else self._unpicked()
         rows = self._rows(columns)
+        self._refuse_totals(rows[-1], columns)
         padding = self._padding(len(rows))
         shape = self._shape(len(rows) + padding, len(columns))
-        check_shape(shape, self.expected, self.sheet.name, self._shape_hint(len(rows), columns))
+        if not self.expected.fits(shape):
+            check_shape(shape, self.expected, self.sheet.name, self._shape_hint(len(rows), columns))
         cells = self._cells(rows, columns, padding, shape)
         names = [self._row_names(rows, columns), [self.names[at] for at in columns] if self.names else []]
         along = names if len(shape) == 2 else [names[len(columns) > 1]][: len(shape)]
@@ -218,6 +223,17 @@ class _Reading:
             self._has_unnamed_index() or bool((np.diff(self._first_column()) > 0).all())
         )
 
+    def _refuse_totals(self, last: int, columns: list[int]) -> None:
+        """A row of totals looks like data once its label is picked away."""
+        word = "" if self.body.text is None or 0 in columns else str(self.body.text[last, 0])
+        if fold(word).rstrip(":") in _TOTALS and not find_name(word, self.expected.labels_of(0)):
+            raise ModelError(
+                f"{self.sheet.name}, row {self.body.lines[last]}: {quote(word)} marks a row of totals, "
+                f"which is not data for `{self.expected.declaration}`",
+                None,
+                "delete the row, or rename it if it is data",
+            )
+
     def _padding(self, height: int) -> int:
         """Blank lines that end a column are missing cells only if the declared length needs them."""
         short = (self.expected.length_of(0) or 0) - height
@@ -226,7 +242,7 @@ class _Reading:
     def _shape_hint(self, height: int, columns: list[int]) -> str | None:
         wanted = self.expected.length_of(1) if len(self.expected.shape or ()) == 2 else 1
         if wanted and len(columns) > wanted and height > 1:
-            chosen = columns[-wanted:] if self._counts_rows_at_top() else columns[:wanted]
+            chosen = columns[-wanted:] if self._counts_rows() else columns[:wanted]
             example = ",".join(self.names[at] if self.names else str(at) for at in chosen[:8])
             return f'pick the columns to read, as in "{self.sheet.name}:{example}"'
         if self.sheet.width == 1 and not self.occupied.all():
@@ -234,9 +250,6 @@ class _Reading:
         if height - 1 == self.expected.length_of(0) and not self.names:
             return f"row {self.body.lines[0]} was read as data; if it is a header, give its columns names"
         return None
-
-    def _counts_rows_at_top(self) -> bool:
-        return [str(cell).removesuffix(".0") for cell in self.body.cells[:3, 0]] == ["0", "1", "2"]
 
     def _row_names(self, rows: NDArray[np.intp], columns: list[int]) -> list[str]:
         """The spare column that names the rows, if an axis has labels to match them with."""
