@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 EXCERPT_WIDTH = 100
 
@@ -71,6 +71,10 @@ class IsaxcError(Exception):
         super().__init__(message)
         self.diagnostics = [Diagnostic(message, span, hint)]
 
+    def place_at(self, span: Span) -> None:
+        """Give a place to the diagnostics that have none."""
+        self.diagnostics = [replace(found, span=found.span or span) for found in self.diagnostics]
+
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
 
@@ -91,6 +95,7 @@ class InferenceError(IsaxcError):
     """There is no trustworthy answer within the limits."""
 
     exit_code = 3
+    results: Sequence[Any] = ()  # every point of the run, the refused ones with their traces and final states
 
 
 def printable(text: str) -> str:
@@ -107,6 +112,14 @@ def suggestion(word: str, known: Iterable[str]) -> str | None:
 
 def plural(count: int, noun: str, several: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
+def in_bytes(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1024
+    return f"{count:.3g} PiB"
 
 
 def _excerpt(span: Span) -> list[str]:

@@ -79,7 +79,9 @@ def _unexpected(token: Token, accepted: set[str], source: Source) -> ModelError:
 def _hint(token: Token, accepted: set[str], source: Source) -> str:
     starts_line = not source.text[: token.start_pos].rpartition("\n")[2].strip()
     if token.type == "NAME" and "SCORE" in accepted and starts_line:
-        return suggestion(token, STATEMENT_KEYWORDS) or "every statement starts with a keyword, such as `score`"
+        return (
+            suggestion(token, STATEMENT_KEYWORDS) or "every statement starts with a keyword, such as `score`"
+        )
     if token in STATEMENT_KEYWORDS and starts_line:
         return "the statement before this one is not finished"
     if token.type != "NAME" and re.fullmatch(r"[a-z]+", token) and "NAME" in accepted:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isaxc.diagnostics import Span
@@ -248,3 +249,14 @@ Statement = (
     Param | Data | Extern | Let | Domain | Variable | Automaton
     | Term | Observe | Along | Hyperedge | Coupling | Report | Run
 )  # fmt: skip
+
+
+def children(node: Node) -> Iterator[Node]:
+    for value in vars(node).values():
+        for part in value if isinstance(value, tuple) else (value,):
+            if isinstance(part, Node):
+                yield part
+
+
+def names_in(node: Node) -> set[str]:
+    return {node.text} if isinstance(node, Name) else set().union(*map(names_in, children(node)))

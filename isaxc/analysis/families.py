@@ -1,0 +1,280 @@
+"""What each term is to a sampler, whatever its keyword: a product, an agreement, or something general."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from isaxc.analysis.terms import scale_and_core
+from isaxc.diagnostics import Span
+from isaxc.model import Term
+from isaxc.model.algebra import affine, minus, op, rewrite, substitute, with_slots
+from isaxc.model.bounds import bounds, is_finite, tight_bounds
+from isaxc.model.evaluate import count_points, tabulate_fully
+from isaxc.model.expr import (
+    ONE,
+    ZERO,
+    Aggregate,
+    Const,
+    Expr,
+    ExternCall,
+    Index,
+    Op,
+    Reduce,
+    Site,
+    inputs_of,
+    is_wide,
+    sites_of,
+    volume,
+    walk,
+)
+from isaxc.model.objects import Domain, Input
+
+MOST_MONOMIALS = 40
+MOST_INTERPOLATED_SITES = 4
+MOST_ITEMS = 2**27  # in the running totals of one family
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    axes: tuple[Index, ...]
+    mask: Expr
+    sites: tuple[Site, ...]
+    span: Span
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Family):
+    """A coefficient times distinct spins and bits."""
+
+    coefficient: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement(Family):
+    """A coefficient wherever two distinct sites are equal."""
+
+    coefficient: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class General(Family):
+    """Any function of a few sites, which may coincide, and of running totals. A score of -inf forbids."""
+
+    score: Expr
+    forbids: bool
+    totals: tuple[Reduce, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Family):
+    """A wide term with no running totals, evaluated whole for each value that a site might take."""
+
+    score: Expr
+    forbids: bool
+
+
+def is_binary(domain: Domain) -> bool:
+    """Whether a sampler stores its two values as themselves."""
+    return domain.is_spin or (domain.size == 2 and domain.counts_up)
+
+
+def families(terms: list[Term], tunable: set[Input]) -> list[Family]:
+    return [family for term in terms if term.body.random for family in _classified(term, tunable)]
+
+
+def score_of(term: Term) -> Expr:
+    return op("where", term.body, 0, -math.inf) if term.hard else term.body
+
+
+def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
+    if is_wide(term.body):
+        yield _wide(term, tunable)
+        return
+    sites = tuple(sites_of(term.body))
+    special = None if term.hard else _products(term, sites) or _agreement(term, sites)
+    if special is None:
+        yield General(term.axes, term.mask, sites, term.span, score_of(term), _forbids(term, tunable))
+        return
+    repeated = op("or", *(_coincide(a, b) for a, b in combinations(sites, 2)))
+    if count_points(term.axes, op("and", term.mask, repeated)):
+        special = [replace(family, mask=op("and", term.mask, op("not", repeated))) for family in special]
+        term = replace(term, mask=op("and", term.mask, repeated))
+        if len(sites) == 2:
+            yield from families([replace(term, body=substitute(term.body, {sites[1]: sites[0]}))], tunable)
+        else:
+            yield General(term.axes, term.mask, sites, term.span, term.body, forbids=False)
+    yield from (family for family in special if family.sites and count_points(family.axes, family.mask))
+
+
+def _forbids(term: Term, tunable: set[Input]) -> bool:
+    """Whether it can be -inf, now or with other values of the parameters."""
+    logs = (part for part in walk(term.body, into_arrays=True) if isinstance(part, Op) and part.name == "log")
+    if term.hard or any(not tunable.isdisjoint(inputs_of(part)) for part in logs):
+        return True
+    return bounds(term.body).low == -math.inf and tight_bounds(term.body, term.mask).low == -math.inf
+
+
+def _coincide(a: Site, b: Site) -> Expr:
+    if a.variable is not b.variable:
+        return ZERO
+    same = []
+    for x, y, length, wraps in zip(
+        a.subscripts, b.subscripts, a.variable.shape, a.variable.periodic, strict=True
+    ):
+        first, second = affine(x), affine(y)
+        gap = (
+            Const(float(first[1] - second[1])) if first and second and first[0] == second[0] else minus(x, y)
+        )
+        same.append(op("==", op("%", gap, length) if wraps else gap, 0))
+    return op("and", *same)
+
+
+Polynomial = dict[frozenset[Site], Expr]
+
+
+def _products(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
+    if not all(is_binary(site.variable.domain) for site in sites):
+        return None
+    polynomial = _polynomial(term.body)
+    if polynomial is None or not all(
+        is_finite(coefficient, term.mask) for coefficient in polynomial.values()
+    ):
+        return None
+    return [
+        Product(
+            term.axes, term.mask, tuple(site for site in sites if site in monomial), term.span, coefficient
+        )
+        for monomial, coefficient in polynomial.items()
+        if monomial and coefficient != ZERO
+    ] or [Product(term.axes, term.mask, (), term.span, ZERO)]
+
+
+def _polynomial(expr: Expr) -> Polynomial | None:
+    """In the variables' own values: rewriting bits as spins would lose a small field beside a large penalty."""
+    match expr:
+        case _ if not expr.random:
+            return {frozenset(): expr}
+        case Site():
+            return {frozenset((expr,)): ONE}
+        case Op("neg", (inner,)):
+            return _polynomial(op("*", -1, inner))
+        case Op("/", (inner, divisor)) if not divisor.random:
+            return _polynomial(op("*", inner, op("/", 1, divisor)))
+        case Op("**", (base, Const(2))):
+            return _polynomial(op("*", base, base))
+        case Op("where", (condition, then, Const(0))) if not then.random:
+            return _polynomial(op("*", then, condition))
+        case Op("+" | "*" as name, parts):
+            result: Polynomial = {frozenset(): ONE} if name == "*" else {}
+            for part in parts:
+                if (other := _polynomial(part)) is None:
+                    return None
+                result = (
+                    _collected([*result.items(), *other.items()]) if name == "+" else _times(result, other)
+                )
+                if len(result) > MOST_MONOMIALS:
+                    return None
+            return result
+    sites = sites_of(expr)
+    if len(sites) > MOST_INTERPOLATED_SITES:
+        return None
+    site = sites[0]
+    low, high = (substitute(expr, {site: Const(value)}) for value in site.variable.domain.numbers.tolist())
+    if site.variable.domain.is_spin:
+        return _polynomial(op("+", op("*", 0.5, op("+", high, low)), op("*", 0.5, minus(high, low), site)))
+    return _polynomial(op("+", low, op("*", minus(high, low), site)))
+
+
+def _times(left: Polynomial, right: Polynomial) -> Polynomial:
+    def monomial(a: frozenset[Site], b: frozenset[Site]) -> frozenset[Site]:
+        return (a | b) - {site for site in a & b if site.variable.domain.is_spin}
+
+    return _collected(
+        [
+            (monomial(a, b), op("*", x, y))
+            for a, x in left.items()
+            for b, y in right.items()
+            if ZERO not in (x, y)
+        ]
+    )
+
+
+def _collected(monomials: list[tuple[frozenset[Site], Expr]]) -> Polynomial:
+    result: Polynomial = {}
+    for monomial, coefficient in monomials:
+        result[monomial] = op("+", result.get(monomial, ZERO), coefficient)
+    return result
+
+
+def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
+    if len(sites) != 2 or sites[0].variable.domain.members != sites[1].variable.domain.members:
+        return None
+    scale, core = scale_and_core(term.body, term.mask)
+    match core:
+        case Op("where", (condition, then, otherwise)) if not (then.random or otherwise.random):
+            scale, core = op("*", scale, minus(then, otherwise)), condition
+    if core != op("==", *sites):
+        (table,), slots = with_slots(core)
+        if inputs_of(table) or table.free != set(slots.values()) or volume(table.free) > 2**20:
+            return None
+        values = tabulate_fully(table, list(slots.values()))
+        equal, unequal = values[0, 0], values[0, -1]
+        if not np.array_equal(values, np.where(np.eye(len(values)), equal, unequal)):
+            return None
+        scale = op("*", scale, minus(equal, unequal))
+    return [Agreement(term.axes, term.mask, sites, term.span, scale)] if is_finite(scale, term.mask) else None
+
+
+def _wide(term: Term, tunable: set[Input]) -> Family:
+    score, forbids = rewrite(score_of(term), _as_sums), _forbids(term, tunable)
+    totals = tuple(_outermost_aggregates(score))
+    sums = tuple(
+        total
+        for total in totals
+        if isinstance(total, Reduce)
+        and total.name == "sum"
+        and not is_wide(total.body)
+        and volume((*term.axes, *total.axes)) <= MOST_ITEMS
+        and is_finite(total.body, op("and", term.mask, total.mask))
+    )
+    if sums != totals:
+        return Opaque(term.axes, term.mask, tuple(sites_of(score)), term.span, score_of(term), forbids)
+    direct = sites_of(substitute(score, {total: Index(f"total {k}", 0) for k, total in enumerate(sums)}))
+    return General(term.axes, term.mask, tuple(direct), term.span, score, forbids, sums)
+
+
+def _outermost_aggregates(expr: Expr) -> list[Expr]:
+    found: list[Expr] = []
+
+    def note(part: Expr) -> Expr | None:
+        if part.random and isinstance(part, Aggregate | ExternCall):
+            found.append(part)
+            return part
+        return None
+
+    rewrite(expr, note)
+    return found
+
+
+def _as_sums(expr: Expr) -> Expr | None:
+    """`all`, `any`, and the products and extremes of spins and bits, as functions of a count."""
+    if not (isinstance(expr, Reduce) and expr.random) or is_wide(expr.body):
+        return None
+    values = set(expr.body.variable.domain.members) if isinstance(expr.body, Site) else None
+
+    def count(condition: Expr) -> Expr:
+        return Reduce(expr.axes, expr.mask, condition, "sum")
+
+    is_bit = bounds(expr.body).within(2) and expr.mask == ONE
+    if expr.name == "all" or (expr.name in ("prod", "min") and is_bit):
+        return op("==", count(op("==", expr.body, 0)), 0)
+    if expr.name == "any" or (expr.name == "max" and is_bit):
+        return op(">", count(expr.body), 0)
+    if expr.name == "prod" and values == {-1, 1}:
+        return minus(1, op("*", 2, op("%", count(op("<", expr.body, 0)), 2)))
+    return None

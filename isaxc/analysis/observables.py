@@ -1,0 +1,41 @@
+"""The random quantities that a run must measure to answer the reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from isaxc.model import Model, Report
+from isaxc.model.expr import Energy, Expr, Index, Moment, Site, ordered, walk
+
+
+@dataclass(frozen=True)
+class Observable:
+    name: str
+    axes: tuple[Index, ...]
+    expr: Expr
+    report: Report | None  # the first that needs it
+
+
+def observables(model: Model) -> dict[Expr, Observable]:
+    found: dict[Expr, Observable] = {Energy(): Observable("energy", (), Energy(), None)}
+    for report in model.reports:
+        new = [expr for expr in dict.fromkeys(measured_for(report)) if expr not in found]
+        for k, expr in enumerate(new, 1):
+            alone = report.histogram or report.value == Moment("expect", expr)
+            axes = (
+                *(axis for axis in report.axes if axis in expr.free),
+                *ordered(expr.free - set(report.axes)),
+            )
+            found[expr] = Observable(report.name if alone else f"{report.name}.{k}", axes, expr, report)
+    return found
+
+
+def measured_for(report: Report) -> list[Expr]:
+    if report.histogram:
+        return [report.value]
+    return [part.body for part in walk(report.value, into_arrays=True) if isinstance(part, Moment)]
+
+
+def uses_twin(model: Model) -> bool:
+    parts = walk(*(report.value for report in model.reports))
+    return any(isinstance(part, Site | Energy) and part.twin for part in parts)

@@ -1,0 +1,261 @@
+"""Terms taken apart into the smallest ones that add up to them, and checked for NaN and infinity."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from isaxc.diagnostics import ModelError
+from isaxc.model import Model, Term
+from isaxc.model.algebra import is_truth, op, renamed_apart, rewrite, substitute
+from isaxc.model.bounds import all_values, bounds, is_finite
+from isaxc.model.evaluate import REDUCTIONS, count_points
+from isaxc.model.expr import (
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    Index,
+    Lookup,
+    Op,
+    Reduce,
+    inputs_of,
+    is_wide,
+    sites_of,
+    volume,
+    walk,
+)
+from isaxc.model.objects import Input
+
+MOST_LIFTED_TERMS = 2**26  # past this, a product with a sum inside is left as a function of that sum
+MOST_UNROLLED_ITEMS = 4
+MOST_DISTRIBUTED_PARTS = 32
+FEWEST_MERGED = 12
+UNROLLED_AS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "all": "and", "any": "or"}
+
+
+def simple_terms(model: Model) -> list[Term]:
+    splitter = _Splitter(set(model.tunable))
+    terms = [part for term in model.terms for part in _regrouped(list(splitter.split(term)))]
+    for term in terms:
+        _require_defined(term)
+    return _merged(terms)
+
+
+def points_of(axes: tuple[Index, ...]) -> Iterator[dict[Index, Expr]]:
+    for point in product(*(range(axis.size) for axis in axes)):
+        yield {axis: Const(float(at)) for axis, at in zip(axes, point, strict=True)}
+
+
+class _Splitter:
+    def __init__(self, tunable: set[Input]) -> None:
+        self.tunable = tunable
+
+    def split(self, term: Term) -> Iterator[Term]:
+        if term.body == (ONE if term.hard else ZERO) or not count_points(term.axes, term.mask):
+            return
+        parts = (self._hard_parts if term.hard else self._soft_parts)(term) if term.body.random else None
+        if parts is None and (unrolled := rewrite(term.body, _unrolled)) != term.body:
+            parts = [replace(term, body=unrolled)]
+        if parts is None:
+            yield term
+        for part in parts or ():
+            yield from self.split(part)
+
+    def _is_filter(self, condition: Expr) -> bool:
+        return not condition.random and self.tunable.isdisjoint(inputs_of(condition))
+
+    def _hard_parts(self, term: Term) -> list[Term] | None:
+        match term.body:
+            case Op("and", parts):
+                return [replace(term, body=part) for part in parts]
+            case Op("or", parts) if skips := [part for part in parts if self._is_filter(part)]:
+                rest = op("or", *(part for part in parts if part not in skips))
+                return [replace(term, mask=op("and", term.mask, op("not", op("or", *skips))), body=rest)]
+            case Op("not", (Op("or", parts),)):
+                return [replace(term, body=op("not", part)) for part in parts]
+            case Op("not", (Op("not", (inner,)),)):
+                return [replace(term, body=inner)]
+            case Op("where", (condition, then, otherwise)) if self._is_filter(condition):
+                return _branches(term, condition, then, otherwise)
+            case Reduce(name="all") as every:
+                return [_lifted(term, every)]
+            case Op("not", (Reduce(name="any") as some,)):
+                return [_lifted(term, replace(some, body=op("not", some.body)))]
+            case Op("==" | "<=", (Reduce(name="sum") as count, Const(0))) if bounds(count.body).low >= 0:
+                return [_lifted(term, replace(count, body=op("==", count.body, 0)))]
+        return None
+
+    def _soft_parts(self, term: Term) -> list[Term] | None:
+        scale, core = scale_and_core(term.body, term.mask)
+        match core:
+            case Op("+", parts):
+                return [replace(term, body=op("*", scale, part)) for part in parts]
+            case Op("where", (condition, then, otherwise)) if self._is_filter(condition):
+                return _branches(term, condition, op("*", scale, then), op("*", scale, otherwise))
+            case Reduce(name="sum"):
+                lifted = _lifted(term, core)
+                return [replace(lifted, body=op("*", scale, lifted.body))]
+            case Op("log", (formula,)) if is_truth(formula) and scale == ONE:
+                return [replace(term, body=formula, hard=True)]
+            case Op("log", (weight,)) if logarithm := _as_sum_of_logs(weight):
+                return [replace(term, body=op("*", scale, logarithm))]
+            case Op("*", factors):
+                return _distributed(term, scale, factors)
+        return None
+
+
+def scale_and_core(expr: Expr, mask: Expr) -> tuple[Expr, Expr]:
+    """A finite fixed factor, and the rest."""
+    match expr:
+        case Op("neg", (inner,)):
+            scale, core = scale_and_core(inner, mask)
+            return op("neg", scale), core
+        case Op("/", (inner, divisor)) if not divisor.random and is_finite(op("/", 1, divisor), mask):
+            scale, core = scale_and_core(inner, mask)
+            return op("/", scale, divisor), core
+        case Op("*", factors) if is_finite(fixed := op("*", *(f for f in factors if not f.random)), mask):
+            scales, cores = zip(*(scale_and_core(f, mask) for f in factors if f.random), strict=True)
+            return op("*", fixed, *scales), op("*", *cores)
+    return ONE, expr
+
+
+def _branches(term: Term, condition: Expr, then: Expr, otherwise: Expr) -> list[Term]:
+    cases = ((condition, then), (op("not", condition), otherwise))
+    return [replace(term, mask=op("and", term.mask, holds), body=body) for holds, body in cases]
+
+
+def _lifted(term: Term, inner: Reduce) -> Term:
+    """One term for each item of a reduction."""
+    apart = renamed_apart(inner, frozenset(term.axes))
+    return replace(
+        term, axes=(*term.axes, *apart.axes), mask=op("and", term.mask, apart.mask), body=apart.body
+    )
+
+
+def _as_sum_of_logs(weight: Expr) -> Expr | None:
+    match weight:
+        case Op("*", factors) if all(bounds(factor).low >= 0 for factor in factors):
+            return op("+", *(op("log", factor) for factor in factors))
+        case Reduce(name="prod", body=item) if bounds(item).low >= 0:
+            return replace(weight, name="sum", body=op("log", item))
+        case Op("**", (base, power)) if bounds(base).low > 0:
+            return op("*", power, op("log", base))
+    return None
+
+
+def _distributed(term: Term, scale: Expr, factors: tuple[Expr, ...]) -> list[Term] | None:
+    """`a * (b + c)` and `a * sum(...)`, so that b and c do not seem to interact."""
+    for k, factor in enumerate(factors):
+        others = op("*", scale, *factors[:k], *factors[k + 1 :])
+        if not factor.random or is_wide(others) or not (bounds(others).finite and bounds(factor).finite):
+            continue
+        if isinstance(factor, Reduce) and factor.name == "sum":
+            if volume((*term.axes, *factor.axes)) <= MOST_LIFTED_TERMS:
+                lifted = _lifted(term, factor)
+                return [replace(lifted, body=op("*", others, lifted.body))]
+        elif isinstance(factor, Op) and factor.name == "+":
+            scopes = {frozenset(sites_of(part)) for part in factor.arguments if part.random}
+            count = math.prod(len(f.arguments) for f in factors if isinstance(f, Op) and f.name == "+")
+            if is_wide(factor) or (
+                len(scopes) > 1 and count <= MOST_DISTRIBUTED_PARTS * len(factor.arguments)
+            ):
+                return [replace(term, body=op("*", others, part)) for part in factor.arguments]
+    return None
+
+
+def _unrolled(expr: Expr) -> Expr | None:
+    if not (isinstance(expr, Reduce) and expr.random and volume(expr.axes) <= MOST_UNROLLED_ITEMS):
+        return None
+    items = [(substitute(expr.mask, point), substitute(expr.body, point)) for point in points_of(expr.axes)]
+    if expr.name == "distinct":
+        pairs = [(a, b) for k, a in enumerate(items) for b in items[:k]]
+        return op(
+            "and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs)
+        )
+    neutral = REDUCTIONS[expr.name][1]
+    return op(
+        UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral]
+    )
+
+
+def _regrouped(parts: list[Term]) -> list[Term]:
+    """The parts of one statement that read the same sites, added up again."""
+    groups: dict[object, Term] = {}
+    for part in parts:
+        key = (
+            part.axes,
+            part.mask,
+            part.hard,
+            part.body if is_wide(part.body) else frozenset(sites_of(part.body)),
+        )
+        if key in groups:
+            part = replace(part, body=op("and" if part.hard else "+", groups[key].body, part.body))
+        groups[key] = part
+    return list(groups.values())
+
+
+def _require_defined(term: Term) -> None:
+    known = bounds(term.body)
+    if term.hard or (not known.undefined and known.high < math.inf):
+        return
+    if (values := all_values(term.body, term.mask)) is None:
+        return  # left for the run to meet
+    if np.isnan(values).any() or np.isposinf(values).any():
+        raise undefined_term(term, bool(np.isnan(values).any()))
+
+
+def undefined_term(term: Term, is_nan: bool) -> ModelError:
+    for part in walk(term.body):
+        if is_nan and isinstance(part, Op) and part.name == "log":
+            weights = all_values(part.arguments[0], term.mask)
+            if weights is not None and (weights < 0).any():
+                message = f"this takes the logarithm of a negative weight, {weights.min():g}"
+                return ModelError(
+                    message, term.span, "a `factor` or `chain` takes weights; a `score` takes their logs"
+                )
+    hint = (
+        "`-inf * 0` is NaN: forbid with `require`" if is_nan else "a score must be finite, or -inf to forbid"
+    )
+    return ModelError(
+        f"this term is {'NaN' if is_nan else '+inf'} for some values of its variables", term.span, hint
+    )
+
+
+def _merged(terms: list[Term]) -> list[Term]:
+    """Many single terms that differ only in their numbers become one family, so the program stays short."""
+    alike: dict[object, list[tuple[Term, list[float]]]] = defaultdict(list)
+    for k, term in enumerate(terms):
+        numbers: list[float] = []
+        single = not term.axes and not is_wide(term.body) and sum(1 for _ in walk(term.body)) < 64
+        key = (term.hard, _with_numbers(term.body, numbers, None)) if single else k
+        alike[key].append((term, numbers))
+    merged = []
+    for group in alike.values():
+        if len(group) < FEWEST_MERGED:
+            merged += [term for term, _ in group]
+            continue
+        first, row = group[0][0], Index("k", len(group))
+        columns = np.array([numbers for _, numbers in group]).T
+        reads = (
+            Const(float(column[0]))
+            if (column == column[0]).all()
+            else Lookup(Input("listed", column), (row,))
+            for column in columns
+        )
+        body = _with_numbers(first.body, [], reads)
+        merged.append(Term((row,), ONE, body, first.span.to(group[-1][0].span), first.hard))
+    return merged
+
+
+def _with_numbers(expr: Expr, found: list[float], replacements: Iterator[Expr] | None) -> Expr:
+    """Lists the constants of an expression in order, and replaces each, by default with 0."""
+    if isinstance(expr, Const):
+        found.append(expr.value)
+        return next(replacements) if replacements else ZERO
+    return expr.map(lambda child: _with_numbers(child, found, replacements))

@@ -1,0 +1,172 @@
+"""The layout of irregular models: each colour is cut into tiles, and tiles of one shape share a loop.
+
+Sites are bucketed by degree, so that a hub pads no one else. A site under a wide term is a tile of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from isaxc.analysis.colouring import colours
+from isaxc.analysis.families import Family, General, Opaque
+from isaxc.analysis.incidence import Incidence, Listing, incidences, listing
+from isaxc.model.objects import Bools, Floats, Ints, Variable
+
+# Costs, in units of one neighbour of one site.
+DRAW_COST = 10.0
+GENERAL_COST = 6.0
+TILE_COST = {"cpu": 150.0, "gpu": 300_000.0}
+LARGEST_TILE = {"cpu": 2**9, "gpu": 2**22}  # on a CPU, what one tile reads should stay in cache
+GROUP_SHARE = 0.06  # a further shape of tile must save this much of a sweep to be worth compiling
+GROUP_COST = 2000.0
+SUM_CHUNK = 16  # longer sums are padded to a multiple of this, and added in chunks
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tiles of one shape. `sites` is [tiles, rows], with -1 for each pad."""
+
+    first_row: int
+    sites: Ints
+    sequential: bool
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a variable's sites are stored: tile after tile, and then the observed ones."""
+
+    groups: tuple[Group, ...]
+    rows: Ints  # of each site
+    row_count: int
+    colour_sizes: tuple[int, ...]
+    sequential_count: int
+
+
+@dataclass(frozen=True)
+class GraphLayout:
+    placements: Mapping[Variable, Placement]
+    incidences: tuple[Incidence, ...]
+    opaque: tuple[Opaque, ...]
+
+
+def graph_layout(free: Mapping[Variable, Bools], interactions: Sequence[Family], device: str) -> GraphLayout:
+    opaque = tuple(family for family in interactions if isinstance(family, Opaque))
+    listed = {f: listing(f.axes, f.mask, f.sites, f.span) for f in interactions if not isinstance(f, Opaque)}
+    found = tuple(incidences(listed))
+    placements = {}
+    for variable, is_free in free.items():
+        own = [incidence for incidence in found if incidence.variable is variable]
+        alone = np.full(variable.size, any(site.variable is variable for f in opaque for site in f.sites))
+        for incidence in own:
+            alone[incidence.own] |= bool(incidence.items)
+        colour = colours(variable, listed.values(), is_free & ~alone)
+        placements[variable] = _placement(colour, site_costs(variable, own), is_free, alone, device)
+    return GraphLayout(placements, found, opaque)
+
+
+def site_costs(variable: Variable, own: Sequence[Incidence]) -> Floats:
+    cost = np.full(variable.size, DRAW_COST)
+    for incidence in own:
+        weight = GENERAL_COST if isinstance(incidence.families[0], General) else 1
+        for sites in (incidence.own, *(incidence.own[rows] for rows, _ in incidence.items)):
+            cost += weight * max(len(incidence.terms.sites), 1) * np.bincount(sites, minlength=variable.size)
+    return cost
+
+
+def tile_arrays(layout: GraphLayout, incidence: Incidence, group: Group) -> dict[str, Ints]:
+    """`terms` is [tiles, degree, rows], with -1 for each pad; `sites` is [tiles, sites of a term, degree, rows]."""
+    rows = layout.placements[incidence.variable].rows[incidence.own] - group.first_row
+    inside = (rows >= 0) & (rows < group.sites.size)
+    tile, row = np.divmod(rows, group.sites.shape[1])
+    rank = _ranks(incidence.own)
+
+    def filled(
+        name: str, terms: Listing, chosen: Bools, tile: Ints, ranks: list[Ints], row: Ints
+    ) -> dict[str, Ints]:
+        widths = [width, *(_padded(int(r[chosen].max(initial=-1)) + 1) for r in ranks[1:])]
+        at = tile[chosen], *(r[chosen] for r in ranks), row[chosen]
+        numbers = np.full((len(group.sites), *widths, group.sites.shape[1]), -1, np.int32)
+        numbers[at] = terms.numbers[chosen]
+        sites = np.zeros((len(numbers), len(terms.sites), *numbers.shape[1:]), np.uint32)
+        for k, (variable, column) in enumerate(zip(terms.variables, terms.sites, strict=True)):
+            sites[:, k][at] = layout.placements[variable].rows[column[chosen]]
+        return {f"{name}terms": numbers, f"{name}sites": sites}
+
+    width = _padded(int(rank[inside].max(initial=-1)) + 1)
+    arrays = filled("", incidence.terms, inside, tile, [rank], row)
+    for k, (owners, items) in enumerate(incidence.items):
+        arrays |= filled(
+            f"total_{k}.", items, inside[owners], tile[owners], [rank[owners], _ranks(owners)], row[owners]
+        )
+    return arrays
+
+
+def _padded(width: int) -> int:
+    """The least width from here that splits evenly into sums of at most `SUM_CHUNK`."""
+    chunks = -(-width // SUM_CHUNK)
+    return width and -(-width // chunks) * chunks
+
+
+def _ranks(keys: Ints) -> Ints:
+    """For sorted keys, how many equal ones come before each."""
+    positions = np.arange(len(keys))
+    ranks: Ints = positions - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, positions, 0))
+    return ranks
+
+
+def _placement(colour: Ints, cost: Floats, free: Bools, alone: Bools, device: str) -> Placement:
+    groups: list[Group] = []
+    rows, row_count = np.zeros(len(free), np.int64), 0
+    for sequential in (False, True):
+        sites = np.flatnonzero(free & (alone == sequential))
+        own_colour = np.zeros_like(sites) if sequential else colour[sites]
+        for members, height in _buckets(
+            own_colour, cost[sites], 1 if sequential else LARGEST_TILE[device], device
+        ):
+            tiles = _tiled(sites[members], own_colour[members], height)
+            rows[tiles[tiles >= 0]] = row_count + np.flatnonzero(tiles >= 0)
+            groups.append(Group(row_count, tiles, sequential))
+            row_count += tiles.size
+    observed = np.flatnonzero(~free)
+    rows[observed] = row_count + np.arange(len(observed))
+    sizes = tuple(np.bincount(colour[free & ~alone]).tolist())
+    return Placement(tuple(groups), rows, row_count + len(observed), sizes, int((free & alone).sum()))
+
+
+def _tiled(sites: Ints, colour: Ints, height: int) -> Ints:
+    order = np.argsort(colour, kind="stable")
+    firsts = np.concatenate([[0], np.cumsum(-(-np.bincount(colour) // height) * height)])
+    tiles = np.full(firsts[-1], -1)
+    tiles[firsts[colour[order]] + _ranks(colour[order])] = sites[order]
+    return tiles.reshape(-1, height)
+
+
+def _buckets(colour: Ints, cost: Floats, tallest: int, device: str) -> list[tuple[Bools, int]]:
+    """The split by degree, and the height of each bucket's tiles, that makes a sweep cheapest."""
+    if not len(cost):
+        return []
+    levels = np.unique(np.ceil(np.log(cost) / np.log(1.08)), return_inverse=True)[1]
+    count = int(levels.max()) + 1
+    widest = np.zeros(count)
+    np.maximum.at(widest, levels, cost)
+    sizes = np.bincount(
+        (levels + 1) * (colour.max() + 1) + colour, minlength=(count + 1) * (colour.max() + 1)
+    )
+    below = sizes.reshape(count + 1, -1).cumsum(axis=0)
+    heights = np.unique(np.round(np.geomspace(1, min(tallest, below[-1].max()), 40))).astype(int)
+    penalty = GROUP_COST + GROUP_SHARE * cost.sum()
+    best: list[tuple[float, list[int], list[int]]] = [(0.0, [0], [])]
+    for stop in range(1, count + 1):
+        tiles = (-(-(below[stop] - below[:stop])[..., None] // heights)).sum(axis=1)
+        work = tiles * (heights * widest[stop - 1] + TILE_COST[device]) + [[so_far[0]] for so_far in best]
+        start, choice = map(int, np.unravel_index(work.argmin(), work.shape))
+        best.append((work.min() + penalty, [*best[start][1], stop], [*best[start][2], int(heights[choice])]))
+    _, edges, chosen = best[-1]
+    return [
+        ((low <= levels) & (levels < high), height)
+        for (low, high), height in zip(pairwise(edges), chosen, strict=True)
+    ]

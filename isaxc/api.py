@@ -1,0 +1,147 @@
+"""Models from Python."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from isaxc import limits
+from isaxc.compiler import Compilation, compile_model
+from isaxc.diagnostics import Diagnostic, InferenceError, Source, UsageError
+from isaxc.frontend.bindings import Unbound
+from isaxc.frontend.formats import open_file
+from isaxc.frontend.lower import ModelFile, require_bindable
+from isaxc.model import Model
+from isaxc.results import Listener, Result, Results
+
+if TYPE_CHECKING:
+    from isaxc.runtime.program import Program
+
+
+def load(path: str | os.PathLike[str], /, *, format: str | None = None, **bindings: Any) -> LoadedModel:
+    """Read a model file, and bind its parameters, data and externs."""
+    return LoadedModel(open_file(Path(path), format)).bind(**bindings)
+
+
+def loads(text: str, /, **bindings: Any) -> LoadedModel:
+    """Read a model from text. Its paths are relative to the working directory."""
+    return LoadedModel(ModelFile(Source("model", text), Path())).bind(**bindings)
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A model with its bindings and its scan. No method changes it."""
+
+    file: ModelFile
+    bindings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    scanned: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def bind(self, /, **bindings: Any) -> LoadedModel:
+        """A new model with these values. A parameter that is bound is no longer scanned."""
+        require_bindable(bindings, self.file.bindable)
+        scanned = {name: values for name, values in self.scanned.items() if name not in bindings}
+        return replace(self, bindings={**self.bindings, **bindings}, scanned=scanned)._checked()
+
+    def scan(self, /, **values: Iterable[Any]) -> LoadedModel:
+        """A new model that runs every combination of these parameters' values, the last varying fastest."""
+        require_bindable(values, self.file.parameters)
+        listed = {
+            name: tuple(each) if isinstance(each, Iterable) and not isinstance(each, str) else ()
+            for name, each in values.items()
+        }
+        if empty := [name for name, each in listed.items() if not each]:
+            raise UsageError(
+                f"the scan of `{empty[0]}` needs a list of values", None, f"write `scan({empty[0]}=[1, 2])`"
+            )
+        return replace(self, scanned={**self.scanned, **listed})._checked()
+
+    def infer(self, **options: Any) -> Any:
+        """Answer the reports, or else the marginals: a `Result`, or `Results` for a scan."""
+        return self._single_or_scan("infer", options)
+
+    def run(self, **options: Any) -> Any:
+        """Do what the model's `run` statement says."""
+        return self._single_or_scan(self.file.task, options)
+
+    def compile(self, **options: Any) -> Program:
+        """The emitted program, for the first point of any scan."""
+        from isaxc.runtime.program import Program
+        from isaxc.runtime.scans import device_kind
+
+        compilation = self.compilations(self.file.task, options)[0](device_kind())
+        return Program(compilation.emitted, compilation.plan)
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """What is legal in the model, but rarely meant."""
+        return self._first[1].warnings
+
+    def scan_of(self, task: str) -> dict[str, tuple[Any, ...]]:
+        own = self._file_scan if task == self.file.task else {}
+        return {
+            name: values for name, values in own.items() if name not in self.bindings or name in self.scanned
+        } | dict(self.scanned)
+
+    def compilations(self, task: str, options: Mapping[str, Any]) -> list[Callable[[str], Compilation]]:
+        """For each point of the scan, a function that compiles it for a kind of device."""
+        scan = self.scan_of(task)
+        limits.require_within(math.prod(map(len, scan.values())), limits.SCAN_POINTS, "scan points", None)
+        return [
+            partial(self._compile, dict(zip(scan, point, strict=True)), task, options)
+            for point in product(*scan.values())
+        ]
+
+    def execute(self, task: str, options: Mapping[str, Any], listener: Listener | None = None) -> Results:
+        """Run every point. If any is refused, the error holds all of them as `results`."""
+        points = self.compilations(task, options)
+        from isaxc.runtime.scans import run_scan
+
+        results = Results(run_scan(points, listener or Listener()))
+        if refused := [result for result in results if result.refusal]:
+            error = InferenceError("")
+            error.diagnostics = [self._refusal(result, task) for result in refused[:5]]
+            error.results = results
+            raise error
+        return results
+
+    def _single_or_scan(self, task: str, options: Mapping[str, Any]) -> Result | Results:
+        results = self.execute(task, options)
+        return results if self.scan_of(task) else results[0]
+
+    def _refusal(self, result: Result, task: str) -> Diagnostic:
+        assert result.refusal
+        point = ", ".join(f"{name} = {result.params[name]:g}" for name in self.scan_of(task))
+        return (
+            replace(result.refusal, message=f"at {point}: {result.refusal.message}")
+            if point
+            else result.refusal
+        )
+
+    def _compile(
+        self, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str
+    ) -> Compilation:
+        first, model = self._first
+        return compile_model(
+            model if point == first else self.file.lower({**self.bindings, **point}), task, options, device
+        )
+
+    @cached_property
+    def _file_scan(self) -> dict[str, tuple[float, ...]]:
+        return self.file.scan(self.bindings)
+
+    @cached_property
+    def _first(self) -> tuple[dict[str, Any], Model]:
+        point = {name: values[0] for name, values in self.scan_of(self.file.task).items()}
+        return point, self.file.lower({**self.bindings, **point})
+
+    def _checked(self) -> LoadedModel:
+        with suppress(Unbound):  # a later `bind` or `scan` may still supply it
+            self._first  # noqa: B018
+        return self

@@ -1,0 +1,164 @@
+"""The wiring of a Gibbs program on an irregular graph, and the index arrays that it reads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from isaxc.analysis.families import Agreement, Family, General, Opaque, Product
+from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.incidence import Incidence
+from isaxc.analysis.tiles import GraphLayout, tile_arrays
+from isaxc.backend.code import CHAIN, as_tuple
+from isaxc.backend.names import Identifiers, Inputs, comment, quoted
+from isaxc.backend.printer import Printer
+from isaxc.backend.sampler import Conditional, Function, SamplerWriter
+from isaxc.model.algebra import op, renamed_apart
+from isaxc.model.expr import Index, Site, sites_of
+from isaxc.model.objects import Variable
+
+EDGE_NAMES = {2: "pairs", 3: "triples"}
+
+
+class GraphWriter(SamplerWriter):
+    template = "graph.py.j2"
+
+    def __init__(self, plan: GibbsPlan, layout: GraphLayout, inputs: Inputs, globals_: Identifiers) -> None:
+        super().__init__(plan, inputs, globals_)
+        self.layout = layout
+        self.terms: dict[Family, tuple[str, str, str]] = {}
+        self.lists: dict[tuple[Family, ...], str] = {}
+        self.totals = Printer(inputs, "last", plan.model.names)
+        self.groups: dict[Variable, str] = {}
+        for conditional in self.conditionals:
+            self._write(conditional)
+
+    def _write(self, conditional: Conditional) -> None:
+        variable, printer = conditional.variable, conditional.printer
+        kind, size = self.plan.conditionals[variable], variable.domain.size
+        printer.header.append("bonds = []" if kind == "potts" else "field = tile.field")
+        shape = (size,) * (kind == "categorical") + (1,) * len(variable.shape)
+        field = self.field_of(variable) or f"jnp.zeros({as_tuple(shape)}, dtype)"
+        lists: dict[str, str] = {}
+        for incidence in self.layout.incidences:
+            if incidence.variable is not variable:
+                continue
+            printer.lines += [""] * bool(printer.lines) + list(
+                dict.fromkeys(comment(f.span) for f in incidence.families)
+            )
+            if isinstance(family := incidence.families[0], General):
+                name, term, items = self._term(family)
+                conditional.add_scores(f"tile.scores({term}, {name.upper()}, {size}{items})")
+                conditional.retotals += [f"{name.upper()}{items}"] * bool(items)
+            else:
+                name = self._couple(conditional, incidence, lists)
+            self._store(incidence, name)
+        for family in self.layout.opaque:
+            if any(site.variable is variable for site in family.sites):
+                printer.quote(family.span)
+                arguments = (
+                    f"{family.forbids}, VARIABLES[{quoted(variable.name)}], values_of(tile.state, tables)"
+                )
+                conditional.add_scores(
+                    f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})"
+                )
+        self._store_placement(variable)
+        self.prepare.lines += [""] * bool(self.prepare.lines)
+        arguments = ", ".join(
+            ["inputs", quoted(variable.name), field, *(f"{name}={local}" for name, local in lists.items())]
+        )
+        self.groups[variable] = self.table(
+            ("groups", variable), f"tiles_{variable.name}", f"arrange({arguments})"
+        )
+        extremes = f"extremes({', '.join(lists.values())})"
+        self.finish(
+            conditional,
+            self.table(("extremes", variable), f"extremes_{variable.name}", extremes)
+            if kind == "potts"
+            else "",
+        )
+
+    def _couple(self, conditional: Conditional, incidence: Incidence, lists: dict[str, str]) -> str:
+        members, others = incidence.families, incidence.terms.variables
+        is_product = isinstance(members[0], Product)
+        wish = EDGE_NAMES.get(len(others) + 1, f"edges_of_{len(others) + 1}") if is_product else "agreements"
+        if members not in self.lists:
+            parts = [
+                f"({self.coefficient(family, family.coefficient, family.axes).text}, {as_tuple([a.size for a in family.axes])})"
+                for family in members
+                if isinstance(family, Product | Agreement)
+            ]
+            self.lists[members] = self.prepare.identifiers.of(members, wish)
+            self.prepare.write(f"{self.lists[members]} =", f"narrow(listed({', '.join(parts)}))")
+        name = conditional.printer.identifiers.of(incidence.terms.variables + members, wish)
+        lists[name] = self.lists[members]
+        arguments = ", ".join(map(quoted, (name, *(other.name for other in others))))
+        if self.plan.conditionals[conditional.variable] == "potts":
+            conditional.printer.write("bonds +=", f"tile.bonds({arguments})")
+        elif is_product:
+            conditional.printer.write("field +=", f"tile.products({arguments})")
+        else:
+            conditional.printer.write(
+                "field +=", f"tile.agreements({arguments}, {conditional.variable.domain.size})"
+            )
+        return name
+
+    def _term(self, family: General) -> tuple[str, str, str]:
+        """A family's name, its function, and those of the items of its totals as a further argument."""
+        if family not in self.terms:
+            name = self.globals.of(family, f"term_{len(self.terms) + 1}")
+            items, specs = [], []
+            for k, total in enumerate(family.totals):
+                apart = renamed_apart(total, frozenset(family.axes))
+                axes, sites = (*family.axes, *apart.axes), sites_of(apart.body)
+                items.append(
+                    self.term_function(f"{name}_item_{k}", family.span, axes, sites, apart.body, exact=True)
+                )
+                specs.append(f"Family({_spec(f'{name}.total_{k}', axes, sites)})")
+                self.totals.quote(family.span)
+                code = self.totals.print(total, family.axes).spread((*family.axes, CHAIN))
+                self.totals.write(
+                    f"found[{quoted(f'{name}.total_{k}')}] =", code.then(".reshape(-1, chains)").text
+                )
+            options = ", forbids=True" * family.forbids + f", totals={as_tuple(specs)}" * bool(specs)
+            self.constants.append(
+                f"{name.upper()} = Family({_spec(name, family.axes, family.sites)}{options})"
+            )
+            term = self.term_function(
+                name, family.span, family.axes, family.sites, family.score, family.totals
+            )
+            self.terms[family] = name, term, f", [{', '.join(items)}]" * bool(items)
+        return self.terms[family]
+
+    def _opaque(self, family: Opaque) -> str:
+        if family not in self.terms:
+            name = self.globals.of(family, f"term_{len(self.terms) + 1}")
+            printer = Printer(self.inputs, "last", self.plan.model.names)
+            code = printer.print(op("where", family.mask, family.score, 0), family.axes).cast("float")
+            text = code.spread((*family.axes, CHAIN), "chain_count(values)").text
+            lines = [comment(family.span), *printer.header, *printer.lines, f"return {text}"]
+            self.functions.append(Function(name, ["inputs", "values"], lines))
+            self.terms[family] = name, "", ""
+        return self.terms[family][0]
+
+    def _store(self, incidence: Incidence, name: str) -> None:
+        for k, group in enumerate(self.layout.placements[incidence.variable].groups):
+            for part, array in tile_arrays(self.layout, incidence, group).items():
+                self.inputs.values[f"{incidence.variable.name}.{k}.{name}.{part}"] = array
+
+    def _store_placement(self, variable: Variable) -> None:
+        placement, values = self.layout.placements[variable], self.inputs.values
+        sites = np.zeros(placement.row_count, np.uint32)
+        sites[placement.rows] = np.arange(variable.size)
+        values[f"{variable.name}.rows"] = placement.rows.astype(np.uint32).reshape(variable.shape)
+        values[f"{variable.name}.sites"] = sites
+        for k, group in enumerate(placement.groups):
+            tiles, height = group.sites.shape
+            values[f"{variable.name}.{k}.sites"] = np.maximum(group.sites, 0).astype(np.uint32)
+            values[f"{variable.name}.{k}.first_row"] = (group.first_row + height * np.arange(tiles)).astype(
+                np.uint32
+            )
+
+
+def _spec(name: str, axes: tuple[Index, ...], sites: tuple[Site, ...] | list[Site]) -> str:
+    shape, variables = [axis.size for axis in axes], [quoted(site.variable.name) for site in sites]
+    return f"{quoted(name)}, shape={as_tuple(shape)}, sites={as_tuple(variables)}"

@@ -1,0 +1,94 @@
+"""The functions that every program has, whatever its method: `score`, `measure` and `reports`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from isaxc.analysis.observables import measured_for, observables, uses_twin
+from isaxc.backend.code import CHAIN, Code
+from isaxc.backend.names import Inputs, quoted
+from isaxc.backend.printer import Printer
+from isaxc.model import Model, Term
+from isaxc.model.algebra import op
+from isaxc.model.expr import ONE, Energy, Expr, Moment, Op, Reduce, walk
+from isaxc.model.objects import Variable
+
+
+class ModelFunctions:
+    def __init__(self, model: Model, inputs: Inputs, chain: Literal["first", "last"]) -> None:
+        self.model, self.inputs, self.chain = model, inputs, chain
+        self.observables = observables(model)
+
+    def printer(self) -> Printer:
+        return Printer(self.inputs, self.chain, self.model.names)
+
+    def score(self, terms: Sequence[Term], observed: Collection[Variable]) -> list[str]:
+        printer = self.printer()
+        for term in terms:
+            printer.quote(term.span)
+            code = printer.print(_total(term))
+            if term.hard:
+                printer.write("legal &=", code.cast("bool").text)
+            else:
+                printer.write("total +=", code.text)
+        for variable in observed:
+            printer.quote(next(seen.span for seen in self.model.observations if seen.variable is variable))
+            name = quoted(variable.name)
+            printer.write(
+                "legal &=",
+                f"as_observed(VARIABLES[{name}], values[{name}], inputs[{quoted(variable.name + '.observed')}])",
+            )
+        return printer.body
+
+    def measure(self) -> list[str]:
+        printer = self.printer()
+        printer.known[Energy()] = Code("energy", (CHAIN,))
+        if uses_twin(self.model):
+            printer.known[Energy(twin=True)] = Code("-score(twins, params)", (CHAIN,)).then("")
+        for observable in self.observables.values():
+            if observable.report:
+                printer.quote(observable.report.span)
+                code = printer.print(observable.expr, observable.axes).cast("float")
+                printer.write(
+                    f"found[{quoted(observable.name)}] =",
+                    code.spread((CHAIN, *observable.axes), "len(energy)").text,
+                )
+        return printer.body
+
+    def reports(self) -> list[str]:
+        printer = self.printer()
+        for report in self.model.reports:
+            printer.quote(report.span)
+            samples = {
+                expr: f"samples[{quoted(self.observables[expr].name)}]" for expr in measured_for(report)
+            }
+            if report.histogram:
+                text = f"histogram({samples[report.value]})"
+            else:
+                for part in walk(report.value, into_arrays=True):
+                    if isinstance(part, Moment):
+                        method = "mean" if part.name == "expect" else "var"
+                        printer.known[part] = Code(
+                            f"{samples[part.body]}.{method}(axis=0)", self.observables[part.body].axes
+                        )
+                code = printer.print(report.value, report.axes).spread(report.axes)
+                if report.mask != ONE:
+                    code = code.then(f"[{printer.print(report.mask).cast('bool').spread(report.axes).text}]")
+                text = code.text
+            printer.write(f"found[{quoted(report.name)}] =", text)
+        return printer.body
+
+
+def _total(term: Term) -> Expr:
+    """The whole family as one expression, with a uniform coefficient outside the sum."""
+    if not term.axes:
+        return (
+            op("or", op("not", term.mask), term.body) if term.hard else op("where", term.mask, term.body, 0)
+        )
+    if term.hard:
+        return Reduce(term.axes, term.mask, term.body, "all")
+    factors = term.body.arguments if isinstance(term.body, Op) and term.body.name == "*" else (term.body,)
+    outside = [factor for factor in factors if not (factor.free or factor.random)]
+    inside = op("*", *(factor for factor in factors if factor not in outside))
+    return op("*", *outside, Reduce(term.axes, term.mask, inside, "sum"))

@@ -1,0 +1,207 @@
+"""What the two layouts of a Gibbs program share: fields, functions of single terms, and conditionals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from isaxc.analysis.families import Family, General, Product, is_binary
+from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.backend.code import Code, as_tuple
+from isaxc.backend.names import Identifiers, Inputs, comment, quoted
+from isaxc.backend.printer import PointPrinter, Printer
+from isaxc.diagnostics import Span
+from isaxc.model.algebra import FUNCTIONS, member_at, op, with_slots
+from isaxc.model.expr import (
+    ONE,
+    Expr,
+    Index,
+    Lookup,
+    Op,
+    Position,
+    Reduce,
+    Site,
+    inputs_of,
+    is_wide,
+    volume,
+    walk,
+)
+from isaxc.model.objects import Variable
+
+LARGEST_TABLE = 2**24
+
+
+@dataclass
+class Function:
+    name: str
+    parameters: list[str]
+    body: list[str]
+    doc: str = ""
+
+
+@dataclass
+class Conditional:
+    """The lines that sum up one variable's terms."""
+
+    variable: Variable
+    name: str
+    printer: Printer
+    scored: bool = False
+    observed: str = ""  # the table that marks observed sites, where a block can hold some
+    retotals: list[str] = field(default_factory=list)
+
+    def add_scores(self, text: str) -> None:
+        self.printer.write("scores =", f"scores.plus({text})" if self.scored else text)
+        self.scored = True
+
+
+class SamplerWriter:
+    """Subclasses say how a block reads its neighbours and its tables."""
+
+    template: str
+
+    def __init__(self, plan: GibbsPlan, inputs: Inputs, globals_: Identifiers) -> None:
+        self.plan, self.inputs, self.globals = plan, inputs, globals_
+        self.prepare = Printer(inputs)
+        self.tables: dict[str, str] = {}
+        self.constants: list[str] = []
+        self.functions: list[Function] = []
+        self.conditionals = [
+            Conditional(
+                variable,
+                globals_.of(("conditional", variable), f"conditional_{variable.name}"),
+                Printer(inputs),
+            )
+            for variable in plan.model.variables
+        ]
+
+    def table(self, thing: object, wish: str, text: str) -> str:
+        """Have `prepare` store something, and return the text that reads it back."""
+        if thing not in self.inputs.keys:
+            self.prepare.write(f"tables[{quoted(self.inputs.unique(thing, wish))}] =", text)
+        return f"tables[{quoted(self.inputs.keys[thing])}]"
+
+    def field_of(self, variable: Variable) -> str | None:
+        """The local of `prepare` that sums the terms on a variable's single sites, in float64."""
+        own = [family for family in self.plan.fields if family.sites[0].variable is variable]
+        if not own:
+            return None
+        name = self.prepare.identifiers.of(("field", variable), f"field_{variable.name}")
+        for k, family in enumerate(own):
+            self.prepare.quote(family.span)
+            site = family.sites[0]
+            placed = tuple(axis for axis in family.axes if axis in site.free)
+            whole = set(site.subscripts) == set(placed) and [
+                getattr(at, "size", 0) for at in site.subscripts
+            ] == list(variable.shape)
+            if whole and len(placed) == len(site.subscripts):
+                axes = tuple(at for at in site.subscripts if isinstance(at, Index))
+                self.prepare.write(f"{name} {'+=' if k else '='}", self._field_term(family, axes))
+                continue
+            self.prepare.print(ONE, placed)
+            at, axes = self.prepare.subscripts(site)
+            shape = as_tuple(variable.shape + (() if is_binary(variable.domain) else (variable.domain.size,)))
+            start = f"jnp.broadcast_to({name}, {shape})" if k else f"jnp.zeros({shape})"
+            self.prepare.write(
+                f"{name} =",
+                f"{start}.at[{', '.join(code.text for code in at)}].add({self._field_term(family, axes)})",
+            )
+        rank = len(variable.shape)
+        return (
+            f"narrow(jnp.array({name}, ndmin={rank}))"
+            if is_binary(variable.domain)
+            else f"narrow(values_first({name}, {rank}))"
+        )
+
+    def _field_term(self, family: Family, axes: tuple[Index, ...]) -> str:
+        domain, rest = (
+            family.sites[0].variable.domain,
+            tuple(axis for axis in family.axes if axis not in axes),
+        )
+        if isinstance(family, Product):
+            body, slots = family.coefficient, []
+        else:
+            assert isinstance(family, General)
+            (body,), by_site = with_slots(family.score)
+            slots = list(by_site.values())
+        summed = Reduce(rest, family.mask, body, "sum") if rest else op("where", family.mask, body, 0)
+        code = self.prepare.print(summed, (*axes, *slots)).cast("float")
+        if slots and slots[0] not in code.axes:
+            code = code.spread((*axes, *slots))
+        code = code.aligned((*axes, *slots))
+        if code.literal:
+            return f"jnp.array({code.text}, float)"
+        return f"slope({code.text}, {int(domain.numbers[0])})" if slots and is_binary(domain) else code.text
+
+    def coefficient(self, family: Family, expr: Expr, axes: Sequence[Index]) -> Code:
+        """A coefficient in `prepare`, 0 where the family's mask leaves a term out."""
+        self.prepare.quote(family.span)
+        return self.prepare.print(op("where", family.mask, expr, 0), axes).aligned(axes)
+
+    @staticmethod
+    def coefficient_name(expr: Expr) -> str:
+        names = [item.name for item in inputs_of(expr)]
+        return names[0] if len(names) == 1 else "coupling"
+
+    def term_function(
+        self,
+        name: str,
+        span: Span,
+        indices: Sequence[Index | None],
+        sites: Sequence[Site],
+        body: Expr,
+        totals: Sequence[Reduce] = (),
+        exact: bool = False,
+    ) -> str:
+        """Define one term as a function of its indices and its sites' positions, and return it as a callable.
+
+        Unless `exact`, only differences between its values matter.
+        """
+        printer = PointPrinter(self.prepare, self.tables)
+        self.prepare.quote(span)
+        parameters = [
+            printer.argument(axis or ("unused", k), axis.name if axis else "_axis")
+            for k, axis in enumerate(indices)
+        ]
+        (fixed, *_), slots = with_slots(ONE if totals else body, *sites)
+        axes = (*(axis for axis in indices if axis in fixed.free), *(slots[site] for site in sites))
+        parameters += [printer.argument(slots[site], slots[site].name) for site in sites]
+        parameters += [
+            printer.argument(total, self.plan.model.names.get(total, "running"), "float") for total in totals
+        ]
+        if not totals and _worth_a_table(body) and volume(axes) <= LARGEST_TABLE:
+            table = self.prepare.print(fixed, axes).cast("float").spread(axes).text
+            stored = self.table(
+                ("table", name), name, table if exact else f"narrow(centred({table}, {len(sites)}))"
+            )
+            text = f"{stored}[{', '.join(printer.code(axis).text for axis in axes)}]"
+        else:
+            for site in sites:
+                domain = site.variable.domain
+                printer.known[site] = printer.code(member_at(domain, slots[site]))
+                printer.known[Position(site, tuple(domain.numbers.tolist()))] = printer.code(slots[site])
+            code = printer.print(body)
+            text = f"jnp.array({code.text}, float)" if code.literal else code.cast("float").text
+        lines = [comment(span), *printer.header, *printer.lines, f"return {text}"]
+        self.functions.append(Function(name, ["tables", *parameters], lines))
+        return f"partial({name}, tables)"
+
+    def finish(self, conditional: Conditional, bonds: str) -> None:
+        """The last line of a conditional."""
+        variable, printer = conditional.variable, conditional.printer
+        scores = ", scores" if conditional.scored else ""
+        text = {
+            "two-valued": f"coin(beta, field, {int(variable.domain.numbers[0])}{scores})",
+            "categorical": f"choice(beta, field{scores})",
+            "potts": f"potts(beta, bonds, {variable.domain.size}, {bonds})",
+        }[self.plan.conditionals[variable]]
+        printer.lines += [""] * bool(printer.lines) + [f"return {text}"]
+
+
+def _worth_a_table(body: Expr) -> bool:
+    """Arithmetic on a site's value vectorises, which a look-up does not. So only costly terms get a table."""
+    return not is_wide(body) and any(
+        part.random
+        and (isinstance(part, Lookup) or (isinstance(part, Op) and part.name in (*FUNCTIONS, "%", "//")))
+        for part in walk(body)
+    )

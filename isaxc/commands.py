@@ -1,0 +1,174 @@
+"""What each command does."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from isaxc import limits
+from isaxc.api import LoadedModel
+from isaxc.diagnostics import Diagnostic, InferenceError, UsageError, printable
+from isaxc.frontend import data as data_files
+from isaxc.frontend import syntax as ast
+from isaxc.frontend.bindings import Bundled, Typed
+from isaxc.frontend.formats import open_file
+from isaxc.frontend.lower import require_bindable
+from isaxc.options import read_options
+from isaxc.output.explain import explanation
+from isaxc.output.folder import new_folder, require_unused, write_program
+
+COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+
+
+def tell(*diagnostics: Diagnostic) -> None:
+    for diagnostic in diagnostics:
+        word = f"{diagnostic.severity}:"
+        click.echo(
+            str(diagnostic).replace(word, click.style(word, COLOURS[diagnostic.severity], bold=True), 1),
+            err=True,
+        )
+
+
+def check(**arguments: Any) -> None:
+    model, options = _opened(**arguments)
+    points = model.compilations(model.file.task, options)
+    click.echo(explanation(points[0]("cpu"), len(points)))
+
+
+def emit(output: Path | None, **arguments: Any) -> None:
+    model, options = _opened(**arguments)
+    emitted = model.compilations(model.file.task, options)[0]("cpu").emitted
+    if output:
+        write_program(new_folder("", output), emitted)
+        return
+    click.echo(emitted.source, nl=False)
+    if emitted.stored:
+        tell(Diagnostic("this program reads arrays.npz", None, "`-o FOLDER` writes both", "note"))
+
+
+def run(task: str | None, output: Path | None, json: bool, plot: bool, **arguments: Any) -> None:
+    if output:
+        require_unused(output)
+    if plot and not importlib.util.find_spec("matplotlib"):
+        raise UsageError("`--plot` needs matplotlib", None, 'install it: pip install "isaxc[plot]"')
+    model, options = _opened(**arguments)
+    task = task or model.file.task
+    from isaxc.output.recording import Recording
+
+    scanned, name = list(model.scan_of(task)), Path(model.file.source.name)
+    recording = Recording(name.stem, task, output, len(model.compilations(task, options)))
+    _cache_compiled_code()
+    try:
+        with recording:
+            model.execute(task, options, recording)
+    except (InferenceError, KeyboardInterrupt):
+        _report(recording.folder, name.name, scanned, json, plot)
+        raise
+    _report(recording.folder, name.name, scanned, json, plot)
+
+
+def _report(folder: Any, name: str, scanned: Sequence[str], json: bool, plot: bool) -> None:
+    if folder is None:
+        return
+    if json:
+        click.echo(folder.json(), nl=False)
+    else:
+        from rich.console import Console
+
+        from isaxc.output.summary import show_results
+
+        show_results(
+            Console(highlight=False, width=None if sys.stdout.isatty() else 200),
+            name,
+            folder.results,
+            scanned,
+        )
+    pictures = []
+    if plot and folder.results:
+        from isaxc.output.plots import save_plots
+
+        pictures = save_plots(folder.path, folder.results, scanned)
+    listed = ", ".join(pictures[:4]) + ", ..." * (len(pictures) > 4)
+    click.echo(
+        printable(f"saved in {folder.path}{os.sep}" + f", with {listed}" * bool(pictures)),
+        err=json or not any(r.refusal is None for r in folder.results),
+    )
+
+
+def _opened(
+    file: Path, definitions: Sequence[str], data: Sequence[Path], format: str | None, **flags: Any
+) -> tuple[LoadedModel, dict[str, Any]]:
+    options = {name: value for name, value in flags.items() if value not in (None, ())}
+    read_options(options)
+    source = open_file(file, format)
+    bound: dict[str, object] = {}
+    for path in data:
+        bound |= {name: Bundled(value, str(path)) for name, value in data_files.read_bundle(path).items()}
+    typed = _definitions(definitions)
+    require_bindable({**bound, **typed}, source.bindable)
+    scanned = {
+        name: values for name in typed if name in source.parameters and (values := _scan(name, typed[name]))
+    }
+    model = LoadedModel(
+        source, {name: value for name, value in {**bound, **typed}.items() if name not in scanned}, scanned
+    )
+    tell(*model.warnings)
+    return model, options
+
+
+def _definitions(definitions: Sequence[str]) -> Mapping[str, Typed]:
+    typed: dict[str, Typed] = {}
+    for definition in definitions:
+        name, _, text = (part.strip() for part in definition.partition("="))
+        if not text or name in typed:
+            raise UsageError(
+                f"`-D {definition}` {'binds a name again' if text else 'has no value'}",
+                None,
+                "write `-D J=1.5`, or `-D J=1,2` to scan",
+            )
+        typed[name] = Typed(f"-D {name}", text)
+    return typed
+
+
+def _scan(name: str, value: Typed) -> tuple[object, ...]:
+    """The values of `a,b,c` or `first:last:count`, or none if this is a single value."""
+    if ":" in value.text:
+        try:
+            first, last, count = value.text.split(":")
+            limits.require_within(int(count), limits.SCAN_POINTS, "scan points", None)
+            points = np.linspace(float(first), float(last), int(count))
+        except ValueError:
+            points = np.zeros(0)
+        if not len(points):
+            raise UsageError(
+                f"`{value.text}` is not a scan of `{name}`",
+                None,
+                "write `first:last:count`, such as `0.3:0.6:16`",
+            )
+        return tuple(float(f"{point:.14g}") for point in points)
+    listed = Typed(value.flag, f"[{value.text}]").expression()
+    items = listed.items if isinstance(listed, ast.ListLiteral) else ()
+    return tuple(Typed(value.flag, item.span.text) for item in items) if len(items) > 1 else ()
+
+
+def _cache_compiled_code() -> None:
+    """The cache holds machine code, so it is used only if no one else can write to it."""
+    import jax
+
+    folder = Path(
+        os.environ.get("ISAXC_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "isaxc")
+    ).expanduser()
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,0 +1,152 @@
+"""Values that the caller supplies: for parameters, data, externs, and for the sites of a variable."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from isaxc.diagnostics import ModelError, Source, Span, UsageError
+from isaxc.frontend import data
+from isaxc.frontend import syntax as ast
+from isaxc.frontend.parser import parse
+from isaxc.model.objects import Domain, Ints, Variable
+
+
+class Unbound(ModelError):
+    """A name has no value yet. The caller may still bind it."""
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A value as typed on the command line. The declaration says how to read it."""
+
+    flag: str
+    text: str
+
+    def expression(self) -> ast.Expr | None:
+        """The text as an expression of the language, or None."""
+        try:
+            statements = parse(Source(self.flag, f"let value = {self.text}"))
+        except ModelError:
+            return None
+        match statements:
+            case [ast.Let(value=value, clause=None)]:
+                return value
+        return None
+
+
+@dataclass(frozen=True)
+class Bundled:
+    """One of the values in a `--data` file."""
+
+    value: object
+    file: str
+
+
+def unbound(name: ast.Name, example: str) -> Unbound:
+    hint = f"give it a value here, or bind it: `-D {name.text}={example}`"
+    return Unbound(f"`{name.text}` has no value", name.span, hint)
+
+
+def expected(
+    declaration: str, shape: tuple[int | str, ...], axes: tuple[Domain | None, ...], domain: Domain | None
+) -> data.Expected:
+    labels = tuple(tuple(map(str, axis.members)) if axis and axis.labelled else None for axis in axes)
+    return data.Expected(
+        declaration, shape, "member" if domain else "real", domain.members if domain else (), labels
+    )
+
+
+def read_value(value: object, wanted: data.Expected, folder: Path = Path()) -> data.Array:
+    """Text names a file, unless it is a label."""
+    if isinstance(value, Bundled):
+        return data.as_array(value.value, wanted, value.file)
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and value not in wanted.members):
+        return data.read_array(os.fspath(value), folder, wanted)
+    return data.as_array(value, wanted)
+
+
+def literal(node: ast.Expr, number: Callable[[ast.Expr], object]) -> object:
+    """A nested list as Python's own. `number` evaluates each item that is not a plain number or text."""
+    match node:
+        case ast.ListLiteral(items):
+            return [literal(item, number) for item in items]
+        case ast.Number(value):
+            return value
+        case ast.Unary("-", ast.Number(value)):
+            return -value
+        case ast.String(text):
+            return text
+    return number(node)
+
+
+def site_positions(variable: Variable, value: object, option: str) -> Ints:
+    """For `init` and `observe`: each site's position in the domain, or -1 where the value is missing."""
+    if isinstance(value, Typed):
+        node = value.expression()
+        if value.text in variable.domain.positions or not isinstance(
+            node, ast.ListLiteral | ast.Number | ast.Unary
+        ):
+            value = value.text
+        else:
+            value = literal(node, lambda item: item.span.text)
+    wanted = expected(f"{option} {variable.name}", variable.shape, variable.axis_domains, variable.domain)
+    if (
+        isinstance(value, str)
+        and value not in wanted.members
+        and "." not in value
+        and not Path(value).exists()
+    ):
+        raise UsageError(
+            f"{option}: `{value}` is not a value of `{variable.name}`",
+            None,
+            f"its domain is {Domain(wanted.members)}",
+        )
+    return positions_of(variable.domain, read_value(value, wanted).values)
+
+
+def positions_of(domain: Domain, numbers: Any) -> Ints:
+    """The position of each number in a domain, or -1."""
+    order = np.argsort(domain.numbers)
+    nearest = order[np.searchsorted(domain.numbers, numbers, sorter=order) % domain.size]
+    return np.where(domain.numbers[nearest] == numbers, nearest, -1)
+
+
+def extern_function(name: str, value: object, span: Span) -> Callable[..., Any]:
+    if isinstance(value, Typed):
+        path, _, attribute = (
+            value.text.rpartition(":") if not value.text.endswith(".py") else (value.text, "", name)
+        )
+        if not Path(path).is_file():
+            raise UsageError(
+                f"{value.flag}: there is no file `{path or attribute}`",
+                None,
+                f"write `-D {name}=file.py:function`",
+            )
+        sys.path.append(str(Path(path).resolve().parent))  # a simulator often imports its neighbours
+        try:
+            namespace = runpy.run_path(path, run_name=Path(path).stem)
+        except Exception as error:
+            raise ModelError(
+                f"loading `{path}` raised {error!r}", span, "run that file with Python to see where"
+            ) from error
+        if attribute not in namespace:
+            raise UsageError(
+                f"{value.flag}: `{path}` defines no `{attribute}`", None, "name one of its functions"
+            )
+        value = namespace[attribute]
+    if not callable(value):
+        raise UsageError(
+            f"the extern `{name}` needs a function, not {type(value).__name__}",
+            span,
+            "bind a Python function",
+        )
+    function: Callable[..., Any] = value
+    return function

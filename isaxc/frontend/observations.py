@@ -1,0 +1,100 @@
+"""`observe`, in a model or as an option."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
+from isaxc.frontend import bindings, clauses, expressions
+from isaxc.frontend import syntax as ast
+from isaxc.frontend.scope import Scope
+from isaxc.frontend.validate import validated
+from isaxc.model import Model, Observation
+from isaxc.model.algebra import op
+from isaxc.model.evaluate import evaluate, list_points, site_numbers
+from isaxc.model.expr import Site
+from isaxc.model.objects import Ints, Variable
+
+
+def observation(node: ast.Observe, scope: Scope) -> Observation:
+    space = clauses.open_clause(node.clause, [node.target, node.value], scope)
+    target, axes = expressions.whole_array(node.target, space.scope)
+    site = validated(target.expr, validated(space.mask))
+    if not isinstance(site, Site) or site.twin:
+        raise ModelError(
+            "only a variable or one of its sites can be observed",
+            node.target.span,
+            "use `require` for a formula",
+        )
+    domain = site.variable.domain
+    value, value_axes = expressions.whole_array(node.value, space.scope, target.labels)
+    if value_axes and value_axes != axes:
+        shapes = [[axis.size for axis in these] for these in (value_axes, axes)]
+        raise ModelError(
+            f"this is shaped {shapes[0]}, but what it observes is shaped {shapes[1]}",
+            node.value.span,
+            "use the same shape",
+        )
+    if value.labels and not target.labels:
+        raise ModelError(
+            f"this is a label, but `{site.variable.name}` holds numbers",
+            node.value.span,
+            f"its domain is {domain}",
+        )
+    seen = scope.structural(expressions.fixed(value.expr, node.value, "an observed value"), node.value.span)
+    seen = validated(seen, space.mask, missing_ok=True)
+    points, count = list_points((*space.axes, *axes), op("and", space.mask, op("known", seen)))
+    if target.labels and (value.labels or not seen.free):  # an array of numbers holds positions
+        seen = expressions.relabelled(replace(value, expr=seen), domain, node.value.span)
+    numbers = np.broadcast_to(evaluate(seen, points, 1), count)
+    positions, sites = bindings.positions_of(domain, numbers), site_numbers(site, points, count)
+    if (positions < 0).any():
+        k = int(positions.argmin())
+        shown = "this label" if value.labels else f"{numbers[k]:g}"
+        message = f"`{site.variable.site_name(int(sites[k]))}` cannot be {shown}: its domain is {domain}"
+        hint = (
+            "a spin is -1 or 1"
+            if domain.is_spin
+            else "leave a cell empty, or write `NA`, to leave its site free"
+        )
+        raise ModelError(message, node.value.span, hint)
+    return Observation(site.variable, sites, positions, node.span)
+
+
+def given_sites(model: Model, given: Mapping[str, object], option: str) -> Iterator[tuple[Variable, Ints]]:
+    """For `init` and `observe`: each named variable, with a position or -1 for each of its sites."""
+    variables = {variable.name: variable for variable in model.variables}
+    for target, value in given.items():
+        name, bracket, subscripts = target.partition("[")
+        if (variable := variables.get(name.strip())) is None:
+            hint = suggestion(name, variables) or "the variables are " + ", ".join(variables)
+            raise UsageError(f"{option}: the model has no variable `{name}`", None, hint)
+        if not bracket:
+            yield variable, bindings.site_positions(variable, value, option)
+            continue
+        try:
+            site = np.ravel_multi_index(
+                tuple(int(at) for at in subscripts.rstrip("] ").split(",")), variable.shape
+            )
+        except ValueError:
+            raise UsageError(
+                f"{option}: `{target}` is not a site", None, f"`{name}` is shaped {list(variable.shape)}"
+            ) from None
+        positions = np.full(variable.shape, -1)
+        positions.flat[site] = bindings.site_positions(
+            replace(variable, shape=(), axis_domains=()), value, option
+        )
+        yield variable, positions
+
+
+def with_observations(model: Model, given: Mapping[str, object]) -> Model:
+    added = []
+    for target, (variable, positions) in zip(given, given_sites(model, given, "observe"), strict=True):
+        sites, text = np.flatnonzero(positions >= 0), f"observe {target}"
+        added.append(
+            Observation(variable, sites, positions.flat[sites], Span(Source("options", text), 0, len(text)))
+        )
+    return replace(model, observations=(*model.observations, *added))

@@ -1,0 +1,68 @@
+"""The `run` statement: its task, its options and its scan."""
+
+from __future__ import annotations
+
+from isaxc import limits
+from isaxc.diagnostics import ModelError, suggestion
+from isaxc.frontend import bindings, expressions, sets
+from isaxc.frontend import syntax as ast
+from isaxc.frontend.scope import Array, Scope
+from isaxc.frontend.validate import validated
+from isaxc.model import Run
+from isaxc.model.evaluate import tabulate_fully
+
+TASKS = ("infer", "optimize", "fit")
+
+
+def run(node: ast.Run, scope: Scope) -> Run:
+    if node.task.text not in TASKS:
+        hint = suggestion(node.task.text, TASKS) or "the tasks are " + ", ".join(TASKS)
+        raise ModelError(f"there is no task `{node.task.text}`", node.task.span, hint)
+    spans = {option.name: option.span for option in node.options}
+    for option in node.options:
+        if spans[option.name] is not option.span:
+            raise ModelError(f"`{option.name}` is given twice", spans[option.name], "keep one")
+    return Run(node.task.text, {option.name: _option(option, scope) for option in node.options}, spans)
+
+
+def scan(clause: ast.Clause, parameters: set[str], scope: Scope) -> dict[str, tuple[float, ...]]:
+    if clause.filter:
+        raise ModelError("a scan takes no filter", clause.filter.span, "list the values that you want")
+    values: dict[str, tuple[float, ...]] = {}
+    points = 1
+    for binder in clause.binders:
+        name = binder.name.text
+        if name not in parameters or name in values:
+            hint = suggestion(name, parameters - {name}) or "declare it with `param`, and list it once"
+            raise ModelError(f"`{name}` is not a parameter that can be scanned here", binder.name.span, hint)
+        if isinstance(binder.values, ast.SetLiteral):
+            numbers = tuple(
+                expressions.constant(item, scope, "a scanned value") for item in binder.values.items
+            )
+        else:
+            members = sets.members(binder.values, scope) if binder.values else ()
+            numbers = tuple(member for member in members if isinstance(member, float))
+        if not numbers:
+            raise ModelError(
+                f"this scan has no numbers for `{name}`", binder.span, f"write `for {name} in {{1, 2}}`"
+            )
+        values[name], points = numbers, points * len(numbers)
+        limits.require_within(points, limits.SCAN_POINTS, "scan points", clause.span)
+    return values
+
+
+def _option(option: ast.Option, scope: Scope) -> object:
+    """A Python value, as if it had been given as a keyword."""
+    match option.value:
+        case ast.String(text):
+            return text
+        case ast.Name(text) if option.name == "method" or not scope.knows(text):
+            return text
+        case ast.Call(ast.Name("linear" | "geometric" as shape), arguments, None):
+            return f"{shape}({', '.join(repr(_numbers(argument, scope)) for argument in arguments)})"
+    return bindings.literal(option.value, lambda node: _numbers(node, scope))
+
+
+def _numbers(node: ast.Expr, scope: Scope) -> object:
+    value, axes = expressions.whole_array(node, scope)
+    return tabulate_fully(validated(expressions.fixed(value.expr, node, "an option")), axes).tolist()

@@ -1,0 +1,85 @@
+"""Many sweeps in one call, measuring along the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from isaxc.kernels.noise import sweep_key
+
+
+class Stretch(NamedTuple):
+    """Sweeps `start` to `stop` - 1. Measurements follow sweep `first_measured` and every `thin`-th one on."""
+
+    start: Any
+    stop: Any
+    first_measured: Any
+    thin: Any
+
+
+def xla_options() -> dict[str, Any]:
+    """What makes XLA's CPU code fastest here: wide vectors, its own reductions, and one thread for each call."""
+    if jax.default_backend() != "cpu":
+        return {}
+    return {
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_experimental_ynn_fusion_type": "",
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    }
+
+
+def run_stretch(
+    step: Callable[[Array, Any], Any],
+    observe: Callable[[Array, Any, Any], Any],
+    key: Array,
+    stretch: Stretch,
+    state: Any,
+    seen: Any,
+) -> tuple[Any, Any]:
+    """The state after a stretch, and `seen` as `observe(number, state, seen)` has updated it.
+
+    All lengths are run-time values, so one compilation serves a whole run.
+    """
+
+    def leg(carry: tuple[Array, Array, Any, Any]) -> tuple[Array, Array, Any, Any]:
+        start, number, state, seen = carry
+        due = stretch.first_measured + number * stretch.thin + 1
+        stop = jnp.minimum(due, stretch.stop)
+        state = lax.fori_loop(start, stop, lambda sweep, state: step(sweep_key(key, sweep), state), state)
+        # A loop of no turns or one updates `seen` in place, which a conditional does not.
+        seen = lax.fori_loop(
+            number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen
+        )
+        return stop, number + 1, state, seen
+
+    start = jnp.asarray(stretch.start)
+    return lax.while_loop(
+        lambda carry: carry[0] < stretch.stop, leg, (start, jnp.zeros_like(start), state, seen)
+    )[2:]
+
+
+def count_values(counts: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds a state to counts of the codes from 1 up, which are each array's first axis."""
+
+    def add(count: Array, codes: Array) -> Array:
+        return count + (
+            codes == jnp.arange(1, len(count) + 1, dtype=codes.dtype).reshape(-1, *[1] * codes.ndim)
+        )
+
+    return {name: jax.tree.map(add, count, state[name]) for name, count in counts.items()}
+
+
+def halves(values: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The chains that are measured, and their twins."""
+    first, second = ({name: jnp.split(array, 2)[k] for name, array in values.items()} for k in range(2))
+    return first, second
+
+
+def histogram(samples: Array) -> dict[float, Array]:
+    """How often each value was seen."""
+    rounded = samples.round(6)
+    return {value: (rounded == value).mean(axis=0) for value in jnp.unique(rounded).tolist()}

@@ -1,0 +1,167 @@
+"""The distribution of one site given all the others, and a draw from it.
+
+The values that a site might take are always the first axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from isaxc.kernels.noise import Noise, uniform, uniform_below
+
+
+class Scores(NamedTuple):
+    """For each value of a site: the sum of its finite terms, and how many terms forbid it."""
+
+    finite: Array
+    broken: Array | None = None
+
+    def plus(self, other: Scores) -> Scores:
+        counts = [part.broken for part in (self, other) if part.broken is not None]
+        return Scores(self.finite + other.finite, reduce(jnp.add, counts) if counts else None)
+
+
+def split_scores(scores: Array, present: Array, forbids: bool) -> Scores:
+    """Keeps -inf apart, since beta may be 0. NaN attracts the chain, so that the run meets and reports it."""
+    finite = jnp.where(present, jnp.nan_to_num(scores, nan=1e30, posinf=1e30, neginf=0), 0)
+    return Scores(finite, (present & (scores == -jnp.inf)).astype(jnp.int32) if forbids else None)
+
+
+def centred(table: Array, axes: int = 1) -> Array:
+    """A table less its largest entry over the last axes, so that float32 keeps the differences."""
+    top = jnp.max(table, axis=tuple(range(-axes, 0)), keepdims=True)
+    return table - jnp.where(jnp.isfinite(top), top, 0)
+
+
+def slope(table: Array, low: int) -> Array:
+    """The field on a spin or a bit that has the same effect as a table of its two values."""
+    return (table[..., 1] - table[..., 0]) / (1 - low)
+
+
+def values_first(table: Array, rank: int) -> Array:
+    """A centred table over the sites of `rank` axes and their values, with the values moved to the front."""
+    return jnp.moveaxis(jnp.array(centred(table), ndmin=rank + 1), -1, 0)
+
+
+class Coin(NamedTuple):
+    """A spin or a bit: 1 against `low`."""
+
+    log_odds: Array
+    low: int
+
+    def draw(self, words: Noise) -> Array:
+        # The rarer value is the one tested, because a probability near 1 has no digits left.
+        rare = uniform(words[0], 31) * (1 + jnp.exp(jnp.abs(self.log_odds))) < 1
+        return jnp.where(rare != (self.log_odds > 0), 1, self.low)
+
+
+def coin(beta: Array, field: Array, low: int, scores: Scores | None = None) -> Coin:
+    """`field` multiplies the site's value. It is infinite where only one value is allowed."""
+    gain = (1 - low) * field
+    if scores is not None:
+        gain += (scores.finite[1] - scores.finite[0]).astype(beta.dtype)
+        if scores.broken is not None:
+            excess = scores.broken[1] - scores.broken[0]
+            gain = jnp.where((excess == 0) | jnp.isinf(gain), gain, jnp.where(excess > 0, -jnp.inf, jnp.inf))
+    return Coin(jnp.where(jnp.isinf(gain), gain, beta * gain), low)
+
+
+class Choice(NamedTuple):
+    logits: Array
+
+    def draw(self, words: Noise) -> Array:
+        if len(self.logits) <= 16:  # unrolled, this is one fused loop over the sites
+            logits = list(self.logits)
+            top = reduce(jnp.maximum, logits)
+            *ends, total = accumulate(jnp.exp(logit - top) for logit in logits)
+            point = uniform(words[0]) * total
+            return sum((point >= end for end in ends), jnp.zeros(point.shape, jnp.int32))
+        weights = jnp.exp(self.logits - self.logits.max(axis=0))
+        # Rounding in a parallel sum must not give room to a value of weight 0.
+        bounds = jnp.where(weights > 0, jnp.cumsum(weights, axis=0), 0)
+        return jnp.argmax(bounds > uniform(words[0]) * bounds.max(axis=0), axis=0)
+
+
+def choice(beta: Array, field: Array, scores: Scores | None = None) -> Choice:
+    """From an illegal start, a site takes one of the values that break the fewest rules."""
+    barred = field == -jnp.inf
+    if scores is not None:
+        field += (scores.finite - scores.finite.max(axis=0)).astype(beta.dtype)
+        if scores.broken is not None:
+            broken = jnp.where(barred, jnp.iinfo(jnp.int32).max, scores.broken)
+            barred = broken > broken.min(axis=0)
+    return Choice(jnp.where(barred, -jnp.inf, beta * field))
+
+
+class Potts(NamedTuple):
+    """A site whose terms only reward or punish agreement. A draw costs the same for any number of colours."""
+
+    neighbours: Sequence[Array]
+    couplings: Sequence[Array]  # times beta
+    colours: int
+    attractive: Array  # whether no coupling is negative, or so large that its weight could overflow
+
+    def draw(self, words: Noise) -> Array:
+        return lax.cond(self.attractive, self._copy_or_any, self._among_or_apart, words)
+
+    def _copy_or_any(self, words: Noise) -> Array:
+        """A colour's weight is 1, plus the excess that each of its neighbours adds to those before it."""
+        factors = lax.optimization_barrier([jnp.exp(coupling) for coupling in self.couplings])
+        weights = []
+        for k, own in enumerate(self.neighbours):
+            earlier = (
+                jnp.where(other == own, factor, 1)
+                for other, factor in zip(self.neighbours[:k], factors, strict=False)
+            )
+            weights.append(reduce(jnp.multiply, earlier, factors[k] - 1))
+        return self._pick(words[0], jnp.float32(self.colours), uniform_below(words[1], self.colours), weights)
+
+    def _among_or_apart(self, words: Noise) -> Array:
+        """Each neighbouring colour has its own weight, and all the other colours share one."""
+        taken, logits = [], []
+        for k, own in enumerate(self.neighbours):
+            first = reduce(
+                jnp.logical_and, (other != own for other in self.neighbours[:k]), jnp.ones_like(own, bool)
+            )
+            agreeing = (
+                jnp.where(other == own, j, 0)
+                for other, j in zip(self.neighbours[k:], self.couplings[k:], strict=True)
+            )
+            taken.append(jnp.where(first, own.astype(jnp.int32), self.colours))
+            logits.append(jnp.where(first, reduce(jnp.add, agreeing), -jnp.inf))
+        spare = self.colours - sum(colour < self.colours for colour in taken)
+        unused = jnp.where(spare > 0, 0, -jnp.inf)
+        top = reduce(jnp.maximum, logits, unused)
+        apart = rank = uniform_below(words[1], spare)
+        for _ in taken:  # step over the colours that are taken
+            apart = rank + sum(colour <= apart for colour in taken)
+        return self._pick(
+            words[0], spare * jnp.exp(unused - top), apart, [jnp.exp(logit - top) for logit in logits]
+        )
+
+    def _pick(self, word: Array, other_weight: Array, other: Array, weights: Sequence[Array]) -> Array:
+        *ends, total = accumulate(weights, initial=other_weight)
+        point, colour = uniform(word) * total, other.astype(self.neighbours[0].dtype)
+        for end, own in zip(ends, self.neighbours, strict=True):
+            colour = jnp.where(point >= end, own, colour)
+        return colour
+
+
+def potts(beta: Array, bonds: Sequence[tuple[Array, Array]], colours: int, extremes: Array) -> Potts:
+    """`bonds` pairs each coupling with its neighbour; `extremes` holds the least and the greatest coupling."""
+    attractive = (extremes[0] >= 0) & (jnp.max(beta) * extremes[1] * len(bonds) < 80)
+    return Potts(
+        [neighbour for _, neighbour in bonds], [beta * coupling for coupling, _ in bonds], colours, attractive
+    )
+
+
+def extremes(*couplings: Any) -> Array:
+    arrays = jax.tree.leaves(couplings)
+    return jnp.array([reduce(jnp.minimum, map(jnp.min, arrays)), reduce(jnp.maximum, map(jnp.max, arrays))])

@@ -1,0 +1,63 @@
+"""The parts of the language's expressions that are more than one call of `jax.numpy`."""
+
+from __future__ import annotations
+
+from math import prod
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def add_up(items: Array, axis: tuple[int, ...] = (0,)) -> Array:
+    """A sum in chunks of at most 16, the longest that XLA vectorises along the other axes on a CPU."""
+    items = jnp.moveaxis(items, axis, range(len(axis)))
+    items = items.reshape(prod(items.shape[: len(axis)]), *items.shape[len(axis) :])
+    items = items.astype(jnp.int32) if items.dtype == bool else items
+    while len(items) > 16:
+        chunks = -(-len(items) // 16)
+        width = -(-len(items) // chunks)
+        items = jnp.pad(items, [(0, chunks * width - len(items))] + [(0, 0)] * (items.ndim - 1))
+        items = lax.optimization_barrier(
+            items.reshape(chunks, width, *items.shape[1:]).sum(axis=1, dtype=items.dtype)
+        )
+    return items.sum(axis=0, dtype=items.dtype)
+
+
+def position_of(value: Array, numbers: Array) -> Array:
+    """Where each value stands among `numbers`, or -1."""
+    if len(numbers) <= 16:
+        return sum(((value == number) * (k + 1) for k, number in enumerate(numbers)), jnp.int32(-1))
+    order = jnp.argsort(numbers)
+    nearest = order[jnp.searchsorted(numbers[order], value)]
+    return jnp.where(numbers[nearest] == value, nearest, -1)
+
+
+def entry_or_nan(array: Array, *subscripts: Array) -> Array:
+    """For subscripts that no check could bound. JAX would clamp one that strays; NaN gets reported."""
+    valid = jnp.array(True)
+    for subscript, length in zip(subscripts, array.shape, strict=True):
+        valid &= (subscript >= 0) & (subscript < length) & (subscript % 1 == 0)
+    return jnp.where(valid, array[tuple(jnp.int32(subscript) for subscript in subscripts)], jnp.nan)
+
+
+def pick(position: Array, *options: Array) -> Array:
+    return jnp.select([position == k for k in range(len(options))], options)
+
+
+def distinct(items: Array, axis: tuple[int, ...]) -> Array:
+    """Whether all the items differ. NaN differs from everything."""
+    items = jnp.moveaxis(items, axis, range(len(axis)))
+    items = jnp.sort(items.reshape(prod(items.shape[: len(axis)]), *items.shape[len(axis) :]), axis=0)
+    return ~(items[1:] == items[:-1]).any(axis=0)
+
+
+def accepts(moves: Array, start: int, accepting: Array, line: Array, axis: int) -> Array:
+    """Whether an automaton accepts each line. `moves` is [1 or length, states, values], and -1 rejects."""
+
+    def step(state: Array, place: tuple[Array, Array]) -> tuple[Array, None]:
+        position, value = place
+        return jnp.where(state < 0, -1, moves[position % len(moves), state, value]), None
+
+    line = jnp.moveaxis(line, axis, 0)
+    state, _ = lax.scan(step, jnp.full(line.shape[1:], start, moves.dtype), (jnp.arange(len(line)), line))
+    return (state >= 0) & (accepting[state] != 0)

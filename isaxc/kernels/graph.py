@@ -1,0 +1,205 @@
+"""Block updates on an irregular graph.
+
+A variable is stored as [rows, chains], tile after tile, so one gathered row serves every chain and a tile is
+written as one slice. Tiles of the same shape form a group, which is one loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from isaxc.kernels.conditionals import Scores, split_scores
+from isaxc.kernels.expressions import add_up
+from isaxc.kernels.noise import Noise, noise
+from isaxc.kernels.variables import Variable, decode, encode, positions_of
+
+Group = dict[str, Array]
+
+
+class Family(NamedTuple):
+    """The box of a term's indices, the variable of each of its sites, and the sums that it reads."""
+
+    name: str
+    shape: tuple[int, ...]
+    sites: tuple[str, ...]
+    forbids: bool = False
+    totals: tuple[Family, ...] = ()
+
+
+def listed(*families: tuple[ArrayLike, tuple[int, ...]]) -> Array:
+    """The coefficients of several families in one list, and then the 0 that a pad reads."""
+    return jnp.append(
+        jnp.concatenate([jnp.broadcast_to(values, shape).ravel() for values, shape in families]), 0
+    )
+
+
+def arrange(inputs: Mapping[str, Array], name: str, field: Array, **coefficients: Array) -> list[Group]:
+    """A variable's groups of tiles, with its field and its coefficients laid out to match.
+
+    The field's last axes are the variable's, or have length 1.
+    """
+    groups: list[Group] = []
+    shape = inputs[f"{name}.rows"].shape
+    by_value = field.shape[: field.ndim - len(shape)]
+    field = jnp.broadcast_to(field, by_value + shape).reshape(*by_value, -1)
+    while f"{name}.{len(groups)}.sites" in inputs:
+        prefix = f"{name}.{len(groups)}."
+        group = {key.removeprefix(prefix): array for key, array in inputs.items() if key.startswith(prefix)}
+        group["field"] = jnp.moveaxis(field[..., group["sites"]], -2, 0)
+        groups.append(
+            group | {kind: values[group.pop(f"{kind}.terms")] for kind, values in coefficients.items()}
+        )
+    return groups
+
+
+def to_rows(codes: Array, sites: Array) -> Array:
+    """[chains, *shape] as stored. `sites` holds each row's site."""
+    return codes.reshape(len(codes), -1).T[sites]
+
+
+def from_rows(stored: Array, rows: Array) -> Array:
+    """The inverse of `to_rows`. `rows` holds each site's row."""
+    return jnp.moveaxis(stored[rows], -1, 0)
+
+
+class Tile(NamedTuple):
+    """Sites of one variable that share no term. Arrays over them are [sites, chains]."""
+
+    arrays: Group
+    state: Mapping[str, Any]
+    name: str
+
+    @property
+    def field(self) -> Array:
+        return self.arrays["field"][..., None]
+
+    @property
+    def rows(self) -> Array:
+        return self.arrays["first_row"] + jnp.arange(len(self.arrays["sites"]), dtype=jnp.uint32)
+
+    def candidates(self, size: int) -> Array:
+        return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, 1)
+
+    def noise(self, key: Array, stream: int) -> Noise:
+        words: Noise = noise(key, stream, self.rows[:, None], self.state["chain"])
+        return words
+
+    def read(self, name: str, rows: Array) -> Array:
+        codes: Array = self.state[name].at[rows].get(mode="promise_in_bounds")
+        return codes
+
+    def products(self, kind: str, *others: str) -> Array:
+        """The sum, over each site's edges, of the coefficient times the edge's other sites."""
+        factors = map(self.read, others, self.arrays[f"{kind}.sites"])
+        return add_up(self.arrays[kind][..., None] * reduce(jnp.multiply, factors))
+
+    def bonds(self, kind: str, other: str) -> list[tuple[Array, Array]]:
+        """Each coupling of each site, with the neighbour at its other end."""
+        return list(
+            zip(self.arrays[kind][..., None], self.read(other, self.arrays[f"{kind}.sites"][0]), strict=True)
+        )
+
+    def agreements(self, kind: str, other: str, size: int) -> Array:
+        """For each value, the sum of the couplings to the neighbours that have it."""
+        same = self.read(other, self.arrays[f"{kind}.sites"][0]) == self.candidates(size)[:, None]
+        return add_up(jnp.where(same, self.arrays[kind][..., None], 0), (1,))
+
+    def scores(
+        self,
+        term: Callable[..., Array],
+        family: Family,
+        size: int,
+        items: Sequence[Callable[..., Array]] = (),
+    ) -> Scores:
+        """The terms of one family that touch each site, for each of its `size` values."""
+        candidates = self.candidates(size)
+        totals = [
+            self.state[total.name][self.arrays[f"{family.name}.terms"]]
+            + self._change(item, total, candidates)
+            for item, total in zip(items, family.totals, strict=True)
+        ]
+        scores, present = self._evaluate(term, family, candidates, totals)
+        found: Scores = jax.tree.map(
+            lambda part: add_up(part, (1,)), split_scores(scores, present, family.forbids)
+        )
+        return found
+
+    def whole_scores(
+        self, term: Callable[..., Array], forbids: bool, variable: Variable, values: Mapping[str, Array]
+    ) -> Scores:
+        """A family evaluated whole for each value of this tile's one site. `term` gives [..., chains]."""
+        size, chains = len(variable.values), len(self.state["chain"])
+        trials = {name: jnp.concatenate([array] * size) for name, array in values.items()}
+        tried = decode(variable, encode(variable, jnp.repeat(jnp.arange(size), chains)))
+        own = trials[self.name].reshape(size * chains, -1).at[:, self.arrays["sites"][0]].set(tried)
+        scores = term(trials | {self.name: own.reshape(size * chains, *variable.shape)}).reshape(
+            -1, size, 1, chains
+        )
+        found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), forbids))
+        return found
+
+    def retotalled(self, codes: Array, family: Family, items: Sequence[Callable[..., Array]]) -> Tile:
+        """This tile, with a family's running totals moved to where they will be once `codes` is written."""
+        state, terms = dict(self.state), self.arrays[f"{family.name}.terms"].ravel()
+        for item, total in zip(items, family.totals, strict=True):
+            changes = self._change(item, total, positions_of(codes)[None]).reshape(
+                len(terms), codes.shape[-1]
+            )
+            if len(terms) > 4:
+                state[total.name] = state[total.name].at[terms].add(changes)
+                continue
+            for term, change in zip(terms, changes, strict=True):  # a scatter costs far more than a slice
+                row = lax.dynamic_index_in_dim(state[total.name], term) + change
+                state[total.name] = lax.dynamic_update_index_in_dim(state[total.name], row, term, 0)
+        return self._replace(state=state)
+
+    def write(self, codes: Array) -> dict[str, Any]:
+        stored = self.state[self.name]
+        stored = lax.dynamic_update_slice_in_dim(
+            stored, codes.astype(stored.dtype), self.arrays["first_row"], 0
+        )
+        return {**self.state, self.name: stored}
+
+    def _change(self, item: Callable[..., Array], total: Family, positions: Array) -> Array:
+        """How much each total would move if the sites took `positions`: [positions, terms, sites, chains]."""
+        current = positions_of(self.read(self.name, self.rows))[None]
+        after, present = self._evaluate(item, total, positions, [])
+        return add_up(jnp.where(present, after - self._evaluate(item, total, current, [])[0], 0), (2,))
+
+    def _evaluate(
+        self, term: Callable[..., Array], family: Family, own: Array, totals: Sequence[Array]
+    ) -> tuple[Array, Array]:
+        """Each listed term with `own` wherever it names the tile's site, and which terms are no pads."""
+        terms = self.arrays[f"{family.name}.terms"][..., None]
+        own = jnp.expand_dims(own, range(1, terms.ndim - 1))
+        indices = [
+            jnp.maximum(terms, 0) // prod(family.shape[k + 1 :]) % n for k, n in enumerate(family.shape)
+        ]
+        positions = []
+        for name, rows in zip(family.sites, self.arrays[f"{family.name}.sites"], strict=True):
+            stored = positions_of(self.read(name, rows))
+            positions.append(
+                jnp.where((rows == self.rows)[..., None], own, stored) if name == self.name else stored
+            )
+        shape = (len(own), *terms.shape[:-1], len(self.state["chain"]))
+        return jnp.broadcast_to(term(*indices, *positions, *totals), shape), terms >= 0
+
+
+def redraw_tiles(
+    update: Callable[[Tile], dict[str, Any]], groups: Sequence[Group], state: dict[str, Any], name: str
+) -> dict[str, Any]:
+    for group in groups:
+        # On a GPU each turn of a loop waits for the host, so short loops are unrolled.
+        unroll = jax.default_backend() == "gpu" and len(group["sites"]) <= 32
+        state, _ = lax.scan(
+            lambda state, arrays: (update(Tile(arrays, state, name)), None), state, group, unroll=unroll
+        )
+    return state

@@ -1,0 +1,54 @@
+"""Random bits that fuse into whatever consumes them."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+Noise = tuple[Array, Array]
+
+
+def threefry(key: Array, first: ArrayLike, second: ArrayLike, rounds: int = 13) -> Noise:
+    """Threefry-2x32, which passes BigCrush from 13 rounds (Salmon et al., 2011).
+
+    It is spelt out because XLA does not fuse `jax.random` into a sweep.
+    """
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ jnp.uint32(0x1BD11BDA))
+    x, y = jnp.broadcast_arrays(schedule[0] + jnp.uint32(first), schedule[1] + jnp.uint32(second))
+    for count in range(1, rounds + 1):
+        shift = (24, 13, 15, 26, 6, 17, 29, 16)[count % 8]
+        x = x + y
+        y = x ^ ((y << shift) | (y >> (32 - shift)))
+        if count % 4 == 0:
+            x, y = x + schedule[count // 4 % 3], y + schedule[(count // 4 + 1) % 3] + count // 4
+    return x, y
+
+
+def key_words(key: Array) -> Array:
+    """Two words from any JAX key."""
+    return jax.random.key_data(key)[-2:] if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
+
+
+def sweep_key(key: Array, sweep: Array) -> Array:
+    """The key of one sweep, so that a run can stop and go on anywhere."""
+    return jnp.stack(
+        threefry(key_words(key), sweep.astype(jnp.uint32), (sweep >> 16 >> 16).astype(jnp.uint32), 20)
+    )
+
+
+@jax.jit
+def noise(key: Array, stream: int, site: Array, chain: Array) -> Noise:
+    """Two words for each site of each chain. Each use of one key has its own stream."""
+    return threefry(key_words(key) ^ jnp.array([0, stream]).astype(jnp.uint32), site, chain)
+
+
+def uniform(word: Array, bits: int = 23) -> Array:
+    """The middle of one of 2**bits equal parts of (0, 1). Past 23 bits it may round up to 1."""
+    return ((word >> (32 - bits)).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-bits
+
+
+def uniform_below(word: Array, count: Array | int) -> Array:
+    """A whole number from 0 to `count` - 1."""
+    return jnp.minimum((uniform(word, 31) * count).astype(jnp.int32), count - 1)

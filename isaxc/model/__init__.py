@@ -1,0 +1,78 @@
+"""The central form. Front ends make a `Model`, and analysis reads nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from isaxc.diagnostics import Diagnostic, Span
+from isaxc.model.expr import Expr, Index
+from isaxc.model.objects import Domain, Input, Ints, Variable
+
+
+@dataclass(frozen=True)
+class Term:
+    """A family of terms: `body` at each point of `axes` where `mask` holds.
+
+    A hard term's body is a formula that must be true. Any other body adds to the score.
+    """
+
+    axes: tuple[Index, ...]
+    mask: Expr
+    body: Expr
+    span: Span
+    hard: bool = False
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Sites, by row-major number, fixed to positions in their domain."""
+
+    variable: Variable
+    sites: Ints
+    positions: Ints
+    span: Span
+
+
+@dataclass(frozen=True)
+class Report:
+    """A fixed expression of moments or, for a histogram, the random expression to count."""
+
+    name: str
+    axes: tuple[Index, ...]
+    mask: Expr
+    value: Expr
+    span: Span
+    histogram: bool = False
+    labels: Domain | None = None  # of a histogram's values
+
+
+@dataclass(frozen=True)
+class Run:
+    task: str = "infer"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    spans: Mapping[str, Span] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    parameters: Mapping[str, float]  # every `param`, and beta
+    tunable: tuple[Input, ...] = ()  # the inputs that are used only as values
+    learned: tuple[Input, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    reports: tuple[Report, ...] = ()
+    names: Mapping[Expr, str] = field(default_factory=dict)  # of random lets, for the emitted code
+    run: Run = field(default_factory=Run)
+    warnings: tuple[Diagnostic, ...] = ()
+
+    @property
+    def beta(self) -> float:
+        return self.parameters["beta"]
+
+    @property
+    def site_count(self) -> int:
+        return sum(variable.size for variable in self.variables)

@@ -1,0 +1,112 @@
+"""The things that a model declares. Each is itself only, so none is compared by content."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isaxc.diagnostics import Span
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Bools = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Ordered labels or numbers."""
+
+    members: tuple[str, ...] | tuple[float, ...] = field(repr=False)
+    name: str | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.members)
+
+    @cached_property
+    def labelled(self) -> bool:
+        return isinstance(self.members[0], str)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """What stands for each member in an array: a number for itself, a label's position for the label."""
+        return np.arange(self.size, dtype=float) if self.labelled else np.array(self.members, dtype=float)
+
+    @cached_property
+    def positions(self) -> dict[str | float, int]:
+        return {member: k for k, member in enumerate(self.members)}
+
+    @cached_property
+    def counts_up(self) -> bool:
+        """Whether each member's number is its position."""
+        return bool(np.array_equal(self.numbers, np.arange(self.size)))
+
+    @property
+    def is_spin(self) -> bool:
+        return self.members == (-1, 1)
+
+    def __str__(self) -> str:
+        shown = [member if isinstance(member, str) else f"{member:g}" for member in self.members[:8]]
+        return self.name or "{" + ", ".join(shown) + (", ...}" if self.size > 8 else "}")
+
+
+SPINS, BITS = Domain((-1.0, 1.0)), Domain((0.0, 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    shape: tuple[int, ...]
+    domain: Domain
+    periodic: tuple[bool, ...]
+    axis_domains: tuple[Domain | None, ...] = field(repr=False)
+    span: Span | None = field(default=None, repr=False)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def site_name(self, number: int) -> str:
+        where = np.unravel_index(number, self.shape)
+        return f"{self.name}[{', '.join(map(str, where))}]" if self.shape else self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A parameter or an array. Missing cells are NaN, and labels are positions."""
+
+    name: str
+    values: Floats = field(repr=False)
+    origin: Callable[[tuple[int, ...]], str] | None = field(default=None, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """A deterministic automaton over a domain's positions. The state -1 rejects."""
+
+    name: str
+    moves: Ints = field(repr=False)  # [1 or length, states, values]
+    start: int
+    accepting: Bools = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Train:
+    name: str
+    cores: tuple[Floats, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Extern:
+    name: str
+    function: Callable[..., Any] = field(repr=False)

@@ -1,0 +1,138 @@
+"""The one table of options. Each is a flag, an option of `run`, and a Python keyword."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from isaxc.diagnostics import ModelError, UsageError, suggestion
+from isaxc.frontend.bindings import Typed
+from isaxc.model import Run
+
+METHODS = ("auto", "gibbs")
+
+
+def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
+    def read(value: Any) -> int:
+        number = float(value)
+        if not (number.is_integer() and least <= number <= most):
+            raise ValueError(
+                f"a whole number from {least} to {most:,}"
+                if number > most
+                else f"a whole number of at least {least}"
+            )
+        return int(number)
+
+    return read
+
+
+def _positive(value: Any) -> float:
+    if not float(value) > 0:
+        raise ValueError("a number above 0")
+    return float(value)
+
+
+def _bytes(value: Any) -> int:
+    size = re.fullmatch(r"(?i)\s*([0-9.e+]+)\s*([kmgt]?)(i?b)?\s*", str(value))
+    if not size or not math.isfinite(float(size[1])):
+        raise ValueError('a number of bytes, such as "4G" or "500M"')
+    return int(_positive(size[1]) * 1024 ** " kmgt".index(size[2].lower() or " "))
+
+
+def _method(value: Any) -> str:
+    if value not in METHODS:
+        raise ValueError("one of " + ", ".join(METHODS))
+    return str(value)
+
+
+def _by_name(value: Any) -> Mapping[str, object]:
+    """A dictionary, or text such as `s=1`, alone or in a list."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs = [
+        str(item).partition("=") for item in ([value] if isinstance(value, str | numbers.Number) else value)
+    ]
+    if not all(name and text for name, _, text in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
+        raise ValueError("NAME=VALUE, once for each name")
+    return {name.strip(): Typed(name, text.strip()) for name, _, text in pairs}
+
+
+def _option(default: Any, read: Callable[[Any], Any], metavar: str, text: str) -> Any:
+    return field(default=default, metadata={"read": read, "metavar": metavar, "help": text})
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str = _option("auto", _method, "NAME", f"{', '.join(METHODS)}. Default: auto.")
+    sweeps: int | None = _option(None, _whole(1), "N", "Sweeps per chain. Default: until converged.")
+    warmup: int | None = _option(None, _whole(0), "N", "Sweeps before those. Default: a quarter as many.")
+    chains: int | None = _option(None, _whole(1, 2**24), "N", "Chains. Default: chosen for the model.")
+    thin: int | None = _option(
+        None, _whole(1), "N", "Sweeps between measurements. Default: chosen for the model."
+    )
+    seed: int = _option(0, _whole(0), "N", "Seed. Default: 0.")
+    draws: int = _option(0, _whole(0), "N", "Joint samples to keep per chain. Default: 0.")
+    time_limit: float | None = _option(
+        None, _positive, "SECONDS", "Per scan point. Default: 60, or none with --sweeps."
+    )
+    memory_limit: int | None = _option(None, _bytes, "BYTES", "Such as 4G. Default: half of the memory.")
+    init: Mapping[str, object] | None = _option(
+        None, _by_name, "NAME=VALUE", "Start from a value, a list or a file."
+    )
+    observe: Mapping[str, object] | None = _option(
+        None, _by_name, "NAME=VALUE", "Observe a value, a list or a file."
+    )
+
+    @property
+    def memory(self) -> int:
+        return self.memory_limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+
+
+OPTIONS = {option.name: option.metadata for option in fields(Options)}
+
+
+def read_options(given: Mapping[str, Any], run: Run | None = None) -> Options:
+    """The caller's options, over those of the file's `run`."""
+    values = {}
+    for name, value in run.options.items() if run else ():
+        try:
+            values[name] = _read(name, value)
+        except UsageError as error:
+            (found,) = error.diagnostics
+            raise ModelError(found.message, run.spans[name] if run else None, found.hint) from None
+    for name, value in given.items():
+        if value is not None or name not in OPTIONS:
+            value = _read(name, value)
+            values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
+    options = Options(**values)
+    if options.sweeps and (
+        name := next((n for n in ("draws", "thin") if (values.get(n) or 0) > options.sweeps), None)
+    ):
+        raise UsageError(
+            f"`{name}` is {values[name]}, which is more than the {options.sweeps} sweeps",
+            None,
+            "raise `sweeps`",
+        )
+    return options
+
+
+def _read(name: str, value: Any) -> Any:
+    if name not in OPTIONS:
+        raise UsageError(
+            f"there is no option `{name}`",
+            None,
+            suggestion(name, OPTIONS) or "the options are " + ", ".join(OPTIONS),
+        )
+    try:
+        return OPTIONS[name]["read"](value)
+    except (TypeError, ValueError) as error:
+        wanted = str(error) if str(error).startswith(("a ", "one ", "NAME")) else "a number"
+        hint = suggestion(str(value), METHODS) if name == "method" else None
+        raise UsageError(
+            f"`{name}` must be {wanted}, not {value!r}", None, hint or OPTIONS[name]["help"]
+        ) from None

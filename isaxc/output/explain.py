@@ -1,0 +1,115 @@
+"""A plan in words, for `isaxc check`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from isaxc.analysis.costs import costs, default_chains
+from isaxc.analysis.lattice import LatticeLayout
+from isaxc.analysis.tiles import GraphLayout
+from isaxc.compiler import Compilation
+from isaxc.diagnostics import in_bytes, plural, printable
+from isaxc.model import Model
+from isaxc.model.evaluate import count_points
+
+CONDITIONALS = {
+    "two-valued": "one exponential a site",
+    "potts": "Potts, at a cost that does not grow with the number of colours",
+    "categorical": "a weight for each value",
+}
+MOST_LINES = 12
+
+
+def explanation(compilation: Compilation, points: int) -> str:
+    sections = [*_model(compilation.model), *_gibbs(compilation)]
+    sections += [("scan", [f"{points:,} points; this is the first"])] * (points > 1)
+    lines = []
+    for heading, entries in sections:
+        shown = (
+            entries
+            if len(entries) <= MOST_LINES
+            else [*entries[: MOST_LINES - 1], f"and {len(entries) - MOST_LINES + 1:,} more"]
+        )
+        lines += [f"{heading * (k == 0):<12}{printable(entry)}" for k, entry in enumerate(shown)]
+    return "\n".join(lines)
+
+
+def _model(model: Model) -> Iterator[tuple[str, list[str]]]:
+    yield (
+        "variables",
+        [
+            f"{v.name}{list(v.shape) if v.shape else ''}: {plural(v.size, 'site')} in {v.domain}"
+            for v in model.variables
+        ],
+    )
+    counts = dict.fromkeys((term.span for term in model.terms), 0)
+    for term in model.terms:
+        counts[term.span] += count_points(term.axes, term.mask)
+    yield (
+        "terms",
+        [f"{count:,} from line {span.line}: {span.summary(70)}" for span, count in counts.items()]
+        or ["none"],
+    )
+
+
+def _gibbs(compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
+    plan, options = compilation.plan, compilation.options
+    chains = options.chains or default_chains(plan)
+    cost = costs(plan, chains)
+    length = plural(options.sweeps, "sweep") if options.sweeps else "until converged"
+    yield (
+        "method",
+        [
+            f"gibbs: {plural(chains, 'chain')}, {length}, measured every {plural(options.thin or cost.thin, 'sweep')}"
+        ],
+    )
+    if rule := plan.freezing_rule:
+        yield "refused", [f"line {rule.span.line} may freeze single-site moves, so a run would exit 3"]
+    layout = plan.layout
+    yield (
+        "layout",
+        [f"{'lattice' if isinstance(layout, LatticeLayout) else 'graph'}, because {plan.layout_reason}"],
+    )
+    yield "blocks", _lattice(layout) if isinstance(layout, LatticeLayout) else _graph(layout)
+    yield (
+        "updates",
+        [f"{variable.name}: {CONDITIONALS[kind]}" for variable, kind in plan.conditionals.items()],
+    )
+    yield (
+        "precision",
+        [
+            "float64, because the couplings are large"
+            if plan.needs_float64
+            else "float32, on tables centred in float64"
+        ],
+    )
+    yield "memory", [f"about {in_bytes(cost.memory + cost.marginal_memory)}"]
+
+
+def _lattice(layout: LatticeLayout) -> list[str]:
+    cell = " x ".join(map(str, layout.period))
+    lines = [
+        f"{plural(len(layout.colours), 'colour')} in {plural(sum(map(len, layout.colours)), 'block')}, from a unit cell of {cell}"
+    ]
+    for colour, blocks in enumerate(layout.colours):
+        sites = sum(math.prod(map(len, block)) for block in blocks)
+        others = [str(a + b - colour) for a, b in layout.links if colour in (a, b)]
+        lines.append(
+            f"colour {colour}: {plural(sites, 'site')}" + f", next to {', '.join(others)}" * bool(others)
+        )
+    return lines
+
+
+def _graph(layout: GraphLayout) -> list[str]:
+    lines = []
+    for variable, placement in layout.placements.items():
+        parts = []
+        if sizes := placement.colour_sizes:
+            listed = ", ".join(f"{size:,}" for size in sizes[:8]) + ", ..." * (len(sizes) > 8)
+            tiles = sum(len(group.sites) for group in placement.groups if not group.sequential)
+            parts.append(f"{plural(len(sizes), 'colour')} ({listed}) in {plural(tiles, 'tile')}")
+        if placement.sequential_count:
+            parts.append(f"{plural(placement.sequential_count, 'site')} in sequence, under a wide term")
+        lines.append(f"{variable.name}: {'; '.join(parts) or 'observed'}")
+    return lines

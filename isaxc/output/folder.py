@@ -1,0 +1,149 @@
+"""The folder of one run. Every file appears whole or not at all, and nothing that was there is overwritten."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import time
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from isaxc.backend.emit import Emitted
+from isaxc.diagnostics import UsageError
+from isaxc.results import FORMAT, Result
+
+MOST_COLUMNS = 64  # of one report in summary.csv; a longer one is in the JSON and the .npz
+
+
+def require_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UsageError(
+            f"`{path}` is already in use", None, "give a new or empty folder; isaxc overwrites nothing"
+        )
+
+
+def new_folder(model_name: str, chosen: Path | None) -> Path:
+    """Claimed by creating something, so that two runs at once cannot share it."""
+    if chosen:
+        chosen.mkdir(parents=True, exist_ok=True)
+        require_unused(chosen)
+        try:
+            (chosen / "program.py").touch(exist_ok=False)
+        except FileExistsError:
+            require_unused(chosen)
+        return chosen
+    parent = Path(f"{model_name}.out")
+    parent.mkdir(exist_ok=True)
+    for number in count(1 + max((int(p.name) for p in parent.iterdir() if p.name.isdecimal()), default=0)):
+        try:
+            (folder := parent / f"{number:03}").mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f".{path.name}.part")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as file:
+        file.write(text.encode())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    # `numpy.savez` takes names as keywords, so it cannot store an array called `file`.
+    with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def write_program(folder: Path, emitted: Emitted) -> None:
+    write_text(folder / "program.py", emitted.source)
+    write_arrays(folder / "arrays.npz", emitted.stored)
+
+
+class RunFolder:
+    def __init__(self, path: Path, task: str) -> None:
+        self.path, self.task = path, task
+        self.results: list[Result] = []
+        self._entries: list[str] = []
+        self._logics: set[str] = set()
+        self._saved_at = 0.0
+
+    def add_program(self, point: int, emitted: Emitted) -> None:
+        """A later point gets a folder of its own if its program differs by more than its numbers."""
+        if emitted.logic not in self._logics:
+            folder = self.path / f"point-{point}" if self._logics else self.path
+            folder.mkdir(exist_ok=True)
+            write_program(folder, emitted)
+            self._logics.add(emitted.logic)
+
+    def add_result(self, point: int, result: Result) -> None:
+        write_arrays(self.path / f"result-{point}.npz", result.arrays())
+        self.results.append(result)
+        self._entries.append(json.dumps(result.to_json(), allow_nan=False))
+        if (
+            len(self.results) < 100 or time.monotonic() > self._saved_at + 1
+        ):  # or a long scan would take quadratic time
+            self.save()
+
+    def json(self) -> str:
+        return (
+            f'{{"format": {FORMAT}, "task": "{self.task}", "results": [\n'
+            + ",\n".join(self._entries)
+            + "\n]}\n"
+        )
+
+    def save(self) -> None:
+        write_text(self.path / "result.json", self.json())
+        write_text(self.path / "summary.csv", _summary(self.results))
+        self._saved_at = time.monotonic()
+
+
+def _summary(results: Sequence[Result]) -> str:
+    rows = [dict(_cells(result)) for result in results]
+    text = io.StringIO()
+    table = csv.DictWriter(
+        text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
+    )
+    table.writeheader()
+    table.writerows(rows)
+    return text.getvalue()
+
+
+def _cells(result: Result) -> Iterator[tuple[str, object]]:
+    """Every heading starts with a name, and no cell is a user's text, so a spreadsheet finds no formula."""
+    yield from result.params.items()
+    taken = {*result.params, *result.reports}
+
+    def own(name: str) -> str:
+        return f"run.{name}" if name in taken else name
+
+    yield from ((own("method"), result.method), (own("converged"), str(result.converged).lower()))
+    for name, estimate in {own("log_z"): result.log_z, "energy": result.energy, **result.reports}.items():
+        if estimate and np.size(estimate.value) <= MOST_COLUMNS:
+            for at in np.ndindex(np.shape(estimate.value)):
+                keys = [*at[:-1], estimate.support[at[-1]]] if estimate.support else at
+                heading = f"{name}[{' '.join(map(str, keys))}]" if at else name
+                yield heading, float(np.asarray(estimate.value)[at])
+                error = f"{heading}_error"
+                yield f"{heading}.error" if error in taken else error, float(np.asarray(estimate.error)[at])
+    yield own("seconds"), round(result.seconds["run"], 4)

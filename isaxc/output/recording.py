@@ -1,0 +1,62 @@
+"""A run from the command line: its progress bar, and its folder filled as the points finish."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from isaxc.compiler import Compilation
+from isaxc.output.folder import RunFolder, new_folder
+from isaxc.results import Listener, Result
+
+
+class Recording(Listener):
+    """The folder is made only once the model has compiled, so that a mistake leaves nothing behind."""
+
+    def __init__(self, name: str, task: str, chosen: Path | None, points: int) -> None:
+        self.name, self.task, self.chosen, self.points = name, task, chosen, points
+        self.folder: RunFolder | None = None
+        console = Console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        self.bar = Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
+        )
+        self._line = self.bar.add_task("compiling", total=None)
+        self._shares: dict[int, float] = {}
+
+    def __enter__(self) -> Recording:
+        self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+        if self.folder:
+            self.folder.save()
+
+    def compiled(self, point: int, compilation: Compilation) -> None:
+        self.folder = self.folder or RunFolder(new_folder(self.name, self.chosen), self.task)
+        self.folder.add_program(point, compilation.emitted)
+
+    def progressed(self, point: int, share: float, doing: str) -> None:
+        self._shares[point] = share
+        done = len(self.folder.results if self.folder else ())
+        under_way = sum(self._shares.get(k, 0) for k in range(done, point + 2))
+        where = f"point {done + 1} of {self.points}: " * (self.points > 1)
+        self.bar.update(
+            self._line,
+            description=where + doing,
+            total=self.points,
+            completed=min(done + under_way, self.points - 1e-6),
+        )
+
+    def finished(self, point: int, result: Result) -> None:
+        assert self.folder
+        self.folder.add_result(point, result)

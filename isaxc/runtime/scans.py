@@ -1,0 +1,58 @@
+"""The points of a scan, run side by side where one point cannot fill the cores."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from threading import Event
+
+import jax
+
+from isaxc.analysis.costs import default_chains
+from isaxc.compiler import Compilation
+from isaxc.results import Listener, Result
+from isaxc.runtime.rounds import Watch
+from isaxc.runtime.sampling import Sampler
+from isaxc.runtime.shards import core_count, shard_count
+
+
+def device_kind() -> str:
+    return "cpu" if jax.default_backend() == "cpu" else "gpu"
+
+
+def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener) -> Iterator[Result]:
+    """Each point is compiled only when its turn comes. On Ctrl-C or an error, those under way still report."""
+    stop = Event()
+    running: deque[tuple[int, Future[Result]]] = deque()
+
+    def next_result() -> Result:
+        result = running[0][1].result()
+        listener.finished(running.popleft()[0], result)
+        return result
+
+    with ThreadPoolExecutor(core_count()) as pool:
+        try:
+            for point, compile_point in enumerate(points):
+                compilation = compile_point(device_kind())
+                listener.compiled(point, compilation)
+                watch = Watch(stop, partial(listener.progressed, point))
+                running.append((point, pool.submit(Sampler(compilation, point, watch).run)))
+                while len(running) >= _side_by_side(compilation):
+                    yield next_result()
+            while running:
+                yield next_result()
+        except KeyboardInterrupt:
+            stop.set()
+            raise
+        finally:
+            while running and not running[0][1].exception():
+                next_result()
+            stop.set()
+
+
+def _side_by_side(compilation: Compilation) -> int:
+    if device_kind() != "cpu":
+        return 1
+    return max(1, core_count() // shard_count(compilation.options.chains or default_chains(compilation.plan)))

@@ -1,0 +1,199 @@
+"""Errors and convergence from batch means, so that memory does not grow with the length of a run.
+
+R-hat is the split one, and the autocorrelation time is Geyer's initial monotone sum across chains, both as in
+Stan. They are computed here because ArviZ needs every draw in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from isaxc.model.objects import Floats, Ints
+
+LARGEST_R_HAT = 1.01
+SMALLEST_ESS = 400
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Consecutive batches of each chain. Both arrays are [batches, chains, ...]."""
+
+    sizes: Ints
+    means: Floats
+    variances: Floats  # within each batch
+
+    @staticmethod
+    def joined(parts: Sequence[Batches]) -> Batches:
+        means, variances = (
+            np.concatenate(arrays, axis=1)
+            for arrays in zip(*((p.means, p.variances) for p in parts), strict=True)
+        )
+        return Batches(parts[0].sizes, means, variances)
+
+    @property
+    def count(self) -> int:
+        return int(self.sizes.sum()) * int(self.means.shape[1])
+
+    @property
+    def weights(self) -> Floats:
+        """Each batch's share of all the measurements."""
+        return (self.sizes / self.count).reshape(-1, *[1] * (self.means.ndim - 1))
+
+    def mean(self) -> Floats:
+        first = self.means[0, 0]  # so that a constant comes out exactly
+        return np.asarray(first + (self.weights * (self.means - first)).sum(axis=(0, 1)))
+
+    def variance(self) -> Floats:
+        return np.asarray(
+            (self.weights * (self.variances + (self.means - self.mean()) ** 2)).sum(axis=(0, 1))
+        )
+
+    def without_each(self, moment: str) -> Floats:
+        """The mean or the variance with one batch left out, for each batch in turn."""
+        weights, offsets = self.weights, self.means - self.mean()
+        moved = -weights * offsets / (1 - weights)
+        if moment == "expect":
+            return self.mean() + moved
+        return (self.variance() - weights * (self.variances + offsets**2)) / (1 - weights) - moved**2
+
+    def error(self) -> Floats:
+        return standard_error(
+            (self.means - self.mean()) * self.weights * self.means.shape[0] * self.means.shape[1]
+        )
+
+    def between_halves(self) -> Floats:
+        """The variance of the half chains' means."""
+        middle = len(self.sizes) // 2
+        if not middle:
+            return np.full(self.means.shape[2:], np.nan)
+        offsets = self.means - self.mean()
+        halves = [
+            np.average(offsets[part], 0, self.sizes[part]) for part in (slice(middle), slice(middle, None))
+        ]
+        return np.asarray(np.concatenate(halves).var(axis=0, ddof=1))
+
+
+class Recorder:
+    """Gathers `total` measurements, which arrive a few at a time, into batches."""
+
+    def __init__(self, total: int, batches: int) -> None:
+        self.total, self.batches, self.taken = total, min(batches, total), 0
+
+    def batch_of(self, count: int) -> Ints:
+        """The batch of each of the next measurements."""
+        self.taken += count
+        return np.arange(self.taken - count, self.taken) * self.batches // self.total
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(-(-np.arange(self.batches + 1) * self.total // self.batches))
+
+
+class MomentRecorder(Recorder):
+    def add(self, values: Floats) -> None:
+        if not self.taken:
+            self.first = values[0].copy()  # sums of differences from it keep the digits that a variance needs
+            self.sums = np.zeros((2, self.batches, *values.shape[1:]))
+        batches, starts = np.unique(self.batch_of(len(values)), return_index=True)
+        with np.errstate(all="ignore"):
+            offsets = values - self.first
+            self.sums[0, batches] += np.add.reduceat(offsets, starts)
+            self.sums[1, batches] += np.add.reduceat(offsets**2, starts)
+
+    def result(self) -> Batches:
+        with np.errstate(all="ignore"):
+            offsets, squares = self.sums / self.sizes.reshape(-1, *[1] * (self.sums.ndim - 2))
+            return Batches(self.sizes, self.first + offsets, np.maximum(squares - offsets**2, 0))
+
+
+class HistogramRecorder(Recorder):
+    def __init__(self, total: int, batches: int) -> None:
+        super().__init__(total, batches)
+        self.support: Floats = np.zeros(0)
+
+    def add(self, values: Floats) -> None:
+        if not self.taken:
+            self.counts = np.zeros((self.batches, *values.shape[1:], 0), np.int32)
+        self.widen(values)
+        cells = np.indices(values.shape, sparse=True)
+        batches = self.batch_of(len(values)).reshape(cells[0].shape)
+        np.add.at(self.counts, (batches, *cells[1:], np.searchsorted(self.support, values)), 1)
+
+    def widen(self, values: Floats) -> None:
+        wider = np.union1d(self.support, values)
+        if len(wider) > len(self.support):
+            counts = np.zeros((*self.counts.shape[:-1], len(wider)), np.int32)
+            counts[..., np.searchsorted(wider, self.support)] = self.counts
+            self.support, self.counts = wider, counts
+
+    def result(self) -> Batches:
+        shares = self.counts / self.sizes.reshape(-1, *[1] * (self.counts.ndim - 1))
+        return Batches(self.sizes, shares, shares * (1 - shares))
+
+
+def standard_error(series: Floats) -> Floats:
+    """Of the mean of [length, chains, ...], allowing for autocorrelation and for chains that disagree."""
+    length = len(series) // 2
+    if length < 2:
+        flat = series.reshape(-1, *series.shape[2:])
+        return (
+            np.asarray(flat.std(axis=0, ddof=1) / np.sqrt(len(flat)))
+            if len(flat) > 1
+            else np.full(flat.shape[1:], np.nan)
+        )
+    halves = np.concatenate([series[:length], series[-length:]], axis=1)
+    means = halves.mean(axis=0)
+    power = np.abs(np.fft.rfft(halves - means, 2 * length, axis=0)) ** 2
+    covariance = np.fft.irfft(power.mean(axis=1), 2 * length, axis=0)[:length] / length
+    pooled = covariance[0] + means.var(axis=0, ddof=1)
+    covariance = pooled - (covariance[0] * length / (length - 1) - covariance)
+    covariance[0] = pooled
+    pairs = covariance[: length // 2 * 2].reshape(length // 2, 2, *pooled.shape).sum(axis=1)
+    summed = 2 * np.minimum.accumulate(np.maximum(pairs, 0), axis=0).sum(axis=0) - pooled
+    count = len(series) * series.shape[1]
+    return np.asarray(np.sqrt(np.maximum(summed, pooled / max(np.log10(count), 1)) / count))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How well the chains agree on one answer. Of an array, the worst entry counts."""
+
+    r_hat: float
+    ess: float
+    converged: bool
+
+
+def verdict(
+    variance: Floats, between_halves: Floats, error: Floats | None, chains: int, count: int
+) -> Verdict:
+    """`error` is that of the mean. Without one, the scatter of the half chains stands in."""
+    halves, length = 2 * chains, count / (2 * chains)
+    varying = ~(variance == 0)
+    if not varying.any():
+        return Verdict(1.0, float(count), chains > 1 and count >= SMALLEST_ESS)
+    variance, between = variance[varying], between_halves[varying]
+    with np.errstate(all="ignore"):
+        within = (
+            np.maximum(variance - between * (halves - 1) / halves, 1e-12 * variance)
+            * length
+            / max(length - 1, 1e-9)
+        )
+        scatter = between / within
+        inverse_ess = (between / halves if error is None else error[varying] ** 2) / variance
+        # The worst of many noisy figures is bad by chance alone, so it gets that much room, but their mean gets none.
+        room = _chance_excess(halves - 1, len(variance))
+        limits = ((scatter, LARGEST_R_HAT**2 - 1 + 1 / length), (inverse_ess, 1 / SMALLEST_ESS))
+        passes = all(figure.mean() <= limit and figure.max() <= limit * room for figure, limit in limits)
+        r_hat = np.sqrt(max(1 - 1 / length + scatter.max(), 1))
+        ess = np.minimum(1 / inverse_ess.max(), count * max(np.log10(count), 1))
+    return Verdict(float(r_hat), float(ess), bool(passes and chains > 1 and count >= SMALLEST_ESS))
+
+
+def _chance_excess(freedom: int, tries: int) -> float:
+    """About the largest of several variance estimates, over the true value, by Wilson and Hilferty's formula."""
+    spread = 2 / (9 * freedom)
+    return max(1.0, float((1 - spread + NormalDist().inv_cdf(1 - 0.5 / tries) * spread**0.5) ** 3))

@@ -1,0 +1,132 @@
+"""Every update of the emitted sweep, replayed against the oracle's conditional. No Monte Carlo error enters."""
+
+from pathlib import Path
+
+import generated
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from oracle import Oracle
+
+from isaxc.analysis.gibbs import plan_gibbs
+from isaxc.analysis.lattice import LatticeLayout
+from isaxc.backend.emit import emit_gibbs
+from isaxc.diagnostics import Source
+from isaxc.frontend.lower import ModelFile
+from isaxc.runtime.program import Program
+
+CHAINS = 2
+
+
+def probabilities(conditional, module):
+    """[values, ...] for any of the three kinds of conditional."""
+    if isinstance(conditional, module.__dict__.get("Coin", ())):
+        return jax.nn.sigmoid(jnp.stack([-conditional.log_odds, conditional.log_odds]))
+    if isinstance(conditional, module.__dict__.get("Choice", ())):
+        return jax.nn.softmax(conditional.logits, axis=0)
+    bonds = list(zip(conditional.couplings, conditional.neighbours, strict=True))
+    logits = [sum(j * (other == colour) for j, other in bonds) for colour in range(conditional.colours)]
+    return jax.nn.softmax(jnp.stack(logits), axis=0)
+
+
+def spy_on(program):
+    """Makes the program log each block's variable, sites, distribution and new codes, as [chains, sites, ...]."""
+    module, log, pending = program.module, [], []
+    on_lattice = isinstance(program.plan.layout, LatticeLayout)
+    part = module.Block if on_lattice else module.Tile
+
+    def spied_draw(draw):
+        return lambda self, words: (pending.append(probabilities(self, module)), draw(self, words))[1]
+
+    def spied_write(self, codes, *observed, write=part.write):
+        shares = pending.pop()
+        shares = jnp.broadcast_to(shares, (len(shares), *codes.shape))
+        if on_lattice:
+            sites = np.ravel_multi_index(np.ix_(*self.sites), self.lattice.shape).ravel()
+            entry = (
+                sites,
+                jnp.moveaxis(shares.reshape(len(shares), CHAINS, -1), 0, -1),
+                codes.reshape(CHAINS, -1),
+            )
+        else:
+            sites = self.arrays["sites"]
+            real = jnp.asarray(module.defaults()[f"{self.name}.rows"]).ravel()[sites] == self.rows
+            entry = jnp.where(real, sites.astype(int), -1), shares.T, codes.T
+        jax.debug.callback(
+            lambda *arrays: log.append((self.name, *map(np.asarray, arrays))), *entry, ordered=True
+        )
+        return write(self, codes, *observed)
+
+    for kind in ("Coin", "Choice", "Potts"):
+        if kind in module.__dict__:
+            getattr(module, kind).draw = spied_draw(getattr(module, kind).draw)
+    part.write = spied_write
+    return log
+
+
+def positions(model, values, chain):
+    return {
+        v.name: np.argmax(np.asarray(values[v.name])[chain][..., None] == v.domain.numbers, axis=-1)
+        for v in model.variables
+    }
+
+
+def check_sweeps(text, layout=None, most_sites=400):
+    model = ModelFile(Source("model", text), Path()).lower({})
+    plan = plan_gibbs(model, layout=layout)
+    program, oracle = Program(emit_gibbs(plan), plan), Oracle(text)
+    log = spy_on(program)
+
+    @jax.jit
+    def run(params):
+        first = program.init(jax.random.key(0), params, CHAINS)
+        last = jax.lax.fori_loop(
+            0, 2, lambda k, state: program.sweep(jax.random.key(k + 1), state, params), first
+        )
+        return program.values(first), program.values(last), program.score(program.values(last), params)
+
+    with jax.enable_x64(True):
+        first, last, scores = jax.block_until_ready(run(program.params))
+    jax.effects_barrier()
+    variables = {variable.name: variable for variable in model.variables}
+    share = min(1, most_sites / (2 * CHAINS * model.site_count))
+    random = np.random.default_rng(0)
+    for chain in range(CHAINS):
+        now, updates = positions(model, first, chain), 0
+        for name, sites, shares, codes in log:
+            observed = plan.support.observed.get(variables[name])
+            for site, expected, code in zip(sites, shares[chain], codes[chain], strict=True):
+                if site < 0 or (observed is not None and observed[site] >= 0):
+                    continue
+                at = tuple(map(int, np.unravel_index(site, variables[name].shape)))
+                if random.random() < share and not np.isnan(truth := oracle.conditional(now, name, at)).any():
+                    np.testing.assert_allclose(expected, truth, atol=2e-5, err_msg=f"{name}{at}\n{text}")
+                # One site at a time, so that two sites of a block that did interact would show.
+                now[name] = np.array(now[name])
+                now[name][at] = max(code, 0)
+                updates += 1
+        assert updates == 2 * plan.free_sites
+        np.testing.assert_equal(now, positions(model, last, chain))
+        np.testing.assert_allclose(scores[chain], oracle.score(now), rtol=1e-10, atol=1e-10)
+    return plan
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_local_terms(seed):
+    check_sweeps(generated.local_model(seed))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_wide_terms(seed):
+    check_sweeps(generated.wide_model(seed))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_requirements(seed):
+    check_sweeps(generated.constrained_model(seed))
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_lattices(seed):
+    check_sweeps(generated.lattice_model(seed), "lattice")
