@@ -61,6 +61,8 @@ def spy_on(program):
     for kind in ("Coin", "Choice", "Potts"):
         if kind in module.__dict__:
             getattr(module, kind).draw = spied_draw(getattr(module, kind).draw)
+    if "Potts" in module.__dict__:
+        module.Potts.draw_attractive = spied_draw(module.Potts.draw_attractive)
     part.write = spied_write
     return log
 

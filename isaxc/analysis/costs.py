@@ -12,16 +12,19 @@ from isaxc.analysis.families import Agreement, General, Opaque
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import observables
-from isaxc.model.expr import Aggregate, Expr, Lookup, Site, volume, walk
+from isaxc.model.algebra import FUNCTIONS
+from isaxc.model.expr import Aggregate, Expr, Lookup, Op, Site, volume, walk
 from isaxc.model.objects import Variable
 
 # Nanoseconds for one chain on one CPU core.
 DRAW = 0.45
 NEIGHBOUR = 0.03
-LOOKUP = 0.5
+LOOKUP = 0.3
 UNPACK = 1.0
 COUNT = 0.35
 OPERATION = 0.35
+VECTOR_OPERATION = 0.15  # on a graph, with enough chains to fill the vector unit
+FUNCTION = 6.0
 CALL = 60.0  # one compiled loop, which all chains share
 
 
@@ -34,8 +37,8 @@ class Costs:
 
     @property
     def thin(self) -> int:
-        """The fewest sweeps between measurements that keep those to a quarter of the time."""
-        return max(1, math.ceil(3 * self.measurement / self.sweep))
+        """The fewest sweeps between measurements that keep those to a quarter of the time, with some room."""
+        return max(1, math.ceil(3.5 * self.measurement / self.sweep))
 
 
 def default_chains(plan: GibbsPlan) -> int:
@@ -48,11 +51,16 @@ def default_chains(plan: GibbsPlan) -> int:
 
 def costs(plan: GibbsPlan, chains: int) -> Costs:
     model, layout = plan.model, plan.layout
+    operation = OPERATION if isinstance(layout, LatticeLayout) or chains < 32 else VECTOR_OPERATION
     terms = sum(volume(term.axes) for term in plan.terms)
     counted = sum(variable.size * (variable.domain.size - 1) for variable in model.variables)
     expressions = [(term.body, volume(term.axes)) for term in plan.terms]
     expressions += [(each.expr, volume(each.axes)) for each in observables(model).values()]
-    measuring = UNPACK * model.site_count + COUNT * counted + sum(_evaluation(*each) for each in expressions)
+    measuring = (
+        UNPACK * model.site_count
+        + COUNT * counted
+        + sum(_evaluation(*each, operation) for each in expressions)
+    )
     sweeping = sum(_redraws(plan, variable) for variable in model.variables)
     if isinstance(layout, LatticeLayout):
         calls = 3 * sum(map(len, layout.colours)) * len(model.variables)
@@ -97,7 +105,7 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     cost = DRAW * values * (variable.size - observed)
     for family, count in touches:
         if isinstance(family, Opaque):
-            cost += count * size * _evaluation(family.score, volume(family.axes))
+            cost += count * size * _evaluation(family.score, volume(family.axes), VECTOR_OPERATION)
         elif isinstance(family, General):
             cost += count * size * LOOKUP * (1 + 2 * len(family.totals))
         else:
@@ -105,14 +113,14 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     return cost
 
 
-def _evaluation(expr: Expr, copies: int) -> float:
+def _evaluation(expr: Expr, copies: int, operation: float) -> float:
     random = [part for part in walk(expr) if part.random]
     widest = max(
         [copies, *(volume((*part.free, *part.axes)) for part in random if isinstance(part, Aggregate))]
     )
-    reads = (
-        LOOKUP * 3 if isinstance(part, Lookup) else OPERATION
-        for part in random
-        if isinstance(part, Site | Lookup)
+    each = operation * (1 + sum(isinstance(part, Site) for part in random))
+    each += 5 * LOOKUP * sum(isinstance(part, Lookup) for part in random)
+    functions = (
+        part for part in random if isinstance(part, Op) and part.name in FUNCTIONS and part.name != "abs"
     )
-    return widest * (OPERATION + sum(reads)) if random else 0.0
+    return widest * each + FUNCTION * sum(volume(part.free) for part in functions) if random else 0.0

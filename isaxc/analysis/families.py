@@ -36,6 +36,7 @@ from isaxc.model.objects import Domain, Input
 
 MOST_MONOMIALS = 40
 MOST_INTERPOLATED_SITES = 4
+MOST_RESOLVED_SITES = 4  # with more, the ways in which sites can repeat are too many for a family each
 MOST_ITEMS = 2**27  # in the running totals of one family
 
 
@@ -96,19 +97,24 @@ def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
         yield _wide(term, tunable)
         return
     sites = tuple(sites_of(term.body))
-    special = None if term.hard else _products(term, sites) or _agreement(term, sites)
+    special = None if term.hard else _special(term, sites)
     if special is None:
         yield General(term.axes, term.mask, sites, term.span, score_of(term), _forbids(term, tunable))
         return
-    repeated = op("or", *(_coincide(a, b) for a, b in combinations(sites, 2)))
-    if count_points(term.axes, op("and", term.mask, repeated)):
-        special = [replace(family, mask=op("and", term.mask, op("not", repeated))) for family in special]
-        term = replace(term, mask=op("and", term.mask, repeated))
-        if len(sites) == 2:
-            yield from families([replace(term, body=substitute(term.body, {sites[1]: sites[0]}))], tunable)
+    for first, second in combinations(sites, 2):
+        same = _coincide(first, second)
+        if not count_points(term.axes, op("and", term.mask, same)):
+            continue
+        if len(sites) <= MOST_RESOLVED_SITES:
+            merged = replace(
+                term, mask=op("and", term.mask, same), body=substitute(term.body, {second: first})
+            )
+            yield from families([merged], tunable)
         else:
-            yield General(term.axes, term.mask, sites, term.span, term.body, forbids=False)
-    yield from (family for family in special if family.sites and count_points(family.axes, family.mask))
+            yield General(term.axes, op("and", term.mask, same), sites, term.span, term.body, forbids=False)
+        term = replace(term, mask=op("and", term.mask, op("not", same)))
+    if count_points(term.axes, term.mask):
+        yield from (replace(family, mask=term.mask) for family in special)
 
 
 def _forbids(term: Term, tunable: set[Input]) -> bool:
@@ -137,9 +143,12 @@ def _coincide(a: Site, b: Site) -> Expr:
 Polynomial = dict[frozenset[Site], Expr]
 
 
+def _special(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
+    two_valued = all(is_binary(site.variable.domain) for site in sites)
+    return _products(term, sites) if two_valued else _agreement(term, sites)
+
+
 def _products(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
-    if not all(is_binary(site.variable.domain) for site in sites):
-        return None
     polynomial = _polynomial(term.body)
     if polynomial is None or not all(
         is_finite(coefficient, term.mask) for coefficient in polynomial.values()
@@ -151,7 +160,7 @@ def _products(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
         )
         for monomial, coefficient in polynomial.items()
         if monomial and coefficient != ZERO
-    ] or [Product(term.axes, term.mask, (), term.span, ZERO)]
+    ]
 
 
 def _polynomial(expr: Expr) -> Polynomial | None:

@@ -14,7 +14,7 @@ from isaxc.analysis.support import Support, freezing_rule, support
 from isaxc.analysis.terms import simple_terms
 from isaxc.analysis.tiles import GraphLayout, graph_layout
 from isaxc.model import Model, Term
-from isaxc.model.bounds import Bounds, bounds, bounds_of_values, all_values
+from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
 from isaxc.model.expr import Expr
 from isaxc.model.objects import Variable
 
@@ -35,6 +35,12 @@ class GibbsPlan:
     conditionals: Mapping[Variable, Conditional]
     needs_float64: bool
     freezing_rule: Term | None
+
+    @property
+    def potts_neighbours(self) -> int:
+        """The most that a site with the Potts conditional has."""
+        potts = (variable for variable, kind in self.conditionals.items() if kind == "potts")
+        return max(sum(count for _, count in neighbourhood(variable, self.layout)) for variable in potts)
 
     @property
     def free_sites(self) -> int:

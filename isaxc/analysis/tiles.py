@@ -23,7 +23,7 @@ TILE_COST = {"cpu": 150.0, "gpu": 300_000.0}
 LARGEST_TILE = {"cpu": 2**9, "gpu": 2**22}  # on a CPU, what one tile reads should stay in cache
 GROUP_SHARE = 0.06  # a further shape of tile must save this much of a sweep to be worth compiling
 GROUP_COST = 2000.0
-SUM_CHUNK = 16  # longer sums are padded to a multiple of this, and added in chunks
+SUM_CHUNK = 8  # longer sums are padded to a multiple of this, and added in chunks
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,14 @@ def graph_layout(free: Mapping[Variable, Bools], interactions: Sequence[Family],
     for variable, is_free in free.items():
         own = [incidence for incidence in found if incidence.variable is variable]
         alone = np.full(variable.size, any(site.variable is variable for f in opaque for site in f.sites))
+        costly = np.zeros(variable.size, bool)
         for incidence in own:
             alone[incidence.own] |= bool(incidence.items)
+            costly[incidence.own] |= isinstance(incidence.families[0], General)
         colour = colours(variable, listed.values(), is_free & ~alone)
-        placements[variable] = _placement(colour, site_costs(variable, own), is_free, alone, device)
+        # A few sites under a general term must not make every other tile evaluate it.
+        classes = [is_free & ~alone & ~costly, is_free & ~alone & costly, is_free & alone]
+        placements[variable] = _placement(colour, site_costs(variable, own), classes, device)
     return GraphLayout(placements, found, opaque)
 
 
@@ -118,11 +122,13 @@ def _ranks(keys: Ints) -> Ints:
     return ranks
 
 
-def _placement(colour: Ints, cost: Floats, free: Bools, alone: Bools, device: str) -> Placement:
+def _placement(colour: Ints, cost: Floats, classes: list[Bools], device: str) -> Placement:
+    """The last of the classes of free sites is updated one site at a time."""
+    free, alone = np.logical_or.reduce(classes), classes[-1]
     groups: list[Group] = []
     rows, row_count = np.zeros(len(free), np.int64), 0
-    for sequential in (False, True):
-        sites = np.flatnonzero(free & (alone == sequential))
+    for chosen in classes:
+        sites, sequential = np.flatnonzero(chosen), chosen is alone
         own_colour = np.zeros_like(sites) if sequential else colour[sites]
         for members, height in _buckets(
             own_colour, cost[sites], 1 if sequential else LARGEST_TILE[device], device

@@ -48,16 +48,13 @@ class GraphWriter(SamplerWriter):
             if isinstance(family := incidence.families[0], General):
                 name, term, items = self._term(family)
                 conditional.add_scores(f"tile.scores({term}, {name.upper()}, {size}{items})")
-                conditional.retotals += [f"{name.upper()}{items}"] * bool(items)
             else:
                 name = self._couple(conditional, incidence, lists)
             self._store(incidence, name)
         for family in self.layout.opaque:
             if any(site.variable is variable for site in family.sites):
                 printer.quote(family.span)
-                arguments = (
-                    f"{family.forbids}, VARIABLES[{quoted(variable.name)}], values_of(tile.state, tables)"
-                )
+                arguments = f"{family.forbids}, VARIABLES[{quoted(variable.name)}], decoded(VARIABLES, unpack(tile.state, tables))"
                 conditional.add_scores(
                     f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})"
                 )
@@ -69,13 +66,8 @@ class GraphWriter(SamplerWriter):
         self.groups[variable] = self.table(
             ("groups", variable), f"tiles_{variable.name}", f"arrange({arguments})"
         )
-        extremes = f"extremes({', '.join(lists.values())})"
-        self.finish(
-            conditional,
-            self.table(("extremes", variable), f"extremes_{variable.name}", extremes)
-            if kind == "potts"
-            else "",
-        )
+        self.potts_couplings += lists.values() if kind == "potts" else []
+        self.finish(conditional)
 
     def _couple(self, conditional: Conditional, incidence: Incidence, lists: dict[str, str]) -> str:
         members, others = incidence.families, incidence.terms.variables

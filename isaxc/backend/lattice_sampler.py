@@ -54,14 +54,8 @@ class LatticeWriter(SamplerWriter):
                 next(seen.span for seen in self.plan.model.observations if seen.variable is variable)
             )
             conditional.observed = self.table(("observed", variable), f"observed_{variable.name}", observed)
-        bonds = (
-            self.table(
-                ("extremes", variable), f"extremes_{variable.name}", f"extremes({', '.join(couplings)})"
-            )
-            if kind == "potts"
-            else ""
-        )
-        self.finish(conditional, bonds)
+        self.potts_couplings += couplings if kind == "potts" else []
+        self.finish(conditional)
 
     def _couple(
         self, conditional: Conditional, stencil: Stencil, family: Product | Agreement, roles: list[int]

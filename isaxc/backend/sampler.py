@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from isaxc.analysis.families import Family, General, Product, is_binary
 from isaxc.analysis.gibbs import GibbsPlan
@@ -46,9 +46,9 @@ class Conditional:
     variable: Variable
     name: str
     printer: Printer
+    draw: str = "given.draw("
     scored: bool = False
     observed: str = ""  # the table that marks observed sites, where a block can hold some
-    retotals: list[str] = field(default_factory=list)
 
     def add_scores(self, text: str) -> None:
         self.printer.write("scores =", f"scores.plus({text})" if self.scored else text)
@@ -65,6 +65,7 @@ class SamplerWriter:
         self.prepare = Printer(inputs)
         self.tables: dict[str, str] = {}
         self.constants: list[str] = []
+        self.potts_couplings: list[str] = []
         self.functions: list[Function] = []
         self.conditionals = [
             Conditional(
@@ -186,14 +187,16 @@ class SamplerWriter:
         self.functions.append(Function(name, ["tables", *parameters], lines))
         return f"partial({name}, tables)"
 
-    def finish(self, conditional: Conditional, bonds: str) -> None:
+    def finish(self, conditional: Conditional) -> None:
         """The last line of a conditional."""
         variable, printer = conditional.variable, conditional.printer
         scores = ", scores" if conditional.scored else ""
+        if self.plan.conditionals[variable] == "potts":
+            conditional.draw = "draw_potts(given, "
         text = {
             "two-valued": f"coin(beta, field, {int(variable.domain.numbers[0])}{scores})",
             "categorical": f"choice(beta, field{scores})",
-            "potts": f"potts(beta, bonds, {variable.domain.size}, {bonds})",
+            "potts": f"potts(beta, bonds, {variable.domain.size})",
         }[self.plan.conditionals[variable]]
         printer.lines += [""] * bool(printer.lines) + [f"return {text}"]
 

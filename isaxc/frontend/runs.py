@@ -6,7 +6,7 @@ from isaxc import limits
 from isaxc.diagnostics import ModelError, suggestion
 from isaxc.frontend import bindings, expressions, sets
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.scope import Array, Scope
+from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
 from isaxc.model import Run
 from isaxc.model.evaluate import tabulate_fully

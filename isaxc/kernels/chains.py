@@ -22,13 +22,18 @@ class Stretch(NamedTuple):
 
 
 def xla_options() -> dict[str, Any]:
-    """What makes XLA's CPU code fastest here: wide vectors, its own reductions, and one thread for each call."""
+    """What makes the CPU code fastest. Any XLA runs the program without them, only more slowly."""
     if jax.default_backend() != "cpu":
         return {}
+    skipped = (
+        "cpu-parallel-task-assigner",  # each thread has its own chains
+        "cse_barrier_expander",  # it drops barriers before fusion, which they are there to stop
+        "small-while-loop-hoisting",  # it cannot compile a barrier
+    )
     return {
         "xla_cpu_prefer_vector_width": 512,
-        "xla_cpu_experimental_ynn_fusion_type": "",
-        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        "xla_cpu_experimental_ynn_fusion_type": "",  # the library's reductions cannot fuse with a gather
+        "xla_disable_hlo_passes": ",".join(skipped),
     }
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from isaxc.kernels.noise import Noise, uniform, uniform_below
 
@@ -106,14 +106,10 @@ class Potts(NamedTuple):
     neighbours: Sequence[Array]
     couplings: Sequence[Array]  # times beta
     colours: int
-    attractive: Array  # whether no coupling is negative, or so large that its weight could overflow
 
-    def draw(self, words: Noise) -> Array:
-        return lax.cond(self.attractive, self._copy_or_any, self._among_or_apart, words)
-
-    def _copy_or_any(self, words: Noise) -> Array:
+    def draw_attractive(self, words: Noise) -> Array:
         """A colour's weight is 1, plus the excess that each of its neighbours adds to those before it."""
-        factors = lax.optimization_barrier([jnp.exp(coupling) for coupling in self.couplings])
+        factors = [jnp.exp(coupling) for coupling in self.couplings]
         weights = []
         for k, own in enumerate(self.neighbours):
             earlier = (
@@ -123,7 +119,7 @@ class Potts(NamedTuple):
             weights.append(reduce(jnp.multiply, earlier, factors[k] - 1))
         return self._pick(words[0], jnp.float32(self.colours), uniform_below(words[1], self.colours), weights)
 
-    def _among_or_apart(self, words: Noise) -> Array:
+    def draw(self, words: Noise) -> Array:
         """Each neighbouring colour has its own weight, and all the other colours share one."""
         taken, logits = [], []
         for k, own in enumerate(self.neighbours):
@@ -154,12 +150,14 @@ class Potts(NamedTuple):
         return colour
 
 
-def potts(beta: Array, bonds: Sequence[tuple[Array, Array]], colours: int, extremes: Array) -> Potts:
-    """`bonds` pairs each coupling with its neighbour; `extremes` holds the least and the greatest coupling."""
-    attractive = (extremes[0] >= 0) & (jnp.max(beta) * extremes[1] * len(bonds) < 80)
-    return Potts(
-        [neighbour for _, neighbour in bonds], [beta * coupling for coupling, _ in bonds], colours, attractive
-    )
+def potts(beta: Array, bonds: Sequence[tuple[Array, Array]], colours: int) -> Potts:
+    """`bonds` pairs each coupling with its neighbour."""
+    return Potts([neighbour for _, neighbour in bonds], [beta * coupling for coupling, _ in bonds], colours)
+
+
+def attractive(beta: Array, extremes: Array, neighbours: int) -> Array:
+    """Whether `Potts.draw_attractive` applies: no coupling is negative, and no weight can overflow."""
+    return (extremes[0] >= 0) & (jnp.max(beta) * extremes[1] * neighbours < 80)
 
 
 def extremes(*couplings: Any) -> Array:

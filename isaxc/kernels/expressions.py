@@ -9,18 +9,15 @@ from jax import Array, lax
 
 
 def add_up(items: Array, axis: tuple[int, ...] = (0,)) -> Array:
-    """A sum in chunks of at most 16, the longest that XLA vectorises along the other axes on a CPU."""
-    items = jnp.moveaxis(items, axis, range(len(axis)))
-    items = items.reshape(prod(items.shape[: len(axis)]), *items.shape[len(axis) :])
-    items = items.astype(jnp.int32) if items.dtype == bool else items
-    while len(items) > 16:
-        chunks = -(-len(items) // 16)
-        width = -(-len(items) // chunks)
-        items = jnp.pad(items, [(0, chunks * width - len(items))] + [(0, 0)] * (items.ndim - 1))
-        items = lax.optimization_barrier(
-            items.reshape(chunks, width, *items.shape[1:]).sum(axis=1, dtype=items.dtype)
-        )
-    return items.sum(axis=0, dtype=items.dtype)
+    """A sum in chunks of at most 8. On a CPU, XLA unrolls those and vectorises them along the other axes."""
+    first = axis[0]
+    items = lax.collapse(jnp.moveaxis(items, axis, range(first, first + len(axis))), first, first + len(axis))
+    while (length := items.shape[first]) > 8:
+        chunks = -(-length // 8)
+        items = jnp.pad(items, [(0, -length % chunks if k == first else 0) for k in range(items.ndim)])
+        items = items.reshape(*items.shape[:first], chunks, -(-length // chunks), *items.shape[first + 1 :])
+        items = lax.optimization_barrier(items.sum(axis=first + 1, dtype=items.dtype))
+    return items.sum(axis=first, dtype=items.dtype)
 
 
 def position_of(value: Array, numbers: Array) -> Array:

@@ -76,6 +76,9 @@ class Tile(NamedTuple):
     arrays: Group
     state: Mapping[str, Any]
     name: str
+    moves: dict[
+        str, tuple[Array, Array]
+    ]  # for each running total read so far: its terms, and what each value adds
 
     @property
     def field(self) -> Array:
@@ -98,8 +101,13 @@ class Tile(NamedTuple):
 
     def products(self, kind: str, *others: str) -> Array:
         """The sum, over each site's edges, of the coefficient times the edge's other sites."""
-        factors = map(self.read, others, self.arrays[f"{kind}.sites"])
-        return add_up(self.arrays[kind][..., None] * reduce(jnp.multiply, factors))
+        rows = self.arrays[f"{kind}.sites"]
+        if len(others) > 1 and len(set(others)) == 1:
+            # XLA vectorises a gather only within a reduction, so the product is one too.
+            product = lax.optimization_barrier(self.read(others[0], rows).prod(axis=0, dtype=jnp.int8))
+        else:
+            product = reduce(jnp.multiply, map(self.read, others, rows))
+        return add_up(self.arrays[kind][..., None] * product)
 
     def bonds(self, kind: str, other: str) -> list[tuple[Array, Array]]:
         """Each coupling of each site, with the neighbour at its other end."""
@@ -121,11 +129,11 @@ class Tile(NamedTuple):
     ) -> Scores:
         """The terms of one family that touch each site, for each of its `size` values."""
         candidates = self.candidates(size)
-        totals = [
-            self.state[total.name][self.arrays[f"{family.name}.terms"]]
-            + self._change(item, total, candidates)
-            for item, total in zip(items, family.totals, strict=True)
-        ]
+        terms, totals = self.arrays[f"{family.name}.terms"], []
+        for item, total in zip(items, family.totals, strict=True):
+            changes = lax.optimization_barrier(self._changes(item, total, candidates))
+            self.moves[total.name] = terms, changes
+            totals.append(self.state[total.name][terms] + changes)
         scores, present = self._evaluate(term, family, candidates, totals)
         found: Scores = jax.tree.map(
             lambda part: add_up(part, (1,)), split_scores(scores, present, family.forbids)
@@ -146,33 +154,28 @@ class Tile(NamedTuple):
         found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), forbids))
         return found
 
-    def retotalled(self, codes: Array, family: Family, items: Sequence[Callable[..., Array]]) -> Tile:
-        """This tile, with a family's running totals moved to where they will be once `codes` is written."""
-        state, terms = dict(self.state), self.arrays[f"{family.name}.terms"].ravel()
-        for item, total in zip(items, family.totals, strict=True):
-            changes = self._change(item, total, positions_of(codes)[None]).reshape(
-                len(terms), codes.shape[-1]
-            )
-            if len(terms) > 4:
-                state[total.name] = state[total.name].at[terms].add(changes)
-                continue
-            for term, change in zip(terms, changes, strict=True):  # a scatter costs far more than a slice
-                row = lax.dynamic_index_in_dim(state[total.name], term) + change
-                state[total.name] = lax.dynamic_update_index_in_dim(state[total.name], row, term, 0)
-        return self._replace(state=state)
-
     def write(self, codes: Array) -> dict[str, Any]:
-        stored = self.state[self.name]
-        stored = lax.dynamic_update_slice_in_dim(
-            stored, codes.astype(stored.dtype), self.arrays["first_row"], 0
-        )
-        return {**self.state, self.name: stored}
+        """The state with new codes in this tile, and its running totals moved to match."""
+        state = dict(self.state)
+        for name, (terms, changes) in self.moves.items():
+            chosen = self.candidates(len(changes))[:, None] == positions_of(codes)
+            change = jnp.where(chosen, changes, 0).sum(axis=0)
+            if terms.size > 4:
+                state[name] = state[name].at[terms].add(change)
+            else:  # a scatter costs far more than a slice
+                for term, amount in zip(terms.ravel(), change, strict=True):
+                    row = lax.dynamic_index_in_dim(state[name], term) + amount
+                    state[name] = lax.dynamic_update_index_in_dim(state[name], row, term, 0)
+        stored, first = state[self.name], self.arrays["first_row"]
+        return state | {
+            self.name: lax.dynamic_update_slice_in_dim(stored, codes.astype(stored.dtype), first, 0)
+        }
 
-    def _change(self, item: Callable[..., Array], total: Family, positions: Array) -> Array:
-        """How much each total would move if the sites took `positions`: [positions, terms, sites, chains]."""
-        current = positions_of(self.read(self.name, self.rows))[None]
-        after, present = self._evaluate(item, total, positions, [])
-        return add_up(jnp.where(present, after - self._evaluate(item, total, current, [])[0], 0), (2,))
+    def _changes(self, item: Callable[..., Array], total: Family, candidates: Array) -> Array:
+        """How far each total would move for each value: [values, terms, sites, chains]."""
+        after, present = self._evaluate(item, total, candidates, [])
+        now, _ = self._evaluate(item, total, positions_of(self.read(self.name, self.rows))[None], [])
+        return add_up(jnp.where(present, after - now, 0), (2,))
 
     def _evaluate(
         self, term: Callable[..., Array], family: Family, own: Array, totals: Sequence[Array]
@@ -200,6 +203,6 @@ def redraw_tiles(
         # On a GPU each turn of a loop waits for the host, so short loops are unrolled.
         unroll = jax.default_backend() == "gpu" and len(group["sites"]) <= 32
         state, _ = lax.scan(
-            lambda state, arrays: (update(Tile(arrays, state, name)), None), state, group, unroll=unroll
+            lambda state, arrays: (update(Tile(arrays, state, name, {})), None), state, group, unroll=unroll
         )
     return state

@@ -168,6 +168,7 @@ class Block(NamedTuple):
             sites.start // sites.step + halo(self.lattice, axis) for axis, sites in enumerate(self.sites)
         ]
         parts[cell] = lax.dynamic_update_slice(parts[cell], codes.astype(parts[cell].dtype), (0, *starts))
+        parts[cell] = lax.optimization_barrier(parts[cell])  # or XLA draws the block again for each reader
         changed = [cell]
         for axis in range(len(cell)):
             for source, (first, count, kind, to) in product(list(changed), self._mirrors(axis)):

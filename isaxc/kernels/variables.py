@@ -41,6 +41,10 @@ def decode(variable: Variable, codes: Array) -> Array:
     return jnp.asarray(variable.values)[codes]
 
 
+def decoded(variables: Mapping[str, Variable], codes: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: decode(variable, codes[name]) for name, variable in variables.items()}
+
+
 def first_codes(
     key: Array, stream: int, variable: Variable, chain: Array, given: ArrayLike | None, observed: Array | None
 ) -> Array:
