@@ -1,0 +1,1 @@
+"""Times isaxc beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,73 @@
+"""Time isaxc beside its peers, and print a Markdown table for each suite."""
+
+import argparse
+import compileall
+import os
+import platform
+import sys
+import tempfile
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from benchmarks import sampling, startup
+from benchmarks.harness import ROOT, Bench, Row, cores, markdown
+
+SUITES = {"sampling": sampling, "startup": startup}
+PACKAGES = ("isaxc", "jax", "numpy", "thrml", "hmmlearn", "pyagrum", "mcising", "peapods")
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
+    parser.add_argument("--quick", action="store_true", help="small sizes, once each: a check, not a timing")
+    parser.add_argument("--only", default="", metavar="NAME", help="only the rows whose work contains NAME")
+    parser.add_argument("--gpu", action="store_true", help="sizes that fill a GPU, in `sampling`")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="the folder that holds uai/")
+    parsed = parser.parse_args()
+    if unknown := [name for name in parsed.suites if name not in SUITES]:
+        parser.error(f"no suite is called {unknown[0]}; choose from {', '.join(SUITES)}")
+    return parsed
+
+
+def hardware(bench: Bench) -> str:
+    processor = platform.machine()
+    with suppress(OSError, IndexError):
+        processor = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip(":\t ")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    # Asked in another process, since JAX would keep most of a GPU's memory for this one.
+    device = bench.python("-c", "import jax; print(jax.devices()[0].device_kind)").output.strip()
+    return f"{processor}, {cores()} cores, {memory / 1e9:.0f} GB; JAX runs on: {device}"
+
+
+def versions() -> str:
+    found = [f"Python {platform.python_version()}"]
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{package} {metadata.version(package)}")
+    return ", ".join(found)
+
+
+def measure(name: str, bench: Bench, only: str) -> list[Row]:
+    rows = []
+    for work, row in SUITES[name].cases(bench).items():
+        if only.lower() in work.lower():
+            print(f"{name}: {work}", file=sys.stderr)
+            rows.append({"Work": work} | row())
+    return rows
+
+
+def main() -> None:
+    options = arguments()
+    compileall.compile_dir(ROOT / "isaxc", quiet=1)
+    with tempfile.TemporaryDirectory(prefix="isaxc-benchmarks-") as scratch:
+        bench = Bench(Path(scratch), options.quick, options.gpu, options.data and options.data.resolve())
+        print(f"{hardware(bench)}.\n\n{versions()}.", flush=True)
+        if options.quick:
+            print("\nA quick check at small sizes, to which the floors do not apply.")
+        for name in options.suites or SUITES:
+            if rows := measure(name, bench, options.only):
+                print(f"\n## {name}\n\n{SUITES[name].__doc__.strip()}\n\n{markdown(rows)}", flush=True)
+
+
+main()
