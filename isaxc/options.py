@@ -110,14 +110,13 @@ def read_options(given: Mapping[str, Any], run: Run | None = None) -> Options:
             value = _read(name, value)
             values[name] = values.get(name, {}) | value if isinstance(value, dict) else value
     options = Options(**values)
-    if options.sweeps and (
-        name := next((n for n in ("draws", "thin") if (values.get(n) or 0) > options.sweeps), None)
-    ):
-        raise UsageError(
-            f"`{name}` is {values[name]}, which is more than the {options.sweeps} sweeps",
-            None,
-            "raise `sweeps`",
-        )
+    for name in ("draws", "thin"):
+        if options.sweeps and values.get(name, 0) > options.sweeps:
+            raise UsageError(
+                f"`{name}` is {values[name]}, which is more than the {options.sweeps} sweeps",
+                None,
+                "raise `sweeps`",
+            )
     return options
 
 

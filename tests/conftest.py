@@ -31,7 +31,7 @@ def start_cli():
     """Starts the command line as a process of its own."""
 
     def start(*arguments, **options):
-        command = [sys.executable, "-c", "from isaxc.cli import main; main()", *map(str, arguments)]
+        command = [sys.executable, "-m", "isaxc", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, env=os.environ.copy(), **pipes | options)
 

@@ -13,7 +13,7 @@ from isaxc.analysis.terms import scale_and_core
 from isaxc.diagnostics import Span
 from isaxc.model import Term
 from isaxc.model.algebra import affine, minus, op, rewrite, substitute, with_slots
-from isaxc.model.bounds import bounds, is_finite, tight_bounds
+from isaxc.model.bounds import bounds, can_forbid, is_finite, tight_bounds
 from isaxc.model.evaluate import count_points, tabulate_fully
 from isaxc.model.expr import (
     ONE,
@@ -122,7 +122,7 @@ def _forbids(term: Term, tunable: set[Input]) -> bool:
     logs = (part for part in walk(term.body, into_arrays=True) if isinstance(part, Op) and part.name == "log")
     if term.hard or any(not tunable.isdisjoint(inputs_of(part)) for part in logs):
         return True
-    return bounds(term.body).low == -math.inf and tight_bounds(term.body, term.mask).low == -math.inf
+    return can_forbid(term.body) and tight_bounds(term.body, term.mask).low == -math.inf
 
 
 def _coincide(a: Site, b: Site) -> Expr:

@@ -97,7 +97,7 @@ def _touches(terms: Listing, variable: Variable) -> tuple[Ints, Ints]:
 
 def _distinct(keys: list[Ints]) -> Ints:
     merged = np.sort(np.concatenate([np.zeros(0, np.int64), *keys]))
-    return merged[np.diff(merged, prepend=-1) != 0]
+    return np.extract(np.diff(merged, prepend=-1), merged)
 
 
 def _rows(terms: Listing, rows: Ints) -> Listing:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
+from typing import Any
 
 import networkx as nx
 
@@ -106,11 +107,13 @@ def _at(family: Family, point: dict[Index, Expr]) -> Family:
     def fixed(expr: Expr) -> Expr:
         return substitute(expr, point)
 
-    changes = {name: fixed(value) for name, value in vars(family).items() if isinstance(value, Expr)}
+    changes: dict[str, Any] = {
+        name: fixed(value) for name, value in vars(family).items() if isinstance(value, Expr)
+    }
     sites = tuple(site for site in map(fixed, family.sites) if isinstance(site, Site))
     return replace(
         family, axes=tuple(axis for axis in family.axes if axis not in point), sites=sites, **changes
-    )  # type: ignore[arg-type]
+    )
 
 
 def _stencil(family: Family) -> Stencil | None:

@@ -12,7 +12,7 @@ from isaxc.analysis.families import score_of
 from isaxc.diagnostics import Diagnostic, ModelError, Span
 from isaxc.model import Model, Term
 from isaxc.model.algebra import op, with_slots
-from isaxc.model.bounds import ENUMERATION_LIMIT, bounds
+from isaxc.model.bounds import ENUMERATION_LIMIT, can_forbid
 from isaxc.model.evaluate import evaluate, list_points, site_numbers, tabulate
 from isaxc.model.expr import is_wide, ordered, sites_of, volume
 from isaxc.model.objects import Bools, Ints, Variable
@@ -45,7 +45,7 @@ def impossible(spans: Iterable[Span], what: str) -> ModelError:
 
 
 def forbids_now(term: Term) -> bool:
-    if not term.hard and bounds(term.body).low > -math.inf:
+    if not term.hard and not can_forbid(term.body):
         return False
     table = _legal_table(term)
     return table is None or not table.all()
@@ -89,7 +89,9 @@ def freezing_rule(found: Support) -> Term | None:
             variable = site.variable
             if variable not in safe:
                 free = found.observed.get(variable, np.array([-1])) < 0
-                safe[variable] = found.values_of(variable)[np.broadcast_to(free, variable.size)].all(axis=0)
+                safe[variable] = np.all(
+                    found.values_of(variable), axis=0, where=free[:, None], keepdims=True
+                )[0]
             by_value = np.moveaxis(table, k - len(sites), -1)
             by_value = np.broadcast_to(by_value, (*by_value.shape[:-1], variable.domain.size))
             safe[variable] &= by_value[by_value.any(axis=-1)].all(axis=0)
@@ -106,7 +108,7 @@ def _legal_table(term: Term) -> Bools | None:
     axes = (*ordered(legal.free - set(slots.values())), *slots.values())
     if len(slots) > 1 and (volume(axes) > ENUMERATION_LIMIT or len(axes) > 32):
         return None
-    return tabulate(legal, axes) != 0
+    return tabulate(legal, axes).astype(bool)
 
 
 def _single_site_rule(term: Term) -> tuple[Ints, Bools]:

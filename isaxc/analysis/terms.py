@@ -178,7 +178,7 @@ def _unrolled(expr: Expr) -> Expr | None:
         return op(
             "and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs)
         )
-    neutral = REDUCTIONS[expr.name][1]
+    neutral = Const(REDUCTIONS[expr.name][1])
     return op(
         UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral]
     )

@@ -54,7 +54,8 @@ class GraphWriter(SamplerWriter):
         for family in self.layout.opaque:
             if any(site.variable is variable for site in family.sites):
                 printer.quote(family.span)
-                arguments = f"{family.forbids}, VARIABLES[{quoted(variable.name)}], decoded(VARIABLES, unpack(tile.state, tables))"
+                printer.write("values =", "decoded(VARIABLES, unpack(tile.state, tables))")
+                arguments = f"{family.forbids}, VARIABLES[{quoted(variable.name)}], values"
                 conditional.add_scores(
                     f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})"
                 )
@@ -75,7 +76,12 @@ class GraphWriter(SamplerWriter):
         wish = EDGE_NAMES.get(len(others) + 1, f"edges_of_{len(others) + 1}") if is_product else "agreements"
         if members not in self.lists:
             parts = [
-                f"({self.coefficient(family, family.coefficient, family.axes).text}, {as_tuple([a.size for a in family.axes])})"
+                as_tuple(
+                    [
+                        self.coefficient(family, family.coefficient, family.axes).text,
+                        tuple(a.size for a in family.axes),
+                    ]
+                )
                 for family in members
                 if isinstance(family, Product | Agreement)
             ]

@@ -99,9 +99,8 @@ class LatticeWriter(SamplerWriter):
     def _reader(self, conditional: Conditional, variable: Variable) -> str:
         printer = conditional.printer
         if variable not in printer.identifiers.given:
-            printer.header.append(
-                f"{printer.identifiers.of(variable, variable.name)} = block.reader(block.state[{quoted(variable.name)}])"
-            )
+            name = printer.identifiers.of(variable, variable.name)
+            printer.header.append(f"{name} = block.reader(block.state[{quoted(variable.name)}])")
         return printer.identifiers.given[variable]
 
     def _placed(self, stencil: Stencil, value: Expr, wish: str, as_mask: bool = False) -> tuple[str, bool]:

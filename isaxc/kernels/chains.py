@@ -67,6 +67,10 @@ def run_stretch(
     )[2:]
 
 
+def empty_counts(stored: Any, size: int) -> Any:
+    return jax.tree.map(lambda codes: jnp.zeros((size - 1, *codes.shape), jnp.int32), stored)
+
+
 def count_values(counts: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, Any]:
     """Adds a state to counts of the codes from 1 up, which are each array's first axis."""
 

@@ -23,7 +23,7 @@ def add_up(items: Array, axis: tuple[int, ...] = (0,)) -> Array:
 def position_of(value: Array, numbers: Array) -> Array:
     """Where each value stands among `numbers`, or -1."""
     if len(numbers) <= 16:
-        return sum(((value == number) * (k + 1) for k, number in enumerate(numbers)), jnp.int32(-1))
+        return jnp.select([value == number for number in numbers], list(range(len(numbers))), -1)
     order = jnp.argsort(numbers)
     nearest = order[jnp.searchsorted(numbers[order], value)]
     return jnp.where(numbers[nearest] == value, nearest, -1)

@@ -182,8 +182,22 @@ def site_at(
     return Site(variable, tuple(_site_subscript(*axis) for axis in axes), twin, span=span)
 
 
+def listed_constant(expr: Expr) -> Expr | None:
+    """The number that constant subscripts pick from an input. Only structure may be folded so."""
+    if not (isinstance(expr, Lookup) and isinstance(expr.array, Input)):
+        return None
+    at = tuple(
+        int(part.value)
+        for part, n in zip(expr.subscripts, expr.array.shape, strict=True)
+        if isinstance(part, Const) and part.value.is_integer() and 0 <= part.value < n
+    )
+    known = len(at) == len(expr.subscripts) and np.isfinite(expr.array.values[at])
+    return Const(float(expr.array.values[at])) if known else None
+
+
 def _site_subscript(subscript: Expr, length: int, periodic: bool) -> Expr:
     """One spelling for each subscript, so that the same site is the same node."""
+    subscript = rewrite(subscript, listed_constant)
     match subscript:
         case Op("%", (inner, Const(modulus))) if periodic and modulus == length:
             subscript = inner

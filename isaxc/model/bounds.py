@@ -27,6 +27,7 @@ from isaxc.model.expr import (
     is_wide,
     ordered,
     volume,
+    walk,
 )
 from isaxc.model.objects import Floats, Input
 
@@ -88,7 +89,7 @@ def all_values(expr: Expr, mask: Expr = ONE) -> Floats | None:
     if expr.random and volume(axes) > ENUMERATION_LIMIT:
         return None
     values, kept = np.broadcast_arrays(tabulate(fixed, axes), tabulate(chosen, axes))
-    return values[kept != 0]
+    return np.extract(kept, values)
 
 
 def tight_bounds(expr: Expr, mask: Expr = ONE) -> Bounds:
@@ -98,6 +99,22 @@ def tight_bounds(expr: Expr, mask: Expr = ONE) -> Bounds:
 
 def is_finite(expr: Expr, mask: Expr = ONE) -> bool:
     return bounds(expr).finite or tight_bounds(expr, mask).finite
+
+
+def can_forbid(score: Expr) -> bool:
+    """Whether a score may be -inf. Where intervals give up, that still needs something infinite inside it."""
+    return bounds(score).low == -math.inf and any(map(_makes_infinity, walk(score)))
+
+
+def _makes_infinity(expr: Expr) -> bool:
+    match expr:
+        case Op("log" | "/" | "//", arguments):
+            return bounds(arguments[-1]).low <= 0 <= bounds(arguments[-1]).high
+        case Op("**", (_, power)):
+            return bounds(power).low < 0
+        case Const() | Lookup() | Op("exp"):
+            return bounds(expr).magnitude == math.inf
+    return False
 
 
 def _bounds(expr: Expr) -> Bounds:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from isaxc.diagnostics import Span
 
 Floats = NDArray[np.float64]
-Ints = NDArray[np.signedinteger[Any]]
+Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
 
@@ -40,7 +40,7 @@ class Domain:
 
     @cached_property
     def positions(self) -> dict[str | float, int]:
-        return {member: k for k, member in enumerate(self.members)}
+        return dict(zip(self.members, range(self.size), strict=True))
 
     @cached_property
     def counts_up(self) -> bool:

@@ -88,10 +88,9 @@ def _gibbs(compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
 
 
 def _lattice(layout: LatticeLayout) -> list[str]:
+    blocks_in_all = plural(sum(map(len, layout.colours)), "block")
     cell = " x ".join(map(str, layout.period))
-    lines = [
-        f"{plural(len(layout.colours), 'colour')} in {plural(sum(map(len, layout.colours)), 'block')}, from a unit cell of {cell}"
-    ]
+    lines = [f"{plural(len(layout.colours), 'colour')} in {blocks_in_all}, from a unit cell of {cell}"]
     for colour, blocks in enumerate(layout.colours):
         sites = sum(math.prod(map(len, block)) for block in blocks)
         others = [str(a + b - colour) for a, b in layout.links if colour in (a, b)]

@@ -115,7 +115,7 @@ class Record:
                 report = observed[expr].report
                 hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
                 raise ModelError(
-                    f"this histogram has over {MOST_BINS:,} values", report and report.span, hint
+                    f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint
                 )
 
 

@@ -70,7 +70,9 @@ class Sampler:
         draws = self.options.draws * self.chains * self.model.site_count * 8
         needed = self.costs.memory + draws + (0 if self.model.reports else self.costs.marginal_memory)
         if needed > self.options.memory:
-            message = f"this run needs about {in_bytes(needed)} of memory, and the limit is {in_bytes(self.options.memory)}"
+            message = (
+                f"this needs {in_bytes(needed)} of memory, over the limit of {in_bytes(self.options.memory)}"
+            )
             raise InferenceError(message, None, "use fewer chains or draws, or raise `memory_limit`")
 
     def _start(self) -> None:

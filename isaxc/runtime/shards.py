@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from isaxc.kernels.chains import Stretch, count_values, run_stretch, xla_options
+from isaxc.kernels.chains import Stretch, count_values, empty_counts, run_stretch, xla_options
 from isaxc.runtime.program import shared_module
 
 T = TypeVar("T")
@@ -61,10 +61,8 @@ class Kernels:
         """The tables that are not just inputs, the first state, and empty counts of each value."""
         state = self.program.init(key, inputs, chains, given)
         counts = {
-            name: jax.tree.map(
-                lambda codes, n=len(variable.values): jnp.zeros((n - 1, *codes.shape), jnp.int32), state[name]
-            )
-            for name, variable in self.program.VARIABLES.items()
+            name: empty_counts(state[name], len(v.values))
+            for name, v in self.program.VARIABLES.items()
             if counted
         }
         return (

@@ -119,7 +119,7 @@ class HistogramRecorder(Recorder):
         if not self.taken:
             self.counts = np.zeros((self.batches, *values.shape[1:], 0), np.int32)
         self.widen(values)
-        cells = np.indices(values.shape, sparse=True)
+        cells = np.ix_(*map(np.arange, values.shape))
         batches = self.batch_of(len(values)).reshape(cells[0].shape)
         np.add.at(self.counts, (batches, *cells[1:], np.searchsorted(self.support, values)), 1)
 

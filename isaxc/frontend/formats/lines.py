@@ -56,7 +56,7 @@ class Lines:
 
     def require_count(self, found: int, promised: int, noun: str, header: int) -> None:
         if found != promised:
-            message = f"the header on line {self.numbers[header] + 1} promises {plural(promised, noun)}, but the file has {found:,}"
+            message = f"line {self.numbers[header] + 1} promises {plural(promised, noun)}, but the file has {found:,}"
             raise ModelError(
                 message,
                 self.span(-1),

@@ -1,0 +1,3 @@
+from isaxc.cli import main
+
+main()

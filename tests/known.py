@@ -1,0 +1,32 @@
+"""The models with known answers, and closed forms."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from scipy.special import ellipk
+
+ROOT = Path(__file__).parent.parent
+CASES = Path(__file__).parent / "cases"
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+
+
+def cases(*tiers):
+    return [name for name, case in EXPECTED.items() if case["tier"] in tiers]
+
+
+def assert_within_errors(estimate, truth, errors=5):
+    assert np.all(np.abs(estimate.value - np.asarray(truth)) <= errors * estimate.error + 1e-9), (
+        estimate,
+        truth,
+    )
+
+
+def onsager_energy(beta):
+    """Per site, on the infinite square lattice."""
+    k = 2 * np.sinh(2 * beta) / np.cosh(2 * beta) ** 2
+    return -(1 + 2 / np.pi * (2 * np.tanh(2 * beta) ** 2 - 1) * ellipk(k**2)) / np.tanh(2 * beta)
+
+
+def onsager_magnetisation(beta):
+    return (1 - np.sinh(2 * beta) ** -4) ** 0.125
