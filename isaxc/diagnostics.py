@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 EXCERPT_WIDTH = 100
+LONGEST_LINE = 600  # of a message, which may quote a name of any length
+MOST_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Diagnostic:
             lines = [f"{span.source.name}:{span.line}:{span.column}: {lines[0]}", *_excerpt(span)]
         if self.hint:
             lines.append(f"  hint: {self.hint}")
-        return "\n".join(map(printable, lines))
+        return "\n".join(printable(_abridged(line)) for line in lines)
 
 
 class IsaxcError(Exception):
@@ -98,6 +100,13 @@ class InferenceError(IsaxcError):
     results: Sequence[Any] = ()  # every point of the run, the refused ones with their traces and final states
 
 
+def combined(errors: Sequence[ModelError], main: ModelError | None = None) -> ModelError:
+    """`main`, or else the first error, holding the diagnostics of them all."""
+    main = main or errors[0]
+    main.diagnostics = list(dict.fromkeys(found for error in errors for found in error.diagnostics))
+    return main
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot drive a terminal or end a comment."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -106,7 +115,11 @@ def printable(text: str) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str | None:
     """A hint that names the nearest known word, if one is near."""
     by_fold = {candidate.casefold(): candidate for candidate in sorted(known)}
-    near = difflib.get_close_matches(word.casefold(), by_fold, n=1, cutoff=0.65)
+    folded = word[:EXCERPT_WIDTH].casefold()
+    # Swapping two letters of a short word leaves too little in common for difflib.
+    swaps = (folded[:k] + folded[k + 1] + folded[k] + folded[k + 2 :] for k in range(len(folded) - 1))
+    near = [spelling for spelling in (folded, *swaps) if spelling in by_fold]
+    near = near or difflib.get_close_matches(folded, by_fold, n=1, cutoff=0.65)
     return f"did you mean `{by_fold[near[0]]}`?" if near else None
 
 
@@ -122,6 +135,11 @@ def in_bytes(count: float) -> str:
     return f"{count:.3g} PiB"
 
 
+def _abridged(line: str) -> str:
+    half = LONGEST_LINE // 2
+    return line if len(line) <= LONGEST_LINE else f"{line[:half]}...{line[-half:]}"
+
+
 def _excerpt(span: Span) -> list[str]:
     text = span.source.text
     line_start = span.start - span.column + 1
@@ -129,7 +147,7 @@ def _excerpt(span: Span) -> list[str]:
     first = max(line_start, span.start - EXCERPT_WIDTH // 2) if span.column > EXCERPT_WIDTH else line_start
     last = min(line_end, span.start + EXCERPT_WIDTH)
     before, marked, after = (
-        printable(text[a:b].replace("\t", "    "))
+        printable(text[a:b].replace("\t", "    ").replace("\r", ""))
         for a, b in ((first, span.start), (span.start, min(span.end, last)), (min(span.end, last), last))
     )
     gutter = f"{span.line:>4} | "

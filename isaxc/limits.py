@@ -2,18 +2,28 @@
 
 from isaxc.diagnostics import ModelError, Span
 
+MODEL_CHARACTERS = 2**23
+NESTING = 100  # of expressions, with their lets written out; every later stage recurses this deep
+EXPRESSION_PARTS = 250_000  # likewise with the lets written out
 AXES = 12
+INDICES = 24  # in scope at once; NumPy broadcasts at most 32 axes
 SITES = 2**31 - 1
 DOMAIN = 2**22
-ARRAY_CELLS = 2**29
+ARRAY_CELLS = 2**28
 TERMS = 2**34  # in one statement; a uniform lattice lists none of them
 LISTED_TERMS = 2**28
 AUTOMATON_STATES = 100_000
+AUTOMATON_MOVES = 2**24  # states times values
 SCAN_POINTS = 100_000
-EXPRESSION_NODES = 1_000_000
 
 
 def require_within(count: int, limit: int, what: str, span: Span | None, hint: str | None = None) -> None:
     if count > limit:
         shown = f"{count:,}" if count < 10**18 else "over 10^18"
-        raise ModelError(f"this needs {shown} {what}, and the limit is {limit:,}", span, hint)
+        message = f"this needs {shown} {what}, and the limit is {limit:,}"
+        raise ModelError(message, span, hint or "check the sizes and ranges that it uses")
+
+
+def too_deep(span: Span) -> ModelError:
+    hint = "write it with a reduction such as `sum(... for ...)`, or with a table of data"
+    return ModelError(f"this is nested more than {NESTING} deep", span, hint)

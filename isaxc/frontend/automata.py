@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
+from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
-from isaxc.frontend import expressions, sets
+from isaxc.frontend import expressions, sets, sizes
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Machine, Scope
 from isaxc.frontend.validate import validated
@@ -42,7 +43,7 @@ def _items(node: ast.Expr) -> tuple[ast.Expr, ...]:
 def _state_name(node: ast.Expr) -> str:
     if not isinstance(node, ast.Name | ast.String | ast.Number):
         raise ModelError("this is not a state", node.span, "a state is a name or a number")
-    return f"{node.value:g}" if isinstance(node, ast.Number) else node.text
+    return f"{node.value:.17g}" if isinstance(node, ast.Number) else node.text
 
 
 def _from_moves(
@@ -64,6 +65,9 @@ def _from_moves(
 
     @cache
     def build(domain: Domain) -> Automaton:
+        limits.require_within(len(states), limits.AUTOMATON_STATES, "automaton states", node.name.span)
+        cells = len(states) * domain.size
+        limits.require_within(cells, limits.AUTOMATON_MOVES, "automaton moves", node.name.span)
         table = np.full((1, len(states), domain.size), -1)
         for move in moves:
             for item in _items(move.values):
@@ -96,6 +100,7 @@ def _position(node: ast.Expr, domain: Domain, scope: Scope) -> int:
 def _array(node: ast.Expr, scope: Scope) -> Floats:
     value, axes = expressions.whole_array(node, scope)
     expr = expressions.fixed(value.expr, node, "an automaton")
+    sizes.require_listable(axes, "cells in a table", node.span)
     return tabulate_fully(scope.structural(validated(expr), node.span), axes)
 
 
@@ -105,6 +110,9 @@ def _from_table(node: ast.Automaton, options: dict[str, ast.Expr], scope: Scope)
         raise ModelError(
             "a table of moves is [states, values] or [length, states, values]", where, "check its axes"
         )
+    limits.require_within(table.shape[-2], limits.AUTOMATON_STATES, "automaton states", where)
+    if not table.size:
+        raise ModelError("this table is empty", where, "give it at least one state and one value")
     states = np.arange(table.shape[-2])
     if (stray := table[~np.isin(table, [-1, *states])]).size:
         message = f"this table moves to state {stray[0]:g}, but its states are 0 to {len(states) - 1}"
@@ -113,7 +121,8 @@ def _from_table(node: ast.Automaton, options: dict[str, ast.Expr], scope: Scope)
     accept = options["accept"]
     if sets.is_set(accept, scope):
         listed = sets.members(accept, scope)
-        accepting, valid = np.isin(states, listed), set(listed) <= set(states.tolist())
+        valid = set(listed) <= set(states.tolist())
+        accepting = np.isin(states, listed if valid else [])
     else:
         flags = _array(accept, scope)
         accepting, valid = flags != 0, flags.shape == states.shape and bool(np.isin(flags, (0, 1)).all())
@@ -130,7 +139,10 @@ def _from_table(node: ast.Automaton, options: dict[str, ast.Expr], scope: Scope)
 
     def build(domain: Domain, length: int, span: Span) -> Automaton:
         if table.shape[-1] != domain.size or table.shape[:-2] not in ((), (length,)):
-            message = f"`{automaton.name}` has a table of shape {list(table.shape)}, but this line has {length} sites with {domain.size} values"
+            message = (
+                f"`{automaton.name}` has a table of shape {list(table.shape)}, "
+                f"but this line has {length} sites with {domain.size} values"
+            )
             raise ModelError(message, span, "the table is [states, values] or [length, states, values]")
         return automaton
 

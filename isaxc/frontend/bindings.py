@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from isaxc.diagnostics import ModelError, Source, Span, UsageError
+from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
 from isaxc.frontend import data
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.parser import parse
+from isaxc.frontend.parser import parse_expression
 from isaxc.model.objects import Domain, Ints, Variable
 
 
@@ -29,17 +29,11 @@ class Typed:
 
     flag: str
     text: str
+    folder: Path = Path()  # that a path in it is relative to
 
     def expression(self) -> ast.Expr | None:
         """The text as an expression of the language, or None."""
-        try:
-            statements = parse(Source(self.flag, f"let value = {self.text}"))
-        except ModelError:
-            return None
-        match statements:
-            case [ast.Let(value=value, clause=None)]:
-                return value
-        return None
+        return parse_expression(Source(self.flag, self.text))
 
 
 @dataclass(frozen=True)
@@ -89,27 +83,36 @@ def literal(node: ast.Expr, number: Callable[[ast.Expr], object]) -> object:
 
 def site_positions(variable: Variable, value: object, option: str) -> Ints:
     """For `init` and `observe`: each site's position in the domain, or -1 where the value is missing."""
+    domain, folder = variable.domain, Path()
     if isinstance(value, Typed):
-        node = value.expression()
-        if value.text in variable.domain.positions or not isinstance(
-            node, ast.ListLiteral | ast.Number | ast.Unary
-        ):
-            value = value.text
-        else:
-            value = literal(node, lambda item: item.span.text)
-    wanted = expected(f"{option} {variable.name}", variable.shape, variable.axis_domains, variable.domain)
-    if (
-        isinstance(value, str)
-        and value not in wanted.members
-        and "." not in value
-        and not Path(value).exists()
-    ):
-        raise UsageError(
-            f"{option}: `{value}` is not a value of `{variable.name}`",
-            None,
-            f"its domain is {Domain(wanted.members)}",
-        )
-    return positions_of(variable.domain, read_value(value, wanted).values)
+        folder, value = value.folder, _typed_sites(value, domain)
+    wanted = expected(f"{option} {variable.name}", variable.shape, variable.axis_domains, domain)
+    in_file = isinstance(value, os.PathLike) or (isinstance(value, str) and value not in domain.positions)
+    hint = f"its domain is {Domain(domain.members)}"
+    if in_file and "." not in str(value) and not os.path.exists(folder / str(value)):
+        hint = (suggestion(str(value), wanted.labels) if domain.labelled else None) or hint
+        raise UsageError(f"{option}: `{value}` is not a value of `{variable.name}`", None, hint)
+    try:
+        return positions_of(domain, read_value(value, wanted, folder).values)
+    except ModelError as error:
+        if in_file:
+            raise
+        found = error.diagnostics[0]
+        raise UsageError(found.message, None, found.hint or hint) from None
+
+
+def _typed_sites(value: Typed, domain: Domain) -> object:
+    """A label, a number or a list as Python's own, and anything else as text."""
+
+    def word(text: str) -> object:
+        return text if text in domain.positions else {"true": 1, "false": 0, "NA": None}.get(text, text)
+
+    match node := None if value.text in domain.positions else value.expression():
+        case ast.Unary("+", ast.Number(number)):
+            return number
+        case ast.ListLiteral() | ast.Number() | ast.String() | ast.Unary("-", ast.Number()):
+            return literal(node, lambda item: word(item.span.text))
+    return word(value.text)
 
 
 def positions_of(domain: Domain, numbers: Any) -> Ints:
@@ -124,7 +127,7 @@ def extern_function(name: str, value: object, span: Span) -> Callable[..., Any]:
         path, _, attribute = (
             value.text.rpartition(":") if not value.text.endswith(".py") else (value.text, "", name)
         )
-        if not Path(path).is_file():
+        if not os.path.isfile(path):
             raise UsageError(
                 f"{value.flag}: there is no file `{path or attribute}`",
                 None,

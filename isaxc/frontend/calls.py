@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from isaxc.diagnostics import ModelError, suggestion
-from isaxc.frontend import clauses, expressions, patterns
+from isaxc.frontend import clauses, expressions, patterns, sizes
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Machine, Scope, Value
 from isaxc.model.algebra import FUNCTIONS, op, position_in, rewrite
@@ -17,11 +17,13 @@ from isaxc.model.expr import (
     Expr,
     ExternCall,
     Index,
+    Lookup,
     Match,
     Moment,
     Reduce,
     Site,
     TrainEntry,
+    has_moment,
     volume,
 )
 from isaxc.model.objects import Domain, Extern, Train
@@ -31,6 +33,9 @@ OF_ONE_ARGUMENT = (*FUNCTIONS, "known", "expect", "variance", "twin")
 MISPLACED = {
     "histogram": "`histogram(...)` is a whole report, as in `report h = histogram(sum(x))`",
     "range": "`range(...)` follows `in`",
+    "len": "name the length where the array is declared: `data y[n] = ...`",
+    "pow": "write a power with `**`",
+    "ln": "the natural logarithm is `log`",
     **dict.fromkeys(("normal", "uniform", "choice"), "a generator is the whole value of a `data` statement"),
 }
 
@@ -43,7 +48,8 @@ def call(node: ast.Call, scope: Scope) -> Value:
             _train_entry(node, callee, scope) if isinstance(callee, Train) else _extern(node, callee, scope)
         )
     if name in ("min", "max") and len(node.arguments) > 1:
-        return Value(op(name, *(expressions.number(argument, scope) for argument in node.arguments)))
+        numbers = (expressions.number(argument, scope) for argument in node.arguments)
+        return Value(op(name, *sizes.operands(numbers, node.span)))
     if name in REDUCTIONS:
         return Value(_reduction(name, _only_argument(node), node, scope))
     if name not in OF_ONE_ARGUMENT:
@@ -59,7 +65,9 @@ def call(node: ast.Call, scope: Scope) -> Value:
         return Value(Moment(name, expressions.number(argument, scope), span=node.span))
     value = expressions.lower(argument, scope)
     if name == "known":
-        return Value(op("known", expressions.fixed(value.expr, argument, "the argument of `known`")))
+        if not isinstance(value.expr, Lookup):  # data may have random subscripts
+            expressions.fixed(value.expr, argument, "the argument of `known`")
+        return Value(op("known", value.expr))
     return Value(rewrite(value.expr, _in_twin), value.domain)
 
 
@@ -85,14 +93,21 @@ def _no_function(node: ast.Call, scope: Scope) -> ModelError:
             f"`{name}` is not a function", node.span, f"subscripts take brackets: `{name}[...]`"
         )
     known = (*REDUCTIONS, *OF_ONE_ARGUMENT)
-    hint = suggestion(name, known) or "the functions are " + " ".join(known)
+    declared = [text for text, symbol in scope.declared.symbols.items() if isinstance(symbol, Train | Extern)]
+    if name in scope.declared.later:
+        return scope.unknown(node.name)
+    hint = suggestion(name, [*known, *declared]) or "the functions are " + " ".join(known)
     return ModelError(f"there is no function `{name}`", node.name.span, hint)
 
 
 def _only_argument(node: ast.Call) -> ast.Expr:
     if len(node.arguments) != 1:
         name = node.name.text
-        hint = f"write `{name}(x[i] for i)` or `{name}(x)`" if name in REDUCTIONS else f"write `{name}(x)`"
+        hint = (
+            f"write `{name}(x[i] for i)`, `{name}(x)` or `{name}([a, b])`"
+            if name in REDUCTIONS
+            else f"write `{name}(x)`"
+        )
         raise ModelError(f"`{name}` takes one argument, not {len(node.arguments)}", node.span, hint)
     return node.arguments[0]
 
@@ -112,6 +127,8 @@ def _reduction(name: str, argument: ast.Expr, node: ast.Call, scope: Scope) -> E
             f"`{name}` cannot take labels", argument.span, "count them, as in `count(f[t] == a for t)`"
         )
     body = op("truth", value.expr, span=argument.span) if name in ("count", "all", "any") else value.expr
+    if not (body.random or has_moment(body)):
+        sizes.require_listable({*axes, *body.free, *mask.free}, "items in a fixed reduction", node.span)
     total = Reduce(axes, mask, body, "sum" if name in ("count", "mean") else name, span=node.span)
     if name != "mean":
         return total
@@ -135,11 +152,13 @@ def _line(node: ast.Expr, scope: Scope, reader: str) -> tuple[Index, Expr, Domai
 
 
 def _train_entry(node: ast.Call, train: Train, scope: Scope) -> Expr:
+    if node.clause:
+        raise ModelError("a train takes no `for` clause", node.clause.span, f"write `{train.name}(f)`")
     axis, positions, domain = _line(_only_argument(node), scope, "a train")
-    sizes = [core.shape[1] for core in train.cores]
-    if len(sizes) != axis.size or max(sizes) != domain.size:
+    widths = [core.shape[1] for core in train.cores]
+    if len(widths) != axis.size or max(widths) != domain.size:
         message = (
-            f"`{train.name}` has {len(sizes)} cores over up to {max(sizes)} values, "
+            f"`{train.name}` has {len(widths)} cores over up to {max(widths)} values, "
             f"but this line has {axis.size} sites with {domain.size} values"
         )
         raise ModelError(message, node.span, "a train needs one core, shaped (r, values, r'), for each site")

@@ -10,7 +10,7 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
-from isaxc.frontend import expressions, ranges, sets
+from isaxc.frontend import expressions, ranges, sets, sizes
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Scope, Value
 from isaxc.frontend.validate import validated
@@ -27,10 +27,14 @@ class Space:
     mask: Expr = ONE
     filter: Expr = ONE  # the part of the mask that the clause's `if` gives
     limits: dict[str, tuple[Expr, Expr]] = field(default_factory=dict)  # of each index that counts up by 1
+    domains: dict[str, Domain] = field(default_factory=dict)  # of each index that runs over one
 
     def add(self, name: ast.Name, size: int) -> Index:
         axis = fresh(name.text, size, self.scope.axes)
         self.axes += (axis,)
+        limits.require_within(
+            len(self.scope.axes) + 1, limits.INDICES, "indices at once", name.span, "split the statement"
+        )
         limits.require_within(
             volume((*self.scope.axes, axis)), limits.TERMS, "combinations of indices", name.span
         )
@@ -45,7 +49,7 @@ def open_clause(
     clause: ast.Clause | None, bodies: Sequence[ast.Expr], scope: Scope, *, as_subscripts: bool = False
 ) -> Space:
     """With `as_subscripts`, as for a `let`, each axis is the position that subscripts it."""
-    space = Space(scope)
+    space = Space(scope.elementwise(False))
     if clause is None:
         return space
     _check_binders(clause.binders)
@@ -59,10 +63,12 @@ def open_clause(
         elif sets.is_range(binder.values):
             start, stop, step = sets.range_limits(binder.values, space.scope)
             if as_subscripts and not (start.free or stop.free) and (step != 1 or tabulate(start) < 0):
-                _over_domain(binder.name, sets.domain(binder.values, space.scope), space)
+                _over_domain(binder.name, sets.undeclared_domain(binder.values, space.scope), space)
             else:
                 _over_range(binder.name, start, stop, step, binder.values.span, space, as_subscripts)
-        elif isinstance(binder.values, ast.SetLiteral) and not as_subscripts:
+        elif isinstance(binder.values, ast.SetLiteral):
+            if as_subscripts:
+                space.domains[binder.name.text] = sets.undeclared_domain(binder.values, space.scope)
             _over_listed(binder.name, binder.values, space)
         else:
             _over_domain(binder.name, sets.domain(binder.values, space.scope), space)
@@ -75,7 +81,7 @@ def open_clause(
             )
         space.filter = scope.structural(condition, clause.filter.span)
         space.mask = op("and", space.mask, space.filter)
-    limits.require_within(volume(space.mask.free), limits.LISTED_TERMS, "combinations to filter", clause.span)
+    sizes.require_listable(space.mask.free, "combinations to filter", clause.span)
     return space
 
 
@@ -97,6 +103,7 @@ def _check_binders(binders: tuple[ast.Binder, ...]) -> None:
 
 def _over_domain(name: ast.Name, domain: Domain, space: Space) -> None:
     axis = space.add(name, domain.size)
+    space.domains[name.text] = domain
     space.bind(name, Value(member_at(domain, axis), domain, axis))
 
 
@@ -105,10 +112,11 @@ def _over_listed(name: ast.Name, node: ast.SetLiteral, space: Space) -> None:
     domain = None
     if sets.holds_labels(node, scope):
         labels = sets.members(node, scope)
-        homes = [home for home in scope.declared.domains if all(label in home.positions for label in labels)]
+        homes = [home for home in scope.declared.homes(str(labels[0])) if home.positions.keys() >= {*labels}]
         if not homes:
-            for item in node.items:
-                expressions.lower(item, scope)
+            for item, label in zip(node.items, labels, strict=True):
+                if not scope.declared.homes(str(label)):
+                    expressions.lower(item, scope)  # its own error suggests a near name
             raise ModelError(
                 "no one domain has all these labels", node.span, "list labels of a single domain"
             )
@@ -116,8 +124,7 @@ def _over_listed(name: ast.Name, node: ast.SetLiteral, space: Space) -> None:
         domain = homes[0] if agree else Domain(homes[0].members)
         items: list[Expr] = [Const(float(domain.positions[label])) for label in labels]
     else:
-        numbers = (expressions.fixed(expressions.number(item, scope), item, "a set") for item in node.items)
-        items = [scope.structural(number, node.span) for number in numbers]
+        items = [expressions.structural(item, scope, "a set") for item in node.items]
     axis = space.add(name, len(items))
     constants = [item.value for item in items if isinstance(item, Const)]
     if len(constants) == len(items):
@@ -132,13 +139,19 @@ def _over_range(
     if not (start.free or stop.free):
         start, stop = (Const(float(tabulate(validated(end)))) for end in (start, stop))
     starts, stops = _limits(start, stop, space.mask, span)
+    moving = bool(start.free or stop.free)
     longest = int(np.ceil((stops - starts) / step).max(initial=0))
     low, high = (int(starts.min()), int(stops.max())) if longest else (0, 0)
     if step == 1:
         space.limits[name.text] = start, stop
-    if as_subscripts or (step == 1 and high - low <= 2 * longest):
+    even = bool(((stops - starts) == longest * step).all())
+    if as_subscripts or (step == 1 and high - low <= 2 * longest and not (moving and even)):
         if step < 0 and as_subscripts:
             raise ModelError("the range of a `let` counts upwards here", span, "reverse this range")
+        if as_subscripts and low < 0:
+            raise ModelError(
+                "this range gives a `let` a negative subscript", span, "start it at `max(0, ...)`"
+            )
         low = 0 if as_subscripts else low
         value = shifted(space.add(name, high - low), low)
         conditions = [op("<=", start, value)] if start != Const(low) else []
@@ -148,8 +161,7 @@ def _over_range(
         # Far-apart ranges, as in `range(i, i + 3)`, would leave most of one common box empty.
         value = op("+", op("*", step, space.add(name, longest)), start)
         # The mask is also what has the ends checked, if they read data.
-        even = ((stops - starts) == longest * step).all() and not inputs_of(start, stop)
-        ragged = (start.free or stop.free) and not even
+        ragged = moving and (not even or inputs_of(start, stop))
         conditions = [op("<" if step > 0 else ">", value, stop)] if ragged else []
     space.bind(name, Value(value), *conditions)
 
@@ -158,13 +170,13 @@ def _limits(start: Expr, stop: Expr, mask: Expr, span: Span) -> tuple[Floats, Fl
     """The ends of a range at each point of the enclosing clauses that has them."""
     mask = mask if start.free or stop.free else ONE
     axes = ordered(start.free | stop.free | mask.free)
-    limits.require_within(volume(axes), limits.LISTED_TERMS, "ranges", span)
+    sizes.require_listable(axes, "ranges", span)
     starts, stops, kept = np.broadcast_arrays(*(tabulate(expr, axes) for expr in (start, stop, mask)))
-    kept = (kept != 0) & ~np.isnan(starts + stops)
+    # An end that reads a missing cell is NaN, and `validate` names that cell.
+    kept = (kept != 0) & ~((np.isnan(starts) | np.isnan(stops)) & bool(inputs_of(start, stop)))
     starts, stops = starts[kept], stops[kept]
     for ends in (starts, stops):
-        if (broken := ends[~np.isfinite(ends) | (ends != np.floor(ends))]).size:
-            raise ModelError(
-                f"a range needs whole numbers, but this gives {broken[0]:g}", span, "divide with `//`"
-            )
+        if (broken := ends[~(np.abs(ends) < 2**53) | (ends != np.floor(ends))]).size:
+            message = f"a range needs whole numbers below 2**53, but this gives {broken[0]:.15g}"
+            raise ModelError(message, span, "check its ends, and divide with `//`")
     return starts, stops

@@ -5,22 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from isaxc.diagnostics import ModelError, Span
-from isaxc.frontend import expressions
+from isaxc.frontend import expressions, sizes
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.bindings import positions_of
 from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Expr, Lookup
-from isaxc.model.objects import Domain, Floats, Input, Ints, Variable
+from isaxc.model.objects import Bools, Domain, Floats, Input, Ints, Variable
+
+WHAT_A_GRAPH_IS = "name `grid`, `triangular`, `king`, `complete`, or data such as `data E[m, 2]: int`"
 
 
 def site_numbers(node: ast.Expr, variable: Variable, scope: Scope) -> Ints:
     """Row-major site numbers, with -1 for each pad."""
     value, axes = expressions.whole_array(node, scope)
     if len(axes) != 2:
-        hint = "name `grid`, `triangular`, `king`, `complete`, or data such as `data E[m, 2]: int`"
-        raise ModelError("an edge list has two axes: a row for each edge", node.span, hint)
+        raise ModelError("an edge list has two axes: a row for each edge", node.span, WHAT_A_GRAPH_IS)
+    sizes.require_listable(axes, "cells in an edge list", node.span)
     expr = scope.structural(expressions.fixed(value.expr, node, "an edge list"), node.span)
     cells = tabulate_fully(validated(expr, missing_ok=True), axes)
     nodes = variable.axis_domains[0] if len(variable.shape) == 1 else None
@@ -29,11 +31,11 @@ def site_numbers(node: ast.Expr, variable: Variable, scope: Scope) -> Ints:
     if nodes and value.domain is nodes and -1 in nodes.positions:
         message = f"-1 is a member of {nodes}, so it may be a site here or a pad"
         raise ModelError(message, node.span, "pad with empty cells or `NA`, or give that site another name")
-    if nodes and value.labels and value.labels is not nodes:
+    if nodes and nodes.labelled and value.labels and value.labels is not nodes:
         numbers = np.array([nodes.positions.get(label, -1) for label in value.labels.members])[
             known.astype(int)
         ]
-    elif nodes and not nodes.labelled:
+    elif nodes and not (nodes.labelled or value.labels):
         numbers = positions_of(nodes, known)
     else:
         numbers = np.where(
@@ -47,12 +49,13 @@ def site_numbers(node: ast.Expr, variable: Variable, scope: Scope) -> Ints:
 
 
 def _stray(
-    cells: Floats, strays: np.ndarray, expr: Expr, labels: Domain | None, variable: Variable, span: Span
+    cells: Floats, strays: Bools, expr: Expr, labels: Domain | None, variable: Variable, span: Span
 ) -> ModelError:
     at = tuple(map(int, np.unravel_index(strays.argmax(), strays.shape)))
     shown = labels.members[int(cells[at])] if labels else f"{cells[at]:.15g}"
     from_file = isinstance(expr, Lookup) and isinstance(expr.array, Input) and expr.array.origin
-    origin = from_file(at) if from_file else ""
+    whole = isinstance(expr, Lookup) and expr.array.shape == cells.shape
+    origin = from_file(at) if from_file and whole else ""
     hint = f"its sites are numbered 0 to {variable.size - 1}, and -1 pads a shorter edge"
     if np.nanmax(cells) == variable.size and not (cells == 0).any():
         hint = f"this list seems to count from 1; write `over {span.summary(30)} - 1`"

@@ -3,58 +3,84 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
+from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
 from isaxc.frontend import clauses, expressions, ranges
 from isaxc.frontend import syntax as ast
+from isaxc.frontend.marks import FixedLet, Holes, marked, unmarked
 from isaxc.frontend.scope import Array, Axis, Scope
-from isaxc.frontend.validate import validated
-from isaxc.model.algebra import op, substitute
+from isaxc.frontend.validate import is_sound, validated
+from isaxc.model.algebra import op, rewrite, substitute
 from isaxc.model.bounds import bounds
-from isaxc.model.evaluate import tabulate
-from isaxc.model.expr import ONE, Const, Derived, Expr, Index, Lookup, has_moment
+from isaxc.model.expr import ONE, ZERO, Const, Expr, Index, Lookup, Site, has_moment, volume
 from isaxc.model.objects import Input
 
 
 def let(node: ast.Let, scope: Scope) -> Array:
-    names = _index_names(node)
+    node = _with_clause(node)
     space = clauses.open_clause(node.clause, [node.value], scope, as_subscripts=True)
     value = expressions.lower(node.value, space.scope)
     by_name = {index.name: index for index in space.axes}
-    indices = tuple(by_name[name] for name in names)
+    indices = tuple(by_name[axis.text] for axis in node.axes if isinstance(axis, ast.Name))
     in_place = value.expr.random or has_moment(value.expr)
     axes = tuple(_axis(node, k, index, space, scope, in_place) for k, index in enumerate(indices))
     # Where an axis stands for the variables' own, their ranges are the ones that count.
-    mask = space.filter if axes and all(axis.through for axis in axes) else validated(space.mask)
-    marker = Input(node.name.text, _nan_outside(mask, indices), _left_out)
+    own_ranges = all(axis.through for axis in axes)
+    mask = validated(space.filter if axes and own_ranges else space.mask)
+    holes = Holes.outside(mask, node.name.text, indices, node.span)
     if not in_place:
-        array = Derived(
-            node.name.text, indices, op("where", mask, value.expr, Lookup(marker, indices, span=node.span))
-        )
-        return Array("let", axes, lambda at, span: Lookup(array, tuple(at), span=span), value.labels)
+        array = _fixed(node, indices, value.expr, mask, holes)
+        return Array("let", axes, lambda at, span: Lookup(array, tuple(at), span=span), value.domain)
 
     scope.declared.names[value.expr] = node.name.text
+    unbounded = _only_on_rings(value.expr) - mask.free if indices else frozenset()
 
     def written_out(subscripts: Sequence[Expr], span: Span) -> Expr:
-        at = tuple(map(_wrapped, subscripts, axes))
-        expr = substitute(value.expr, dict(zip(indices, at, strict=True)))
-        everywhere = mask == ONE and all(axis.through for axis in axes)
-        return expr if everywhere else op("defined", expr, Lookup(marker, at, span=span))
-
-    return Array("let", axes, written_out, value.labels, random=value.expr.random)
-
-
-def _index_names(node: ast.Let) -> list[str]:
-    names = [axis.text if isinstance(axis, ast.Name) else "" for axis in node.axes]
-    listed = [binder.name.text for binder in node.clause.binders] if node.clause else []
-    if sorted(names) != sorted(listed):
-        hint = f"write `let {node.name.text}[i, j] = ... for i, j`, or reduce with `sum(... for ...)`"
-        raise ModelError(
-            "a `let` needs the same indices in its brackets as in its `for` clause", node.span, hint
+        at = dict(zip(indices, map(_wrapped, subscripts, axes), strict=True))
+        expr = substitute(value.expr, at)
+        if mask == ONE and own_ranges:
+            return expr
+        return marked(
+            expr, holes, tuple(ZERO if index in unbounded else at[index] for index in indices), span
         )
-    return names
+
+    return Array("let", axes, written_out, value.domain, random=value.expr.random)
+
+
+def _with_clause(node: ast.Let) -> ast.Let:
+    """With no `for` clause, each index in the brackets has an inferred range."""
+    names = [axis for axis in node.axes if isinstance(axis, ast.Name)]
+    if names and not node.clause:
+        binders = tuple(ast.Binder(name, None, span=name.span) for name in names)
+        node = replace(node, clause=ast.Clause(binders, None, span=node.span))
+    listed = [binder.name.text for binder in node.clause.binders] if node.clause else []
+    if len(names) < len(node.axes) or sorted(name.text for name in names) != sorted(listed):
+        hint = f"write `let {node.name.text}[i, j] = ... for i, j`, or reduce with `sum(... for ...)`"
+        message = "a `let` needs the same indices in its brackets as in its `for` clause"
+        raise ModelError(message, node.span, hint)
+    limits.require_within(len(names), limits.AXES, "axes", node.span)
+    return node
+
+
+def _fixed(node: ast.Let, indices: tuple[Index, ...], value: Expr, mask: Expr, holes: Holes) -> FixedLet:
+    limits.require_within(volume(indices), limits.ARRAY_CELLS, "cells", node.span)
+    gaps = Lookup(Input(holes.name, holes.values), indices)
+    body = op("where", mask, unmarked(value), gaps)
+    return FixedLet(holes.name, indices, body, op("where", mask, value, 0), holes, is_sound(value, mask))
+
+
+def _only_on_rings(expr: Expr) -> frozenset[Index]:
+    """The indices that occur only in subscripts of periodic axes, where every value has a meaning."""
+
+    def without_rings(part: Expr) -> Expr | None:
+        if not isinstance(part, Site):
+            return None
+        axes = zip(part.subscripts, part.variable.periodic, strict=True)
+        return replace(part, subscripts=tuple(ZERO if wraps else at for at, wraps in axes))
+
+    return expr.free - rewrite(expr, without_rings).free
 
 
 def _axis(
@@ -71,20 +97,14 @@ def _axis(
             through = tuple(
                 (read.axis, int(read.offset.value)) for read in reads if isinstance(read.offset, Const)
             )
-    domain = space.scope.indices[index.name].domain
-    own = [axis for axis, _ in through if axis.of_variable]
-    wraps = bool(own) and all(axis.periodic for axis in own)
+    domain = space.domains.get(index.name)
+    own = tuple((axis, shift) for axis, shift in through if axis.of_variable)
+    wraps = bool(own) and all(axis.periodic for axis, _ in own)
     on_variable = in_place and domain is not None
-    return Axis(node.name.text, number, index.size, start, domain, wraps, on_variable, through)
-
-
-def _nan_outside(mask: Expr, indices: tuple[Index, ...]) -> np.ndarray:
-    inside = np.where(tabulate(mask, indices) != 0, 0.0, np.nan)
-    return np.broadcast_to(inside, tuple(index.size for index in indices))
-
-
-def _left_out(_: tuple[int, ...]) -> str:
-    return "the `for` clause of its `let` leaves it out"
+    # The data that it reads wraps with it, so only an open `let` passes on the limits of that data.
+    return Axis(
+        node.name.text, number, index.size, start, domain, wraps, on_variable, own if wraps else through
+    )
 
 
 def _wrapped(subscript: Expr, axis: Axis) -> Expr:

@@ -9,46 +9,26 @@ import numpy as np
 from isaxc.diagnostics import Diagnostic, Span
 from isaxc.frontend import expressions
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.declarations import GENERATORS
+from isaxc.frontend.contents import GENERATORS
 from isaxc.frontend.scope import Scope
 from isaxc.model import Model
 from isaxc.model.evaluate import count_points
 from isaxc.model.expr import sites_of
-from isaxc.model.objects import Floats, Input, Ints
+from isaxc.model.objects import BITS, SPINS, Floats, Input, Ints
 
 
 def lints(
     model: Model, statements: Sequence[ast.Statement], scope: Scope, inputs: dict[str, Input], bound: set[str]
 ) -> list[Diagnostic]:
-    found = [*_empty_statements(model), *_idle_variables(model)]
-    for rows, cells, span in scope.declared.edge_lists:
-        found += _edge_list(rows, cells, span)
-    seeds: dict[float, str] = {}
-    for statement in statements:
-        match statement:
-            case ast.Data(name=name, value=value):
-                if name.text not in scope.declared.used:
-                    found.append(_warning(f"`{name.text}` is never used", name.span, "use it or remove it"))
-                if isinstance(value, ast.Call) and value.name.text in GENERATORS and name.text not in bound:
-                    seed = expressions.constant(value.arguments[-1], scope, "a seed")
-                    if (first := seeds.setdefault(seed, name.text)) != name.text:
-                        message = f"`{name.text}` has the same seed as `{first}`, so they are not independent"
-                        found.append(
-                            _warning(message, value.arguments[-1].span, "give each array its own seed")
-                        )
-            case ast.Along("field", ast.Name(text), variable) if text in inputs:
-                rows = inputs[text].values
-                takes_table = rows.ndim and rows.shape != scope.variable(variable).shape
-                if (
-                    takes_table
-                    and rows.shape[-1] > 1
-                    and (rows >= 0).all()
-                    and np.allclose(rows.sum(axis=-1), 1)
-                ):
-                    message = f"the rows of `{text}` sum to 1, but a field takes logarithms"
-                    found.append(
-                        _warning(message, statement.span, f"write `field log({text}) on {variable.text}`")
-                    )
+    declared = [node for node in statements if isinstance(node, ast.Data)]
+    found = [
+        *_empty_statements(model, statements),
+        *_idle_variables(model),
+        *_unused(declared, scope),
+        *_shared_seeds([node for node in declared if node.name.text not in bound], scope),
+        *_probability_fields(statements, scope, inputs),
+        *(lint for edge_list in scope.declared.edge_lists for lint in _edge_list(*edge_list)),
+    ]
     return sorted(found, key=lambda lint: lint.span.start if lint.span else 0)
 
 
@@ -56,10 +36,43 @@ def _warning(message: str, span: Span | None, hint: str) -> Diagnostic:
     return Diagnostic(message, span, hint, "warning")
 
 
-def _empty_statements(model: Model) -> Iterator[Diagnostic]:
+def _empty_statements(model: Model, statements: Sequence[ast.Statement]) -> Iterator[Diagnostic]:
     filled = {term.span for term in model.terms if count_points(term.axes, term.mask)}
-    for span in dict.fromkeys(term.span for term in model.terms if term.span not in filled):
-        yield _warning("this statement has no terms", span, "its range or its filter leaves nothing")
+    filled |= {observation.span for observation in model.observations if observation.sites.size}
+    for node in statements:
+        makes_terms = isinstance(node, ast.Term | ast.Along | ast.Hyperedge | ast.Coupling | ast.Observe)
+        if makes_terms and node.span not in filled:
+            yield _warning("this statement has no terms", node.span, "its range or its filter leaves nothing")
+
+
+def _unused(declared: Sequence[ast.Data], scope: Scope) -> Iterator[Diagnostic]:
+    for node in declared:
+        if node.name.text not in scope.declared.used:
+            yield _warning(f"`{node.name.text}` is never used", node.name.span, "use it or remove it")
+
+
+def _shared_seeds(declared: Sequence[ast.Data], scope: Scope) -> Iterator[Diagnostic]:
+    seeds: dict[float, str] = {}
+    for node in declared:
+        if isinstance(node.value, ast.Call) and node.value.name.text in GENERATORS:
+            name, seed = node.name.text, node.value.arguments[-1]
+            if (first := seeds.setdefault(expressions.constant(seed, scope, "a seed"), name)) != name:
+                message = f"`{name}` has the same seed as `{first}`, so they are not independent"
+                yield _warning(message, seed.span, "give each array its own seed")
+
+
+def _probability_fields(
+    statements: Sequence[ast.Statement], scope: Scope, inputs: dict[str, Input]
+) -> Iterator[Diagnostic]:
+    for node in statements:
+        match node:
+            case ast.Along("field", ast.Name(name), variable) if name in inputs:
+                rows = inputs[name].values
+                if scope.variable(variable).domain in (SPINS, BITS) or rows.shape[-1] < 2:
+                    continue
+                if ((rows >= 0) & (rows <= 1)).all() and np.allclose(rows.sum(axis=-1), 1, atol=1e-3):
+                    message = f"the rows of `{name}` sum to 1, but a field takes logarithms"
+                    yield _warning(message, node.span, f"write `field log({name}) on {variable.text}`")
 
 
 def _idle_variables(model: Model) -> Iterator[Diagnostic]:

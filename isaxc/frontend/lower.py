@@ -8,7 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
+from isaxc import limits
+from isaxc.diagnostics import (
+    MOST_ERRORS,
+    Diagnostic,
+    ModelError,
+    Source,
+    Span,
+    UsageError,
+    combined,
+    suggestion,
+)
 from isaxc.frontend import (
     automata,
     clauses,
@@ -29,8 +39,6 @@ from isaxc.frontend.validate import validated
 from isaxc.model import Model, Observation, Report, Run, Term
 from isaxc.model.algebra import op
 from isaxc.model.expr import Energy, Lookup, Moment, Site, inputs_of, walk
-
-MOST_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ class ModelFile:
             return runs.scan(node.scan, self.parameters, lowering.scope)
         except AlreadyReported:
             raise lowering.errors[0] from None
+        except ModelError as error:
+            raise _blamed_on(node, error) from None
 
     def lower(self, bound: Mapping[str, object]) -> Model:
         require_bindable(bound, self.bindable)
@@ -100,6 +110,15 @@ def _declared_names(node: ast.Statement) -> list[ast.Name]:
     return names
 
 
+def _blamed_on(node: ast.Statement, error: ModelError) -> ModelError:
+    error.place_at(node.span)
+    place = error.diagnostics[0].span
+    # A `let` or an automaton is checked where it is used, so the fault may lie in an earlier statement.
+    if place and place.source == node.span.source and place.end <= node.span.start:
+        error.diagnostics.append(Diagnostic("it is used here", node.span, severity="note"))
+    return error
+
+
 class _Lowering:
     def __init__(self, file: ModelFile, bound: Mapping[str, object]) -> None:
         self.file, self.bound = file, bound
@@ -123,12 +142,9 @@ class _Lowering:
             except UsageError:
                 raise
             except RecursionError:
-                self.errors.append(
-                    ModelError("this statement is nested too deeply", node.span, "split it into several")
-                )
+                self.errors.append(limits.too_deep(node.span))
             except ModelError as error:
-                error.place_at(node.span)
-                self.errors.append(error)
+                self.errors.append(_blamed_on(node, error))
             for name in _declared_names(node):
                 if not self.scope.knows(name.text):
                     self.scope.declared.symbols[name.text] = Broken()
@@ -143,18 +159,14 @@ class _Lowering:
                 ModelError("this model has no variables", span, "declare one with `spin`, `bit` or `var`")
             )
         if self.errors:
-            error = next((error for error in self.errors if not isinstance(error, Unbound)), self.errors[0])
-            error.diagnostics = [found for each in self.errors for found in each.diagnostics]
-            raise error
+            # The error is `Unbound` only if a later binding could mend all of it.
+            raise combined(self.errors, next((e for e in self.errors if not isinstance(e, Unbound)), None))
         read = {
             *inputs_of(*(term.body for term in self.terms), *(report.value for report in self.reports)),
             *declared.learned,
         }
-        tunable = [
-            item
-            for item in declarer.inputs.values()
-            if item in read - declared.structure and item.name != "beta"
-        ]
+        values = read - declared.structure
+        tunable = [item for item in declarer.inputs.values() if item in values and item.name != "beta"]
         model = Model(
             Path(self.file.source.name).stem,
             tuple(declarer.variables),
@@ -206,7 +218,7 @@ class _Lowering:
                     "a model has one `run` at most", node.span, "use a scan, or flags, for other runs"
                 )
             case ast.Run():
-                self.run = runs.run(node, scope)
+                self.run = runs.run(node, scope, self.file.folder)
 
     def _add(self, terms: list[Term]) -> None:
         for term in terms:

@@ -8,27 +8,31 @@ from dataclasses import replace
 import numpy as np
 
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
-from isaxc.frontend import bindings, clauses, expressions
+from isaxc.frontend import bindings, clauses, expressions, labels, sizes
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
 from isaxc.model import Model, Observation
 from isaxc.model.algebra import op
 from isaxc.model.evaluate import evaluate, list_points, site_numbers
-from isaxc.model.expr import Site
-from isaxc.model.objects import Ints, Variable
+from isaxc.model.expr import Const, Site
+from isaxc.model.objects import Domain, Ints, Variable
 
 
 def observation(node: ast.Observe, scope: Scope) -> Observation:
     space = clauses.open_clause(node.clause, [node.target, node.value], scope)
     target, axes = expressions.whole_array(node.target, space.scope)
-    site = validated(target.expr, validated(space.mask))
+    mask = validated(space.mask)
+    site = validated(target.expr, mask)
     if not isinstance(site, Site) or site.twin:
         raise ModelError(
             "only a variable or one of its sites can be observed",
             node.target.span,
             "use `require` for a formula",
         )
+    if isinstance(node.value, ast.String) and not target.labels:
+        hint = f"read the file first: `data seen[n] = {node.value.span.summary(40)}`"
+        raise ModelError("text cannot be observed here", node.value.span, hint)
     domain = site.variable.domain
     value, value_axes = expressions.whole_array(node.value, space.scope, target.labels)
     if value_axes and value_axes != axes:
@@ -45,10 +49,11 @@ def observation(node: ast.Observe, scope: Scope) -> Observation:
             f"its domain is {domain}",
         )
     seen = scope.structural(expressions.fixed(value.expr, node.value, "an observed value"), node.value.span)
-    seen = validated(seen, space.mask, missing_ok=True)
-    points, count = list_points((*space.axes, *axes), op("and", space.mask, op("known", seen)))
-    if target.labels and (value.labels or not seen.free):  # an array of numbers holds positions
-        seen = expressions.relabelled(replace(value, expr=seen), domain, node.value.span)
+    seen = validated(seen, mask, missing_ok=True)
+    sizes.require_listable((*space.axes, *axes), "observed sites", node.span)
+    points, count = list_points((*space.axes, *axes), op("and", mask, op("known", seen)))
+    if target.labels and (value.labels or isinstance(seen, Const)):  # an array of numbers holds positions
+        seen = labels.relabelled(replace(value, expr=seen), domain, node.value.span)
     numbers = np.broadcast_to(evaluate(seen, points, 1), count)
     positions, sites = bindings.positions_of(domain, numbers), site_numbers(site, points, count)
     if (positions < 0).any():
@@ -75,19 +80,36 @@ def given_sites(model: Model, given: Mapping[str, object], option: str) -> Itera
         if not bracket:
             yield variable, bindings.site_positions(variable, value, option)
             continue
-        try:
-            site = np.ravel_multi_index(
-                tuple(int(at) for at in subscripts.rstrip("] ").split(",")), variable.shape
-            )
-        except ValueError:
+        if (site := _site_number(variable, subscripts.rstrip("] ").split(","))) is None:
             raise UsageError(
                 f"{option}: `{target}` is not a site", None, f"`{name}` is shaped {list(variable.shape)}"
-            ) from None
+            )
         positions = np.full(variable.shape, -1)
         positions.flat[site] = bindings.site_positions(
             replace(variable, shape=(), axis_domains=()), value, option
         )
         yield variable, positions
+
+
+def _site_number(variable: Variable, subscripts: list[str]) -> int | None:
+    if len(subscripts) != len(variable.shape):
+        return None
+    site = 0
+    for text, length, domain in zip(subscripts, variable.shape, variable.axis_domains, strict=True):
+        position = _position(text.strip().strip("\"'"), domain)
+        if position is None or not 0 <= position < length:
+            return None
+        site = site * length + position
+    return site
+
+
+def _position(text: str, domain: Domain | None) -> int | None:
+    if domain and text in domain.positions:
+        return domain.positions[text]
+    try:
+        return domain.positions.get(float(text)) if domain and not domain.labelled else int(text)
+    except ValueError:
+        return None
 
 
 def with_observations(model: Model, given: Mapping[str, object]) -> Model:

@@ -12,23 +12,15 @@ from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
-from isaxc.diagnostics import ModelError, Source, Span, suggestion
+from isaxc import limits
+from isaxc.diagnostics import MOST_ERRORS, ModelError, Source, Span, combined
 from isaxc.frontend import syntax as ast
+from isaxc.frontend import syntax_errors
+from isaxc.frontend.syntax_errors import STATEMENT_FORMS, Progress
 
-STATEMENT_KEYWORDS = (
-    "automaton", "bit", "chain", "data", "domain", "edge", "extern", "factor", "field", "learn", "let",
-    "observe", "param", "potts", "report", "require", "run", "score", "spin", "var",
-)  # fmt: skip
-CHARACTER_HINTS = {
-    "−–—": "type a plain minus, `-`",
-    "“”„‘’": 'type a straight quote, `"`',
-    "\"'": "this quote is not closed on its line",
-    "×·∗": "multiply with `*`",
-    "≤≥≠": "write `<=`, `>=` or `!=`",
-    "^": "write a power with `**`",
-    "&|!~": "write `and`, `or` or `not`",
-    ";": "statements need no separator",
-}
+# In the middle of a line, a keyword after an error is more often a misused name than a statement.
+STATEMENT_START = re.compile(rf"^[ \t]*(?:{'|'.join(STATEMENT_FORMS)})\b(?!\s*[,}}=])", re.MULTILINE)
+TALLEST_STACK = 8 * limits.NESTING  # the parser holds a few symbols for each level that is open
 
 _source: ContextVar[Source] = ContextVar("source")
 
@@ -41,15 +33,41 @@ def grammar_text(name: str) -> str:
 
 
 def parse(source: Source) -> tuple[ast.Statement, ...]:
-    _source.set(source)
+    """The statements. After a syntax error it looks for more, from the next line that starts a statement."""
+    hint = 'keep large arrays in files: `data w[n] = "w.npy"`'
+    limits.require_within(len(source.text), limits.MODEL_CHARACTERS, "characters", Span(source, 0, 0), hint)
+    errors: list[ModelError] = []
+    start = 0
+    while len(errors) < MOST_ERRORS:
+        progress = Progress()
+        try:
+            statements = _parse_from(source, start, progress)
+        except ModelError as error:
+            errors.append(error)
+            if not (resumed := STATEMENT_START.search(source.text, max(_end(progress), start + 1))):
+                break
+            start = resumed.start()
+        else:
+            if not errors:
+                return statements
+            break
+    raise combined(errors)
+
+
+def parse_expression(source: Source) -> ast.Expr | None:
+    """The text as one expression, or None if it is not one."""
     try:
-        return cast(tuple[ast.Statement, ...], _parser().parse(source.text))
-    except UnexpectedCharacters as error:
-        at = error.pos_in_stream or 0
-        hint = next((hint for chars, hint in CHARACTER_HINTS.items() if error.char in chars), None)
-        raise ModelError(f"unexpected character `{error.char}`", Span(source, at, at + 1), hint) from None
-    except UnexpectedToken as error:
-        raise _unexpected(error.token, set(error.accepts or error.expected), source) from None
+        statements = _parse_from(source, 0, Progress(), lead="let value =")
+    except ModelError:
+        return None
+    match statements:
+        case [ast.Let(value=value, clause=None)]:
+            return value
+    return None
+
+
+def _end(progress: Progress) -> int:
+    return progress.last.end if progress.last else 0
 
 
 @cache
@@ -57,54 +75,50 @@ def _parser() -> Lark:
     return Lark(grammar_text("isx.lark"), parser="lalr", lexer="basic", transformer=_Builder())
 
 
-def _unexpected(token: Token, accepted: set[str], source: Source) -> ModelError:
-    span = _place(token)
-    spelling = {terminal.name: f"`{terminal.pattern.value}`" for terminal in _parser().terminals}
-    if "NUMBER" in accepted and "LPAR" in accepted:
-        wanted = "an expression"
-    elif "NAME" in accepted:
-        wanted = "a name"
-    elif "SCORE" in accepted:
-        wanted = "a new statement"
-    else:
-        closers = accepted & {"RPAR", "RSQB", "RBRACE", "ON", "ELSE", "EQUAL", "IN"} - (
-            {"IN"} if "PLUS" in accepted else set()
-        )
-        wanted = " or ".join(sorted(spelling[name] for name in closers or accepted))
-    if token.type == "$END":
-        return ModelError(f"the file ends where {wanted} should follow", span, "finish this statement")
-    return ModelError(f"expected {wanted}, found `{token}`", span, _hint(token, accepted, source))
+def _parse_from(source: Source, start: int, progress: Progress, lead: str = "") -> tuple[ast.Statement, ...]:
+    _source.set(source)
+    parser: Any = _parser().parse_interactive(" " * start + source.text[start:])
+    state = parser.parser_state
+    for token in _parser().lex(lead) if lead else ():
+        state.feed_token(token)
+    try:
+        for token in parser.lexer_thread.lex(state):
+            span = Span(source, token.start_pos, token.end_pos)
+            state.feed_token(token)
+            progress.take(token, span)
+            if len(state.state_stack) > TALLEST_STACK:
+                raise limits.too_deep(span)
+        statements = cast(tuple[ast.Statement, ...], parser.feed_eof())
+    except UnexpectedCharacters as error:
+        at = error.pos_in_stream or 0
+        raise syntax_errors.unexpected_character(Span(source, at, at + 1)) from None
+    except UnexpectedToken as error:
+        spelt = {each.name: each.pattern.value for each in _parser().terminals if each.pattern.type == "str"}
+        accepted = {spelt.get(name, name) for name in parser.accepts()}
+        raise syntax_errors.unexpected_token(
+            error.token.type, _place(error.token), accepted, progress
+        ) from None
+    for statement in statements:
+        _require_shallow(statement)
+    return statements
 
 
-def _hint(token: Token, accepted: set[str], source: Source) -> str:
-    starts_line = not source.text[: token.start_pos].rpartition("\n")[2].strip()
-    if token.type == "NAME" and "SCORE" in accepted and starts_line:
-        return (
-            suggestion(token, STATEMENT_KEYWORDS) or "every statement starts with a keyword, such as `score`"
-        )
-    if token in STATEMENT_KEYWORDS and starts_line:
-        return "the statement before this one is not finished"
-    if token.type != "NAME" and re.fullmatch(r"[a-z]+", token) and "NAME" in accepted:
-        return f'`{token}` is reserved: choose another name, or quote a label as "{token}"'
-    if token == "=" and "PLUS" in accepted:
-        return "compare with `==`"
-    if token.type in ("NAME", "NUMBER", "LPAR") and "STAR" in accepted:
-        return "an operator or a comma may be missing before this"
-    if token == "[" and "PLUS" in accepted:
-        return "write all subscripts in one pair of brackets, as in `J[i, j]`"
-    if token == "," and "SCORE" in accepted:
-        return "a statement declares one name, and decimals take a point"
-    return "docs/language.md shows the form of each statement"
+def _require_shallow(statement: ast.Statement) -> None:
+    # Each level takes a character at least, so most statements need no walk.
+    level: list[ast.Node] = [statement] if len(statement.span.text) > limits.NESTING else []
+    for _ in range(limits.NESTING + 1):
+        if not (level := [child for node in level for child in ast.children(node)]):
+            return
+    raise limits.too_deep(level[0].span)
 
 
 def _place(*parts: Any) -> Span:
     """The span from the first to the last of some tokens and nodes."""
-    spans = [
-        Span(_source.get(), part.start_pos or 0, part.end_pos or 0) if isinstance(part, Token) else part.span
-        for part in parts
-        if isinstance(part, Token | ast.Node)
-    ]
-    return spans[0].to(spans[-1])
+    placed = [part for part in parts if isinstance(part, (Token, ast.Node))]
+    first, last = placed[0], placed[-1]
+    start = first.start_pos if isinstance(first, Token) else first.span.start
+    end = last.end_pos if isinstance(last, Token) else last.span.end
+    return Span(_source.get(), start or 0, end or 0)
 
 
 def _rule(node: Callable[..., ast.Node], *fields: int) -> Any:
@@ -125,8 +139,6 @@ class _Builder(Transformer[Token, Any]):
     """Builds nodes as the parser reduces, so that nothing recurses. An absent option arrives as None."""
 
     start = items = moves = options = binders = staticmethod(tuple)
-    name = _rule(ast.Name, 0)
-    number = _rule(lambda text, span: ast.Number(float(text), span=span), 0)
     string = _rule(lambda text, span: ast.String(text[1:-1], span=span), 0)
     group = _rule(replace, 1)
     unary = _rule(ast.Unary, 0, 1)
@@ -152,6 +164,12 @@ class _Builder(Transformer[Token, Any]):
     coupling = _rule(ast.Coupling, 0, 1, 3, 5)
     report = _rule(ast.Report, 1, 3, 4)
     run = _rule(ast.Run, 1, 3, 5)
+
+    def name(self, tokens: list[Token]) -> ast.Name:
+        return ast.Name(str(tokens[0]), span=_place(*tokens))
+
+    def number(self, tokens: list[Token]) -> ast.Number:
+        return ast.Number(float(tokens[0]), span=_place(*tokens))
 
     def comparator(self, words: list[Token]) -> str:
         return " ".join(words)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 import numpy as np
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
@@ -13,23 +14,36 @@ from isaxc.frontend import expressions
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.parser import grammar_text
 from isaxc.frontend.scope import Scope
-from isaxc.model.objects import Automaton, Domain
+from isaxc.model.objects import Automaton, Bools, Domain, Ints
 
 TOO_BIG = "use smaller repeats, or count with `count(...)`"
+OTHER = -1  # stands for every value that the pattern does not name
+MOST_STEPS = 5 * limits.AUTOMATON_STATES
+MOST_WORK = 30 * limits.AUTOMATON_STATES
 
 
 def automaton(pattern: ast.String, domain: Domain, scope: Scope) -> Automaton:
     try:
         tree = _parser().parse(pattern.text)
     except UnexpectedInput as error:
-        at = pattern.span.start + 1 + max(error.pos_in_stream or 0, 0)
+        ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        at = pattern.span.start + 1 + (len(pattern.text) if ended else max(error.pos_in_stream or 0, 0))
         hint = "separate values by spaces, and use only . [ ] [^ ] | ( ) * + ? { }"
         raise ModelError(
             "this pattern is not well formed", Span(pattern.span.source, at, at + 1), hint
         ) from None
     machine = _Nondeterministic(pattern, domain, scope)
     end = machine.follow(tree, machine.new_state())
-    return _minimal(*machine.determinised(end))
+    # Values that the pattern never tells apart move alike, so a wide domain costs no more than a narrow one.
+    named = sorted({value for listed, _, _ in machine.moves.values() for value in listed})
+    others = [OTHER] if len(named) < domain.size else []
+    moves, accepting = _minimal(*machine.determinised(end, [*named, *others]))
+    limits.require_within(
+        len(moves) * domain.size, limits.AUTOMATON_MOVES, "automaton moves", pattern.span, TOO_BIG
+    )
+    columns = np.full(domain.size, len(named))
+    columns[named] = np.arange(len(named))
+    return Automaton("pattern", moves[None][:, :, columns], 0, accepting)
 
 
 @cache
@@ -43,13 +57,16 @@ class _Nondeterministic:
     def __init__(self, pattern: ast.String, domain: Domain, scope: Scope) -> None:
         self.pattern, self.domain, self.scope = pattern, domain, scope
         self.free_moves: list[list[int]] = []
-        self.moves: dict[int, tuple[set[int], int]] = {}
+        self.moves: dict[
+            int, tuple[set[int], bool, int]
+        ] = {}  # values, whether it takes them, and the target
+        self.listed: dict[int, set[int]] = {}  # by the id of a tree, which a repeat follows many times
+        self.work = 0
 
     def new_state(self, *sources: int) -> int:
         state = len(self.free_moves)
-        limits.require_within(
-            state, 10 * limits.AUTOMATON_STATES, "pattern steps", self.pattern.span, TOO_BIG
-        )
+        if state > MOST_STEPS:
+            raise self._too_big()
         self.free_moves.append([])
         for source in sources:
             self.free_moves[source].append(state)
@@ -67,44 +84,45 @@ class _Nondeterministic:
                     state = self.follow(part, state)
                 return state
             case "among" | "outside":
-                listed = {self._position(word) for word in words}
-                before, after = self.new_state(state), self.new_state()
-                self.moves[before] = (
-                    (listed if tree.data == "among" else set(range(self.domain.size)) - listed),
-                    after,
-                )
+                if id(tree) not in self.listed:
+                    self.listed[id(tree)] = {self._position(word) for word in words}
+                listed, before, after = self.listed[id(tree)], self.new_state(state), self.new_state()
+                self.moves[before] = listed, tree.data == "among", after
                 return after
         return self._repeat(parts[0], state, *self._counts(str(tree.data), words))
 
-    def determinised(self, end: int) -> tuple[list[list[int]], list[bool]]:
+    def determinised(self, end: int, values: list[int]) -> tuple[list[list[int]], list[bool]]:
         subsets = [self._closure([0], end)]
-        numbers, table, work = {subsets[0]: 0}, [], 0
+        numbers, table = {subsets[0]: 0}, []
         for subset in subsets:
             moves = [self.moves[state] for state in subset if state != end]
             row = []
-            for value in range(self.domain.size):
-                target = self._closure([after for values, after in moves if value in values], end)
+            for value in values:
+                self.work += len(moves)
+                target = self._closure([to for listed, takes, to in moves if (value in listed) == takes], end)
                 if numbers.setdefault(target, len(subsets)) == len(subsets):
                     subsets.append(target)
                 row.append(numbers[target])
-                work += len(target)
-            limits.require_within(
-                max(len(subsets), work // 20),
-                limits.AUTOMATON_STATES,
-                "automaton states",
-                self.pattern.span,
-                TOO_BIG,
-            )
+                if len(subsets) > limits.AUTOMATON_STATES or self.work > MOST_WORK:
+                    raise self._too_big()
             table.append(row)
         return table, [end in subset for subset in subsets]
 
     def _closure(self, states: list[int], end: int) -> frozenset[int]:
         reached = set(states)
         while states:
-            new = [state for state in self.free_moves[states.pop()] if state not in reached]
-            reached.update(new)
-            states += new
+            for state in self.free_moves[states.pop()]:
+                if state not in reached:
+                    reached.add(state)
+                    states.append(state)
+        self.work += len(reached)
         return frozenset(state for state in reached if state in self.moves or state == end)
+
+    def _too_big(self) -> ModelError:
+        message = (
+            f"this pattern is too large for an automaton, whose limit is {limits.AUTOMATON_STATES:,} states"
+        )
+        return ModelError(message, self.pattern.span, TOO_BIG)
 
     def _repeat(self, part: Tree[Token], state: int, least: int, most: int | None) -> int:
         for _ in range(least):
@@ -140,7 +158,8 @@ class _Nondeterministic:
     def _position(self, word: Token) -> int:
         text = word[1:-1] if word[0] in "'\"" else str(word)
         member = float(text) if not self.domain.labelled and word[0] in "+-0123456789" else text
-        if member not in self.domain.positions:
+        # `01` is two values with the space left out, and never the number 1.
+        if member not in self.domain.positions or (member != text and re.match(r"[+-]?0[0-9]", text)):
             hint = suggestion(text, map(str, self.domain.members[:500])) if self.domain.labelled else None
             hint = hint or f"separate values by spaces; they are {Domain(self.domain.members)}"
             raise ModelError(f"`{text}` is not a value of this line's domain", self._span(word), hint)
@@ -151,7 +170,7 @@ class _Nondeterministic:
         return Span(self.pattern.span.source, start, start + len(word))
 
 
-def _minimal(table: list[list[int]], accepting: list[bool]) -> Automaton:
+def _minimal(table: list[list[int]], accepting: list[bool]) -> tuple[Ints, Bools]:
     from automata.fa.dfa import DFA
 
     # The library misreads the integer symbol 0, so symbols are strings.
@@ -172,6 +191,4 @@ def _minimal(table: list[list[int]], accepting: list[bool]) -> Automaton:
             if numbers.setdefault(target, len(order)) == len(order):
                 order.append(target)
         moves.append([numbers[target] for target in targets])
-    return Automaton(
-        "pattern", np.array([moves]), 0, np.array([state in dfa.final_states for state in order])
-    )
+    return np.array(moves), np.array([state in dfa.final_states for state in order])

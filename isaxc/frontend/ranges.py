@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
+import numpy as np
+
 from isaxc.diagnostics import ModelError, Span
-from isaxc.frontend import expressions
+from isaxc.frontend import expressions, sizes, subscripts
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Array, Axis, Scope
+from isaxc.frontend.validate import validated
 from isaxc.model.algebra import minus, op
-from isaxc.model.expr import ZERO, Const, Expr
+from isaxc.model.evaluate import tabulate
+from isaxc.model.expr import ZERO, Const, Expr, Index, has_moment, ordered
 from isaxc.model.objects import Domain
 
 
@@ -49,8 +53,8 @@ def infer(
     for read in deciding:
         if read.axis.stop != first.stop:
             message = (
-                f"the range of `{index.text}` is unclear: it subscripts `{first.owner}`, of length {first.stop}, "
-                f"and `{read.axis.owner}`, of length {read.axis.stop}"
+                f"the range of `{index.text}` is unclear: it subscripts `{first.owner}`, "
+                f"of length {first.stop}, and `{read.axis.owner}`, of length {read.axis.stop}"
             )
             raise ModelError(message, read.span, f"write the range out: `for {index.text} in range(...)`")
     limits = allowed(deciding)
@@ -60,10 +64,14 @@ def infer(
     domain = next((read.axis.domain for read in deciding if read.axis.domain), None)
     if domain is None or (domain.counts_up and not domain.labelled):
         return limits
-    if moved := next((read for read in deciding if read.offset != ZERO), None):
-        message = f"`{index.text}` runs over the domain {domain}, so it takes no offset"
-        raise ModelError(message, moved.span, "declare this axis with a size")
-    return domain
+    moved = next((read for read in deciding if read.offset != ZERO), None)
+    if not moved:
+        return domain
+    match limits:
+        case Const(start), Const(stop) if subscripts.is_consecutive(domain):
+            return Domain(domain.members[int(start) : int(stop)]) if start < stop else (ZERO, ZERO)
+    message = f"`{index.text}` runs over the domain {domain}, so it takes no offset"
+    raise ModelError(message, moved.span, "declare this axis with a size, or write the range out")
 
 
 def deciding_reads(reads: list[Read]) -> list[Read]:
@@ -72,12 +80,12 @@ def deciding_reads(reads: list[Read]) -> list[Read]:
 
 def allowed(reads: Iterable[Read]) -> tuple[Expr, Expr]:
     """The values of 0..n-1 that keep every subscript inside its open axis."""
-    ranges = []
+    ranges: list[tuple[Expr, Expr]] = []
     for read in reads:
         ranges.append((ZERO, op("+", read.axis.stop)))
         if not read.axis.periodic:
             ranges.append((minus(read.axis.start, read.offset), minus(read.axis.stop, read.offset)))
-    return reduce(_overlap, ranges)
+    return reduce(_overlap, dict.fromkeys(ranges))
 
 
 def _overlap(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
@@ -85,16 +93,19 @@ def _overlap(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
 
 
 def _require_one_range(index: ast.Name, parts: set[_Part], span: Span) -> None:
-    ranges = {part.of_variables or part.of_data for part in parts if part.random}
-    numbers = sorted(
-        (r[0].value, r[1].value) for r in ranges if r and isinstance(r[0], Const) and isinstance(r[1], Const)
-    )
-    if len(numbers) > 1:
-        first, second = (f"range({start:g}, {stop:g})" for start, stop in numbers[:2])
+    ranges = {ends for part in parts if part.random and (ends := part.of_variables or part.of_data)}
+    if len(ranges) < 2:
+        return
+    # An offset may hold the indices of enclosing clauses, so the ranges are compared at each of their points.
+    axes = ordered(frozenset[Index]().union(*(end.free for ends in ranges for end in ends)))
+    tables = np.broadcast_arrays(*(sizes.table(end, axes, span) for ends in ranges for end in ends))
+    numbers = np.reshape(tables, (len(ranges), 2, -1))
+    if (differs := (numbers != numbers[0]).any(axis=(0, 1))).any():
+        found = sorted(set(map(tuple, numbers[:, :, differs.argmax()].tolist())))
+        first, second = (f"range({start:.15g}, {stop:.15g})" for start, stop in found[:2])
         message = f"the parts of this sum give `{index.text}` different ranges, {first} and {second}"
-        raise ModelError(
-            message, span, "one range would drop terms: split the statement, or write the range out"
-        )
+        hint = "one range would drop terms: split the statement, or write the range out"
+        raise ModelError(message, span, hint)
 
 
 def _require_data_read(index: ast.Name, reads: list[Read], limits: tuple[Expr, Expr]) -> None:
@@ -113,8 +124,8 @@ def _require_data_read(index: ast.Name, reads: list[Read], limits: tuple[Expr, E
                 unread = max(unread, stop.value + offset)
         if unread < axis.stop:
             message = (
-                f"the inferred range of `{index.text}`, range({start.value:g}, {stop.value:g}), "
-                f"leaves entry {unread:g} of `{axis.owner}` unread"
+                f"the inferred range of `{index.text}`, range({start.value:.15g}, {stop.value:.15g}), "
+                f"leaves entry {unread:.15g} of `{axis.owner}` unread"
             )
             raise ModelError(message, own[0].span, "split the statement, or write the range out")
 
@@ -143,7 +154,7 @@ class Finder:
     def _own_reads(self, node: ast.Subscript, local: frozenset[str]) -> Iterator[Read]:
         if node.name.text in local or not isinstance(array := self.scope.symbol(node.name), Array):
             return
-        expressions.check_subscript_count(node.name, array, len(node.subscripts), node.span)
+        subscripts.require_count(node.name, array, len(node.subscripts), node.span)
         for subscript, axis in zip(node.subscripts, array.axes, strict=True):
             if (offset := self._offset(subscript, local)) is not None:
                 for inner, shift in axis.through or ((axis, 0),):
@@ -165,13 +176,14 @@ class Finder:
         for sign, operand in signed:
             if operand is not indexed[0][1]:
                 amount = expressions.number(operand, self.scope)
-                if amount.random:
+                if amount.random or has_moment(amount):
                     return None
-                offset = op(
-                    "+",
-                    offset,
-                    op("neg" if sign == "-" else "+", self.scope.structural(amount, operand.span)),
-                )
+                amount = self.scope.structural(amount, operand.span)
+                if not amount.free:
+                    amount = Const(float(tabulate(validated(amount))))
+                    if not amount.value.is_integer():
+                        return None
+                offset = op("+", offset, op("neg", amount) if sign == "-" else amount)
         return offset
 
     def parts(self, node: ast.Expr, local: frozenset[str] = frozenset()) -> set[_Part]:

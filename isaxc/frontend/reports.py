@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
-
-import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
-from isaxc.frontend import clauses, expressions
+from isaxc.frontend import clauses, expressions, sizes
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.scope import Array, Axis, Scope
+from isaxc.frontend.marks import Holes, marked
+from isaxc.frontend.scope import Array, Axis, Scope, Value
 from isaxc.frontend.validate import validated
 from isaxc.model import Report
-from isaxc.model.algebra import minus, op, rewrite, substitute
-from isaxc.model.expr import ONE, Const, Expr, Lookup, Moment, Op, Reduce, has_moment, volume
-from isaxc.model.objects import Input
+from isaxc.model.algebra import affine, minus, op, rewrite, shifted, substitute
+from isaxc.model.evaluate import count_points, list_points, tabulate_fully
+from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, Moment, Op, Reduce, has_moment, sites_of
+from isaxc.model.objects import Domain, Input
 
 LONGEST_EXPANSION = 512
 
@@ -30,37 +31,91 @@ def report(node: ast.Report, scope: Scope) -> tuple[Report, Array]:
         case _:
             histogram, body = False, node.value
     space = clauses.open_clause(node.clause, [body], scope)
-    limits.require_within(volume(space.axes), limits.LISTED_TERMS, "numbers in one report", node.span)
     value, axes = expressions.whole_array(body, space.scope)
+    sizes.require_listable((*space.axes, *axes), "numbers in one report", node.span)
     if value.labels and not histogram:
         raise ModelError(
             "a label has no expectation", body.span, "use `histogram(...)`, or compare it with `==`"
         )
-    expr, axes = validated(value.expr, validated(space.mask)), (*space.axes, *axes)
+    mask = validated(space.mask)
+    expr, axes = validated(value.expr, mask), (*space.axes, *axes)
     if histogram and has_moment(expr):
         raise ModelError("a histogram cannot use an expectation", body.span, "count the random part alone")
     if not histogram:
         expr = _without_nesting(Moment("expect", expr, span=body.span) if expr.random else expr)
-    made = Report(node.name.text, axes, space.mask, expr, node.span, histogram, value.labels)
+    sizes.require_small(expr, node.span)
+    made = Report(node.name.text, axes, mask, expr, node.span, histogram, value.labels)
     return made, _as_symbol(made, space)
 
 
 def _as_symbol(made: Report, space: clauses.Space) -> Array:
-    # A subscript is the index's own value, so only indices that count from 0 or over a domain allow one.
-    values = {value.position or value.expr: value.domain for value in space.scope.indices.values()}
-    plain = made.mask == ONE and not made.histogram and all(axis in values for axis in space.axes)
+    if made.histogram:
+        return _histogram_symbol(made)
+    if made.mask != ONE:
+        return _flat_symbol(made)
+    listed = dict(zip(space.axes, space.scope.indices.values(), strict=True))
+    axes = tuple(_axis(made, k, listed.get(index)) for k, index in enumerate(made.axes))
+    box = tuple(Index(index.name, axis.stop) for index, axis in zip(made.axes, axes, strict=True))
+    inside = op("and", *(op(">=", i, axis.start) for i, axis in zip(box, axes, strict=True) if axis.start))
 
     def read(at: Sequence[Expr], span: Span) -> Expr:
-        if not plain:
-            hint = "use a `let` with `expect(...)`; only reports whose indices start at 0, with no filter, take subscripts"
-            raise ModelError(f"the report `{made.name}` cannot be used in another", span, hint)
-        marker = Lookup(
-            Input(made.name, np.broadcast_to(0.0, [axis.size for axis in made.axes])), tuple(at), span=span
-        )
-        return op("defined", substitute(made.value, dict(zip(made.axes, at, strict=True))), marker)
+        positions = (shifted(subscript, -axis.start) for subscript, axis in zip(at, axes, strict=True))
+        value = substitute(made.value, dict(zip(made.axes, positions, strict=True)))
+        return marked(value, Holes.outside(inside, made.name, box, span), tuple(at), span) if at else value
 
-    axes = tuple(Axis(made.name, k, axis.size, domain=values.get(axis)) for k, axis in enumerate(made.axes))
     return Array("report", axes, read)
+
+
+def _axis(made: Report, number: int, value: Value | None) -> Axis:
+    """As for a `let`, a subscript is the value that the index took."""
+    index = made.axes[number]
+    axis = Axis(made.name, number, index.size)
+    if value is None:
+        return replace(axis, domain=_axis_domain(made.value, index))
+    if value.position:
+        return replace(axis, domain=value.domain)
+    if (parts := affine(value.expr)) and parts[1] >= 0:
+        return replace(axis, start=parts[1], stop=parts[1] + index.size)
+    if value.expr.free != {index} or not 0 < index.size <= limits.DOMAIN:
+        return axis
+    numbers = tabulate_fully(value.expr, [index]).tolist()
+    members = tuple(str(value.labels.members[int(k)]) for k in numbers) if value.labels else tuple(numbers)
+    return replace(axis, domain=Domain(members))
+
+
+def _axis_domain(expr: Expr, index: Index) -> Domain | None:
+    """The domain of a variable's axis that a whole-array report runs along."""
+    for site in sites_of(expr):
+        for subscript, domain in zip(site.subscripts, site.variable.axis_domains, strict=True):
+            if subscript == index and domain and domain.size == index.size:
+                return domain
+    return None
+
+
+def _flat_symbol(made: Report) -> Array:
+    """A filtered or ragged report is a flat list, and is subscripted as one."""
+    row = Index("row", count_points(made.axes, made.mask))
+
+    @cache
+    def columns() -> dict[Index, Input]:
+        points, _ = list_points(made.axes, made.mask)
+        return {index: Input(f"{made.name}_{index.name}", at.astype(float)) for index, at in points.items()}
+
+    def read(at: Sequence[Expr], span: Span) -> Expr:
+        value = substitute(
+            made.value, {index: Lookup(column, tuple(at)) for index, column in columns().items()}
+        )
+        return marked(value, Holes.outside(ONE, made.name, (row,), span), tuple(at), span)
+
+    return Array("report", (Axis(made.name, 0, row.size),), read)
+
+
+def _histogram_symbol(made: Report) -> Array:
+    def read(_: Sequence[Expr], span: Span) -> Expr:
+        hint = "ask for one of its probabilities, as in `expect(sum(x) == 2)`"
+        raise ModelError(f"`{made.name}` is a histogram, not a number", span, hint)
+
+    return Array("report", (), read)
 
 
 def _without_nesting(expr: Expr) -> Expr:

@@ -109,7 +109,7 @@ class Declarations:
     places: dict[str, Span] = field(default_factory=dict)
     later: Mapping[str, Span] = field(default_factory=dict)  # every name that the file declares
     used: set[str] = field(default_factory=set)
-    domains: list[Domain] = field(default_factory=list)
+    domains: dict[object, Domain] = field(default_factory=dict)  # by name, or else by members
     learned: list[Input] = field(default_factory=list)
     structure: set[Input] = field(default_factory=set)
     names: dict[Expr, str] = field(default_factory=dict)
@@ -121,12 +121,21 @@ class Declarations:
             hint = f"choose another name; the first is on line {self.places[name.text].line}"
             raise ModelError(f"`{name.text}` is declared twice", name.span, hint)
         if name.text in ("true", "false", "inf", "NA", "energy"):
-            raise ModelError(f"`{name.text}` is built in", name.span, "choose another name")
+            raise ModelError(
+                f"`{name.text}` is built in", name.span, f"choose another name, such as `{name.text}_`"
+            )
         if name.text == "beta" and not (isinstance(symbol, Array) and symbol.kind == "param"):
             raise ModelError("`beta` is the inverse temperature", name.span, "set it with `param beta = ...`")
         if name.text in self.used:
             raise ModelError(f"`{name.text}` is declared after its first use", name.span, "move this line up")
         self.symbols[name.text], self.places[name.text] = symbol, name.span
+
+    def add_domain(self, domain: Domain) -> Domain:
+        """Domains that are written in place with the same members are one domain."""
+        return self.domains.setdefault(domain.name or domain.members, domain)
+
+    def homes(self, label: str) -> list[Domain]:
+        return [domain for domain in self.domains.values() if label in domain.positions]
 
     def is_settled(self, expr: Expr) -> bool:
         """Whether it keeps its value through a run: no variable, nothing learned and no beta."""
@@ -134,15 +143,19 @@ class Declarations:
         return not (moving or expr.random or has_moment(expr))
 
     def mark_structure(self, inputs: Iterable[Input], span: Span) -> None:
-        for item in inputs:
+        pending = list(inputs)
+        while pending:
+            if (item := pending.pop()) in self.structure:
+                continue
+            shaping = "cannot set a size, range, subscript, filter, seed or requirement"
             if item in self.learned:
-                message = (
-                    f"`{item.name}` is learned, so it cannot set a size, subscript, filter or requirement"
-                )
-                raise ModelError(message, span, "declare it with `param` or `data`")
-            if item not in self.structure:
-                self.structure.add(item)
-                self.mark_structure(self.sources.get(item, ()), span)
+                hint = "declare it with `param` or `data`"
+                raise ModelError(f"`{item.name}` is learned, so it {shaping}", span, hint)
+            if item.name == "beta":
+                hint = "give the number a name of its own: `param b = 1`, then `param beta = b`"
+                raise ModelError(f"`beta` may change during a run, so it {shaping}", span, hint)
+            self.structure.add(item)
+            pending += self.sources.get(item, ())
 
 
 @dataclass(frozen=True)
@@ -184,26 +197,32 @@ class Scope:
     def unknown(self, name: ast.Name) -> ModelError:
         text = name.text
         if self.knows(text):
-            return ModelError(f"`{text}` is a single number", name.span, "use it on its own")
+            what = "an index" if text in self.indices else "a single number"
+            return ModelError(
+                f"`{text}` is {what} here", name.span, "use it on its own, or rename one of them"
+            )
+        if homes := self.declared.homes(text):
+            return ModelError(f"`{text}` is a label of {homes[0]}", name.span, "name a declaration here")
         if (place := self.declared.later.get(text)) and place.start > name.span.start:
             hint = f"move its declaration, on line {place.line}, above this one"
             return ModelError(f"`{text}` is used before it is declared", name.span, hint)
-        labels = (
-            str(label)
-            for domain in self.declared.domains
-            if domain.labelled
-            for label in domain.members[:500]
-        )
-        hint = (
-            suggestion(text, [*self.indices, *self.declared.symbols, *CONSTANTS, *labels])
-            if len(text) > 1
-            else None
-        )
-        return ModelError(
-            f"`{text}` is not declared",
-            name.span,
-            hint or f"declare it first or, for an index, add `for {text}`",
-        )
+        return ModelError(f"`{text}` is not declared", name.span, self._hint_for(text))
+
+    def _hint_for(self, unknown: str) -> str:
+        if unknown == "NA":
+            return "`NA` stands only in a list; test for a missing cell with `known(...)`"
+        if not unknown.isidentifier():
+            return "write a power with `**`, and a subscript in brackets"
+        domains = (domain for domain in self.declared.domains.values() if domain.labelled)
+        labels = (str(label) for domain in domains for label in domain.members[:500])
+        known = [*self.indices, *self.declared.symbols, *CONSTANTS, "energy", *labels]
+        if len(unknown) == 1:  # any single letter is near any other
+            known = [name for name in known if name.casefold() == unknown.casefold()]
+            near = suggestion(unknown, known)
+            return (
+                f"{near} Or add" if near else "declare it first or, for an index, add"
+            ) + f" `for {unknown}`"
+        return suggestion(unknown, known) or f"declare it first or, for an index, add `for {unknown}`"
 
     def structural(self, expr: Expr, span: Span) -> Expr:
         """An expression that shapes the model: its inputs become structure, and its parameters numbers."""

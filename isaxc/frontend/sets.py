@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError
-from isaxc.frontend import expressions
+from isaxc.frontend import expressions, labels
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.scope import CONSTANTS, Array, Scope
+from isaxc.frontend.scope import CONSTANTS, Array, Scope, Value
 from isaxc.model.algebra import minus, op
 from isaxc.model.expr import ZERO, Expr, Position
 from isaxc.model.objects import Domain
@@ -28,11 +30,7 @@ def range_limits(node: ast.Expr, scope: Scope) -> tuple[Expr, Expr, int]:
     assert isinstance(node, ast.Call)
     if node.clause or not 1 <= len(node.arguments) <= 3:
         raise ModelError("`range` takes one to three numbers", node.span, "write `range(start, stop, step)`")
-    scope = scope.elementwise(False)
-    ends = [
-        scope.structural(expressions.fixed(expressions.number(end, scope), end, "a range"), end.span)
-        for end in node.arguments[:2]
-    ]
+    ends = [expressions.structural(end, scope, "a range") for end in node.arguments[:2]]
     step = expressions.constant(node.arguments[2], scope, "a step") if len(node.arguments) == 3 else 1.0
     if step == 0 or not step.is_integer():
         raise ModelError(
@@ -62,14 +60,14 @@ def members(node: ast.Expr, scope: Scope) -> tuple[str, ...] | tuple[float, ...]
     if isinstance(node, ast.Call) and is_range(node):
         step = range_limits(node, scope)[2]
         ends = [
-            expressions.whole_number(end, scope, "the end of a range", -(2**53)) for end in node.arguments[:2]
+            expressions.whole_number(end, scope, "the end of a range", None) for end in node.arguments[:2]
         ]
         numbers = range(ends[0] if len(ends) == 2 else 0, ends[-1], step)
         count = max(0, -((numbers.start - numbers.stop) // step))
         limits.require_within(count, limits.DOMAIN, "values in one set", node.span)
         return tuple(map(float, numbers))
     if not isinstance(node, ast.SetLiteral):
-        raise ModelError("this is not a set", node.span, "write a domain's name, `range(...)` or `{...}`")
+        raise ModelError("this is not a set", node.span, _set_hint(node))
     if not holds_labels(node, scope):
         return tuple(expressions.constant(item, scope, "a member of a set") for item in node.items)
     for item in node.items:
@@ -82,31 +80,44 @@ def members(node: ast.Expr, scope: Scope) -> tuple[str, ...] | tuple[float, ...]
     return tuple(item.text for item in node.items if isinstance(item, ast.Name | ast.String))
 
 
+def _set_hint(node: ast.Expr) -> str:
+    if isinstance(node, ast.ListLiteral):
+        return "a set takes braces: `{...}`"
+    if isinstance(node, ast.Number | ast.Name):
+        return f"to count from 0 up to a number, write `range({node.span.summary(30)})`"
+    return "write a domain's name, `range(...)` or `{...}`"
+
+
 def domain(node: ast.Expr, scope: Scope, name: str | None = None) -> Domain:
     """A declared domain, or a new one written in place."""
     if not name and isinstance(node, ast.Name) and isinstance(declared := scope.symbol(node), Domain):
         return declared
+    return scope.declared.add_domain(undeclared_domain(node, scope, name))
+
+
+def undeclared_domain(node: ast.Expr, scope: Scope, name: str | None = None) -> Domain:
+    """The members of a set, without making it a home for their labels."""
     new = Domain(members(node, scope), name)
     if not new.size:
         raise ModelError("this domain is empty", node.span, "give it at least one value")
-    if len(new.positions) < new.size:
-        twice = next(member for k, member in enumerate(new.members) if new.positions[member] != k)
-        raise ModelError(f"this domain lists `{twice}` twice", node.span, "list each value once")
+    if isinstance(node, ast.SetLiteral) and len(new.positions) < new.size:
+        counts = Counter(new.members)
+        twice = next(item for item, member in zip(node.items, new.members, strict=True) if counts[member] > 1)
+        raise ModelError(f"this domain lists `{twice.span.text}` twice", twice.span, "list each value once")
     if not np.isfinite(new.numbers).all():
         raise ModelError("the numbers of a domain must be finite", node.span, "remove `inf`")
-    scope.declared.domains.append(new)
     return new
 
 
-def contains(node: ast.Expr, item: ast.Expr, scope: Scope) -> Expr:
+def contains(node: ast.Expr, item: Value, item_node: ast.Expr, scope: Scope) -> Expr:
     """Whether a range or a declared domain holds an item."""
     if is_range(node):
         start, stop, step = range_limits(node, scope)
-        value = expressions.number(item, scope)
+        value = expressions.as_number(item, item_node)
         first, past = (">=", "<") if step > 0 else ("<=", ">")
         on_step = op("==", op("%", minus(value, start), abs(step)), 0)
         return op("and", op(first, value, start), op(past, value, stop), on_step)
     among = domain(node, scope)
     if among.labelled:
-        return op(">=", expressions.relabelled(expressions.lower(item, scope), among, item.span), 0)
-    return op(">=", Position(expressions.number(item, scope), tuple(among.numbers.tolist())), 0)
+        return op(">=", labels.relabelled(item, among, item_node.span), 0)
+    return op(">=", Position(expressions.as_number(item, item_node), tuple(among.numbers.tolist())), 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
-from isaxc.frontend import clauses, edge_lists, expressions
+from isaxc.frontend import clauses, edge_lists, expressions, labels
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
@@ -21,6 +21,7 @@ from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, Reduce, Site
 from isaxc.model.objects import BITS, SPINS, Input, Variable
 
 PLANE_LATTICES = {"triangular": ((1, 0), (0, 1), (1, 1)), "king": ((1, 0), (0, 1), (1, 1), (1, -1))}
+GRAPHS = ("grid", "complete", *PLANE_LATTICES)
 LONGEST_SPELT_EDGE = 8  # a longer one is a reduction, so that no expression grows with the data
 
 
@@ -74,15 +75,18 @@ def hyperedge(node: ast.Hyperedge, scope: Scope) -> list[Term]:
     )
     for site in node.sites:
         if isinstance(site, ast.Name) and not node.clause and getattr(scope.peek(site.text), "axes", None):
-            hint = f"name a graph, as in `on {site.text} over grid`, or list sites: `{site.text}[0], {site.text}[1]`"
-            raise ModelError(f"`{site.text}` is a whole array of sites", site.span, hint)
+            name = site.text
+            hint = f"name a graph, as in `on {name} over grid`, or list sites: `{name}[0], {name}[1]`"
+            raise ModelError(f"`{name}` is a whole array of sites", site.span, hint)
         if not expressions.lower(site, space.scope).expr.random:
             raise ModelError("this is not a site", site.span, "list sites of variables after `on`")
     if node.keyword == "edge":
         body = op("*", weight, *(expressions.number(site, space.scope) for site in node.sites))
     else:
-        agree = ast.Compare(node.sites, ("==",) * (len(node.sites) - 1), span=node.span)
-        body = op("where", expressions.lower(agree, space.scope).expr, weight, 0)
+        agree = labels.comparisons(node.sites, ("==",) * (len(node.sites) - 1), node.span, space.scope)
+        # A lone site is compared with nothing, but its subscripts must still be checked.
+        lone = expressions.lower(node.sites[0], space.scope).expr
+        body = op("where", agree, weight, 0) if node.sites[1:] else op("defined", weight, lone)
     return [Term(space.axes, space.mask, body, node.span)]
 
 
@@ -94,12 +98,18 @@ def coupling(node: ast.Coupling, scope: Scope) -> list[Term]:
         )
     weights = _coefficient(node.coefficient, scope)
     graph = node.graph.name if isinstance(node.graph, ast.Call) else node.graph
-    name = graph.text if isinstance(graph, ast.Name) and not scope.knows(graph.text) else None
+    name = graph.text if isinstance(graph, ast.Name) else ""
+    if isinstance(node.graph, ast.Call) and name in GRAPHS:
+        takes_axes = name == "grid" and node.graph.arguments and not node.graph.clause
+        if not takes_axes:
+            hint = "only `grid` takes arguments: the axes to use, as in `grid(0, 1)`"
+            raise ModelError(f"write `{name}` without these brackets", node.graph.span, hint)
     if name == "complete":
         return [_complete(node, variable, weights)]
-    if name == "grid" or name in PLANE_LATTICES:
+    if name in GRAPHS:
         return list(_lattice(node, variable, weights, _offsets(name, node.graph, variable, scope)))
-    if name and graph is node.graph and (hint := suggestion(name, ["grid", "complete", *PLANE_LATTICES])):
+    if name and graph is node.graph and not (scope.knows(name) or name in scope.declared.later):
+        hint = suggestion(name, [*GRAPHS, *scope.declared.symbols]) or edge_lists.WHAT_A_GRAPH_IS
         raise ModelError(f"there is no graph `{name}`", graph.span, hint)
     return list(_listed(node, variable, weights, scope))
 
@@ -147,8 +157,8 @@ def _edge(keyword: str, weight: Expr, sites: Sequence[Site]) -> Expr:
 
 def _offsets(name: str, graph: ast.Expr, variable: Variable, scope: Scope) -> Sequence[tuple[int, ...]]:
     rank = len(variable.shape)
-    if rank == 0 or (name != "grid" and (rank != 2 or isinstance(graph, ast.Call))):
-        needs = "at least one axis" if name == "grid" else "two axes, and takes no arguments"
+    if rank == 0 or (name != "grid" and rank != 2):
+        needs = "at least one axis" if name == "grid" else "two axes"
         raise ModelError(
             f"`{name}` needs a variable with {needs}", graph.span, "check the variable's declaration"
         )
