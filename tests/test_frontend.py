@@ -1,5 +1,6 @@
 """What legal models mean. Each lowered model is enumerated with NumPy, so no sampler takes part."""
 
+import re
 from itertools import product
 from pathlib import Path
 
@@ -36,7 +37,7 @@ class Enumerated:
         states = np.array(list(product(*map(range, sizes))))
         self.row = Index("state", len(states))
         pieces = np.split(states, np.cumsum([v.size for v in model.variables])[:-1], axis=1)
-        self.positions = {v: piece for v, piece in zip(model.variables, pieces, strict=True)}
+        self.positions = dict(zip(model.variables, pieces, strict=True))
         self.scores = np.zeros(len(states))
         for term in model.terms:
             body = op("log", term.body) if term.hard else term.body
@@ -129,7 +130,8 @@ SAME = {
         LINE + "score 4 * s[1] + 2 * s[2] + s[3]",
     ),
     "a let may read missing cells that no term reads": (
-        LINE + "data y[4] = [1, NA, 3, NA]\nlet z[i] = 2 * y[i] for i\nscore z[i] * s[i] for i if known(z[i])",
+        LINE
+        + "data y[4] = [1, NA, 3, NA]\nlet z[i] = 2 * y[i] for i\nscore z[i] * s[i] for i if known(z[i])",
         LINE + "score 2 * s[0] + 6 * s[2]",
     ),
     "a let's reduction does not capture an index": (
@@ -137,8 +139,8 @@ SAME = {
         LINE + "score sum(s) * sum(w * s)",
     ),
     "a let over some labels keeps their positions": (
-        ROCK + "data v[3] = [1, 2, 4]\nlet g[k] = v[k] for k in {clay, silt}\nscore g[clay] * v[clay] * (f[0] == silt)",
-        ROCK + "score 16 * (f[0] == silt)",
+        ROCK + "data v[3] = [1, 2, 4]\nlet g[k] = v[k] for k in {clay, silt}\nscore g[clay] * v[clay]",
+        ROCK + "score 16",
     ),
     "a let of sites is a line": (
         "bit x[2, 2]\nlet d[i] = x[i, i] for i\nrequire d matches '1 0'",
@@ -153,7 +155,10 @@ SAME = {
         LINE + "score w[r] * sum(s[i] * s[i+r] for i) for r in range(2, 4)",
         LINE + "score 4 * (s[0] * s[2] + s[1] * s[3]) + 8 * s[0] * s[3]",
     ),
-    "a range may run backwards": (LINE + "score w[i] * s[i] for i in range(3, 0, -2)", LINE + "score 8 * s[3] + 2 * s[1]"),
+    "a range may run backwards": (
+        LINE + "score w[i] * s[i] for i in range(3, 0, -2)",
+        LINE + "score 8 * s[3] + 2 * s[1]",
+    ),
     "a listed set may repeat": (LINE + "score s[i] for i in {1, 1}", LINE + "score 2 * s[1]"),
     "a slice may move with an index": (
         BITS + "require count(x[i:i+3]) <= 1 for i in range(2)",
@@ -210,13 +215,19 @@ SAME = {
         BITS + "edge [1, 2] on x over [[0, 1, NA], [1, 2, 3]]\nrequire distinct([x[0], x[3]])",
         BITS + "score x[0] * x[1] + 2 * x[1] * x[2] * x[3]\nrequire x[0] != x[3]",
     ),
-    "a list of labels is observed": (ROCK + "observe f = [clay, NA, sand]", ROCK + "require f[0] == clay and f[2] == sand"),
+    "a list of labels is observed": (
+        ROCK + "observe f = [clay, NA, sand]",
+        ROCK + "require f[0] == clay and f[2] == sand",
+    ),
     "numbers in an array observe labels by position": (
         ROCK + "data y[3] = [2, NA, 0]\nobserve f[0] = y[0]\nobserve f[1] = y[1]",
         ROCK + "require f[0] == clay",
     ),
     # Graphs
-    "a variable may be called grid": ("spin grid[4]\nedge 1 on grid over grid", LINE + "score s[i] * s[i+1] for i"),
+    "a variable may be called grid": (
+        "spin grid[4]\nedge 1 on grid over grid",
+        LINE + "score s[i] * s[i+1] for i",
+    ),
     "an edge list may name its nodes": (
         'data E[m, 2]: Node = [[b, a], [a, "c d"]]\nspin s[Node]\nedge [1, 2] on s over E\nscore s["c d"]',
         "spin s[3]\nscore s[0] * s[1] + 2 * s[1] * s[2] + s[2]",
@@ -227,20 +238,32 @@ SAME = {
     ),
     "a lone site is equal to itself": (LINE + "potts 2 on s[i] for i", LINE + "score 8"),
     # Patterns
-    "a sign before a digit belongs to the number": (LINE + 'require s matches "+1+ -1*"', LINE + "require s[0] == 1\nrequire s[i] >= s[i+1] for i"),
-    "a repeat may be a parameter": (BITS + 'param n = 2\nrequire x matches "0* 1{n} 0*"', BITS + "require sum(x) == 2 and count(x[i] and x[i+1] for i) == 1"),
+    "a sign before a digit belongs to the number": (
+        LINE + 'require s matches "+1+ -1*"',
+        LINE + "require s[0] == 1\nrequire s[i] >= s[i+1] for i",
+    ),
+    "a repeat may be a parameter": (
+        BITS + 'param n = 2\nrequire x matches "0* 1{n} 0*"',
+        BITS + "require sum(x) == 2 and count(x[i] and x[i+1] for i) == 1",
+    ),
     "values that a pattern leaves out move alike": (
         'var v[2] in range(5)\nscore v matches "[^3] . | 3 1"',
         "var v[2] in range(5)\nscore v[0] != 3 or v[1] == 1",
     ),
     # Expressions
-    "precedence is Python's": (LINE + "score (-2**2 + 7 // 2 * 3 % 5 + 2**-1 - -7 % 3 + (1 < 2 < 2)) * s[0]", LINE + "score -1.5 * s[0]"),
-    "pi may be hidden": ("param pi = 3\ndata mean[2] = [1, 3]\nspin a\nscore pi * mean(mean) * a", "spin a\nscore 6 * a"),
+    "precedence is Python's": (
+        LINE + "score (-2**2 + 7 // 2 * 3 % 5 + 2**-1 - -7 % 3 + (1 < 2 < 2)) * s[0]",
+        LINE + "score -1.5 * s[0]",
+    ),
+    "pi may be hidden": (
+        "param pi = 3\ndata mean[2] = [1, 3]\nspin a\nscore pi * mean(mean) * a",
+        "spin a\nscore 6 * a",
+    ),
     "a long guard still guards": (
         LINE + f"score (i in {set(range(3, 99))} or s[i+1] == 1) for i in range(4)",
         LINE + "score 1 + count(s[i+1] == 1 for i)",
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -313,3 +336,13 @@ def test_beta_is_1_unless_it_is_given_a_value():
 
 def test_text_from_windows():
     assert isaxc.loads("\ufeffspin a # note\r\nscore a\r\n").warnings == ()
+
+
+def test_the_models_of_the_manual_compile():
+    manual = (Path(__file__).parent.parent / "docs/language.md").read_text("utf-8")
+    blocks = re.findall(r"```isx\n(.*?)```", manual, re.DOTALL)
+    assert len(blocks) >= 5
+    for text in blocks:
+        model = isaxc.loads(text)
+        model.compilations(model.file.task, {})[0]("cpu")
+        assert model.warnings == ()

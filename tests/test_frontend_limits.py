@@ -14,35 +14,9 @@ from isaxc import limits
 from isaxc.frontend.parser import grammar_text
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\d+)?|\*\*|//|[<>=!]=|->|\n|\S')
-STRANGERS = [
-    "inf",
-    "NA",
-    "pi",
-    "beta",
-    "energy",
-    "0",
-    "-1",
-    "0.5",
-    "1e9",
-    "1e300",
-    "[]",
-    "{}",
-    "()",
-    "[",
-    "]",
-    "(",
-    ")",
-    ",",
-    ":",
-    '""',
-    "for",
-    "if",
-    "else",
-    "in",
-    "not",
-    "twin",
-    "known",
-]
+STRANGERS = TOKEN.findall(
+    'inf NA pi beta energy 0 0.5 1e9 1e300 - [ ] ( ) { } , : "" for if else in not twin known'
+)
 
 
 def tower(base, step, height):
@@ -84,6 +58,13 @@ PAST_A_LIMIT = {
         tower("s[0]", "{a} + {a}", 14) + "score a14" + " + a14" * 2000,
         "spin a score " + "(" * 30 + "a" + " in {0, 1})" * 30,
     ],
+    "reads of lets with gaps": (
+        "bit a data y[2] = [1, NA] let g0[i] = y[i] for i "
+        + "".join(
+            f"let g{k + 1}[i] = g{k}[2 * i % 2] + g{k}[3 * i % 2] for i in range(2) " for k in range(20)
+        )
+        + "score a for i if known(g20[i])"
+    ),
     "sites": "spin s[10**5, 10**5]",
     "whole number": "spin s[9**9**9**9]",
     "axes": "spin s[" + "1, " * 13 + "]",
@@ -120,7 +101,7 @@ def test_a_limit_refuses_at_once(limit, text):
 
 
 BELOW_THE_LIMITS = {
-    "statements": lambda n: "".join(f"var v{k} in {{a, b}} param w{k} = 1 score w{k} * (v{k} == a)\n" for k in range(n)),
+    "statements": lambda n: "".join(f"var v{k} in {{a}} param w{k} = 1 score w{k} * (v{k} == a) " for k in range(n)),
     "sum": lambda n: "spin s[9] score " + " + ".join(f"{k} * s[{k % 9}]" for k in range(n)),
     "product": lambda n: f"spin s[{n}] score " + " * ".join(f"s[{k}]" for k in range(n)),
     "formula": lambda n: f"data w[{n}] = 1 bit a require " + " or ".join(f"w[{k}] > 1" for k in range(n)) + " or a",

@@ -98,7 +98,7 @@ def site_positions(variable: Variable, value: object, option: str) -> Ints:
         if in_file:
             raise
         found = error.diagnostics[0]
-        raise UsageError(found.message, None, found.hint or hint) from None
+        raise UsageError(found.message.removeprefix("the value: "), None, found.hint or hint) from None
 
 
 def _typed_sites(value: Typed, domain: Domain) -> object:

@@ -109,8 +109,9 @@ class Declarer:
         array, items = found.array, found.formulas
         if wanted.cells == "new" and node.type:
             domain = self._new_domain(node.type, array.members)
-        for axis, size, length in zip(node.axes, wanted.shape or (), array.values.shape, strict=True):
-            if isinstance(axis, ast.Name) and isinstance(size, str) and not self.scope.knows(size):
+        axes = zip(node.axes, wanted.shape or (), array.values.shape, strict=True)
+        for size, (axis, length) in {size: (axis, length) for axis, size, length in axes}.items():
+            if isinstance(axis, ast.Name) and isinstance(size, str):
                 count = self._input(size, np.array(float(length)), [])
                 self.declared.mark_structure([count], axis.span)
                 self.declared.declare(axis, Array.of_values("size", count))

@@ -12,7 +12,7 @@ import numpy as np
 from isaxc.diagnostics import Span
 from isaxc.frontend import sizes
 from isaxc.model.algebra import op, rewrite
-from isaxc.model.expr import Derived, Expr, Index, Lookup, Op
+from isaxc.model.expr import Derived, Expr, Index, Lookup, Op, walk
 from isaxc.model.objects import Domain, Input
 
 
@@ -48,6 +48,10 @@ def marked(value: Expr, mark: Input, at: tuple[Expr, ...], span: Span) -> Expr:
 
 
 def unmarked(expr: Expr) -> Expr:
-    return rewrite(
-        expr, lambda e: unmarked(e.arguments[0]) if isinstance(e, Op) and e.name == "defined" else None
-    )
+    if not any(map(_is_mark, walk(expr))):
+        return expr
+    return rewrite(expr, lambda part: unmarked(part.children[0]) if _is_mark(part) else None)
+
+
+def _is_mark(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.name == "defined"

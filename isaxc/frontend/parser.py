@@ -39,12 +39,12 @@ def parse(source: Source) -> tuple[ast.Statement, ...]:
     errors: list[ModelError] = []
     start = 0
     while len(errors) < MOST_ERRORS:
-        progress = Progress()
+        progress = Progress(start, start)
         try:
             statements = _parse_from(source, start, progress)
         except ModelError as error:
             errors.append(error)
-            if not (resumed := STATEMENT_START.search(source.text, max(_end(progress), start + 1))):
+            if not (resumed := STATEMENT_START.search(source.text, max(progress.end, start + 1))):
                 break
             start = resumed.start()
         else:
@@ -64,10 +64,6 @@ def parse_expression(source: Source) -> ast.Expr | None:
         case [ast.Let(value=value, clause=None)]:
             return value
     return None
-
-
-def _end(progress: Progress) -> int:
-    return progress.last.end if progress.last else 0
 
 
 @cache
@@ -93,14 +89,21 @@ def _parse_from(source: Source, start: int, progress: Progress, lead: str = "") 
         at = error.pos_in_stream or 0
         raise syntax_errors.unexpected_character(Span(source, at, at + 1)) from None
     except UnexpectedToken as error:
-        spelt = {each.name: each.pattern.value for each in _parser().terminals if each.pattern.type == "str"}
-        accepted = {spelt.get(name, name) for name in parser.accepts()}
+        accepted = _accepted_after(lead + " " + source.text[progress.start : progress.end])
         raise syntax_errors.unexpected_token(
             error.token.type, _place(error.token), accepted, progress
         ) from None
     for statement in statements:
         _require_shallow(statement)
     return statements
+
+
+def _accepted_after(text: str) -> set[str]:
+    """What may follow. It parses anew, since a failed parser has already reduced as if the token fitted."""
+    parser: Any = _parser().parse_interactive(text)
+    parser.exhaust_lexer()
+    spelt = {each.name: each.pattern.value for each in _parser().terminals if each.pattern.type == "str"}
+    return {spelt.get(name, name) for name in parser.accepts()}
 
 
 def _require_shallow(statement: ast.Statement) -> None:

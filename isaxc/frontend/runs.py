@@ -64,7 +64,7 @@ def scan(clause: ast.Clause, parameters: set[str], scope: Scope) -> dict[str, tu
 def _option(option: ast.Option, scope: Scope, folder: Path) -> object:
     """A Python value, as if it had been given as a keyword. Its paths are relative to the model."""
     match option.value:
-        case ast.String() | ast.ListLiteral() if option.name in BY_NAME:
+        case _ if option.name in BY_NAME:
             return _by_name(option, folder)
         case ast.String(text) if option.name == "resume":
             return str(folder / text)

@@ -43,7 +43,7 @@ class _Coefficient:
         if self.shape not in shapes:
             wanted = " or ".join(_shape_text(shape) for shape in dict.fromkeys(shapes))
             transposed = len(self.shape) > 1 and self.shape[::-1] in shapes
-            hint = "it may be transposed" if transposed else "or write the terms out with `score ... for ...`"
+            hint = "it may be transposed" if transposed else "change its axes, or use `score ... for ...`"
             raise ModelError(f"this must be {wanted}, but it is {_shape_text(self.shape)}", self.span, hint)
 
 

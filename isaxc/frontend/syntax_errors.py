@@ -56,18 +56,20 @@ END = "$END"
 class Progress:
     """What the parser has taken so far."""
 
+    start: int = 0  # of the current statement
+    end: int = 0
     statement: str = ""
     last: Span | None = None
     brackets: list[Span] = field(default_factory=list)  # those that are still open
 
     def take(self, text: str, span: Span) -> None:
-        self.last = span
+        self.last, self.end = span, span.end
         if text in CLOSERS:
             self.brackets.append(span)
         elif text in (")", "]", "}"):
             self.brackets.pop()
         elif text in STATEMENT_FORMS and not self.brackets:
-            self.statement = text
+            self.statement, self.start = text, span.start
 
 
 def unexpected_character(span: Span) -> ModelError:
@@ -96,7 +98,13 @@ def unexpected_token(kind: str, span: Span, accepted: set[str], progress: Progre
             )
         message = f"expected {wanted} after `{progress.last.summary(30)}`"
         return ModelError(message, progress.last, _form(progress.statement))
-    return ModelError(f"expected {wanted}, found `{text}`", span, _hint(kind, text, accepted, progress))
+    if starts_line and kind == "NAME" and progress.brackets and suggestion(text, STATEMENT_FORMS):
+        hint = _still_open(progress.brackets[-1])
+    else:
+        hint = _hint(kind, text, accepted, progress)
+    return ModelError(
+        f"unexpected `{text}`" if may_start else f"expected {wanted}, found `{text}`", span, hint
+    )
 
 
 def _starts_line(span: Span) -> bool:
@@ -126,8 +134,6 @@ def _wanted(accepted: set[str], progress: Progress) -> str:
         return "an expression"
     if "NAME" in accepted:
         return "a name"
-    if "score" in accepted:
-        return "a new statement"
     if "else" in accepted:
         return "`else`"
     if progress.brackets and (closer := CLOSERS[progress.brackets[-1].text]) in accepted:
@@ -145,7 +151,7 @@ def _hint(kind: str, text: str, accepted: set[str], progress: Progress) -> str:
         return "a choice is `a if condition else b`; a filter comes after the `for` clause"
     if kind == "NAME" and len(text) > 1 and (near := suggestion(text, filter(str.islower, accepted))):
         return near
-    if kind in ("NAME", "NUMBER", "STRING") and after_value:
+    if kind in ("NAME", "NUMBER", "STRING") and after_value and "on" not in accepted:
         return "an operator or a comma may be missing before this"
     match text:
         case "=" if after_value:
@@ -169,8 +175,12 @@ def _hint(kind: str, text: str, accepted: set[str], progress: Progress) -> str:
         case ")" | "]" | "}" if not progress.brackets:
             return "no bracket is open here"
         case ")" | "]" | "}" if CLOSERS[(opener := progress.brackets[-1]).text] != text:
-            return f"the `{opener.text}` at line {opener.line}, column {opener.column} is still open"
+            return _still_open(opener)
     return _form(progress.statement)
+
+
+def _still_open(bracket: Span) -> str:
+    return f"the `{bracket.text}` at line {bracket.line}, column {bracket.column} is still open"
 
 
 def _form(keyword: str) -> str:

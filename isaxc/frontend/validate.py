@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
 from isaxc.frontend import sizes
 from isaxc.frontend.marks import FixedLet, Holes, Membership, unmarked
@@ -35,19 +36,21 @@ from isaxc.model.expr import (
 )
 from isaxc.model.objects import Domain, Input
 
+MOST_EXPANSIONS = 1000  # under one use of a `let`; a tower of them doubles with each level
 MOST_GUARDING_SITES = 16
 MOST_GUARDING_ASSIGNMENTS = 2**16
 
 
 def validated(expr: Expr, mask: Expr = ONE, *, missing_ok: bool = False) -> Expr:
     """The expression, checked wherever `mask` holds, without the marks that only this check reads."""
-    _Validator().visit(expr, _Guard(mask, None, mask.free), missing_ok)
+    _Validator(MOST_EXPANSIONS).visit(expr, _Guard(mask, None, mask.free), missing_ok)
     return unmarked(expr)
 
 
 def is_sound(expr: Expr, mask: Expr) -> bool:
+    """Whether a quick check finds no fault at all."""
     try:
-        validated(expr, mask)
+        _Validator(most_expansions=8).visit(expr, _Guard(mask, None, mask.free), False)
     except ModelError:
         return False
     return True
@@ -101,9 +104,11 @@ def _witness(fault: Expr, guard: _Guard, shown: Sequence[Expr], span: Span | Non
 
 
 class _Validator:
-    def __init__(self) -> None:
+    def __init__(self, most_expansions: int) -> None:
+        self.most_expansions = most_expansions
         self.seen: set[tuple[Expr, _Guard, bool]] = set()
         self.guards: dict[tuple[_Guard, Expr], _Guard] = {}
+        self.in_let, self.expansions = False, 0
 
     def visit(self, expr: Expr, guard: _Guard, missing_ok: bool) -> None:
         if isinstance(expr, Const) or (expr, guard, missing_ok) in self.seen or volume(expr.free) == 0:
@@ -152,13 +157,24 @@ class _Validator:
         elif isinstance(array, FixedLet):
             self.visit(Lookup(array.holes, at, span=lookup.span), guard, missing_ok)
             if not array.sound:
-                self.visit(
-                    substitute(array.marked, dict(zip(array.axes, at, strict=True))), guard, missing_ok
-                )
+                self._written_out(array, lookup, guard, missing_ok)
         else:
             self._subscripts(lookup, array.name, at, array.shape, (False,) * len(at), guard)
             if isinstance(array, Input) and not missing_ok and bounds(lookup).undefined:
                 _require_known(lookup, array, guard)
+
+    def _written_out(self, let: FixedLet, lookup: Lookup, guard: _Guard, missing_ok: bool) -> None:
+        """Some of its entries are at fault, so the ones that this use reads are checked in place."""
+        self.expansions = self.expansions + 1 if self.in_let else 0
+        hint = "fill the missing cells in the first `let`: `y[i] if known(y[i]) else 0`"
+        limits.require_within(
+            self.expansions, self.most_expansions, "reads of lets with gaps", lookup.span, hint
+        )
+        outer, self.in_let = self.in_let, True
+        self.visit(
+            substitute(let.marked, dict(zip(let.axes, lookup.subscripts, strict=True))), guard, missing_ok
+        )
+        self.in_let = outer
 
     def _subscripts(
         self,
