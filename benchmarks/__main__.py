@@ -10,10 +10,17 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import sampling, startup
+from benchmarks import chains, critical, sampling, startup, tempering, uai
 from benchmarks.harness import ROOT, Bench, Row, cores, markdown
 
-SUITES = {"sampling": sampling, "startup": startup}
+SUITES = {
+    "sampling": sampling,
+    "startup": startup,
+    "chains": chains,
+    "uai": uai,
+    "critical": critical,
+    "tempering": tempering,
+}
 PACKAGES = ("isaxc", "jax", "numpy", "thrml", "hmmlearn", "pyagrum", "mcising", "peapods")
 
 

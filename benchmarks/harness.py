@@ -108,11 +108,11 @@ class Bench:
     def infer(self, model: Path, *arguments: object, **limits: Any) -> Process:
         return self.isaxc("infer", model, *arguments, "--json", "-o", self.new_folder(), **limits)
 
-    def peer(self, script: str, keywords: dict[str, Any], **limits: Any) -> Process:
-        """A script's name starts with that of the package that it times."""
-        if not find_spec(script.split("_")[0]):
+    def script(self, name: str, keywords: dict[str, Any], **limits: Any) -> Process:
+        """One of `peers`. Its name starts with that of the package that it times."""
+        if not find_spec(name.split("_")[0]):
             raise Failure("absent")
-        return self.python("-m", f"benchmarks.peers.{script}", json.dumps(keywords, default=str), **limits)
+        return self.python("-m", f"benchmarks.peers.{name}", json.dumps(keywords, default=str), **limits)
 
     def best(self, measure: Callable[[], Figure], repeats: int = REPEATS) -> Figure | Failure:
         figures = []
@@ -160,6 +160,10 @@ def side_by_side(ours: Figure | Failure, peer: str, theirs: Figure | Failure, fl
     return row
 
 
+def alone(ours: Figure | Failure) -> Row:
+    return {"isaxc": str(ours)} | (ours.cells if isinstance(ours, Figure) else {})
+
+
 def within_limits(
     bench: Bench, run: Callable[[], Process], seconds: float | None = None, peak_bytes: float | None = None
 ) -> Row:
@@ -175,8 +179,7 @@ def within_limits(
         cells = {"Peak memory": gigabytes(process.peak_bytes), "Limit": "; ".join(limits)}
         return Figure(process.seconds, "s", cells)
 
-    best = bench.best(measure)
-    return {"isaxc": str(best)} | (best.cells if isinstance(best, Figure) else {})
+    return alone(bench.best(measure))
 
 
 def markdown(rows: Sequence[Row]) -> str:

@@ -88,7 +88,7 @@ def compare(bench: Bench, build: Callable[[], Problem], chains: int, sweeps: int
         np.savez(file, edges=problem.edges, couplings=problem.couplings, colours=problem.colours)
         model = {"file": file, "beta": problem.beta, "states": problem.states, "chains": chains}
         timing = {"cores": cores(), "seconds": 0.2 if bench.quick else 1.0, "repeats": bench.repeats}
-        answer = bench.peer("thrml_gibbs", model | timing).answer
+        answer = bench.script("thrml_gibbs", model | timing).answer
         cells = {"THRML's energy": f"{answer['site_energy']:.3f}", "THRML's layout": answer["layout"]}
         return Figure(answer["rate"] / 1e9, "/ns", cells)
 

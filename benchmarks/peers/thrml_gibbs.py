@@ -1,10 +1,13 @@
 """THRML's block Gibbs on a coloured graph: spins if there are two states, else Potts."""
 
 import gc
+import itertools
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,19 +19,28 @@ import thrml
 from thrml import models
 
 SWEEPS_PER_CALL = 10
-WARMUP_CALLS = 3
+WARMUP_STEPS = 3
 
 State = list[jax.Array]  # an array for each colour
 
 
 @dataclass(frozen=True)
 class Layout:
-    devices: int
-    chain_axis: int
+    """How the chains are run, which changes THRML's speed severalfold."""
+
+    chains_per_call: int  # calls are spread over a thread for each core
+    chain_axis: int = 0
+    constants: bool = True  # whether the model is closed over, so that XLA can simplify its tables
 
     def __str__(self) -> str:
-        split = f", on {self.devices} devices" if self.devices > 1 else ""
-        return f"chains {'last' if self.chain_axis else 'first'}{split}"
+        axis = ", on the last axis" if self.chain_axis else ""
+        return f"{self.chains_per_call} a call{axis}{'' if self.constants else ', model as an argument'}"
+
+
+def layouts(chains: int, cores: int) -> set[Layout]:
+    if jax.default_backend() != "cpu":
+        return {Layout(chains), Layout(chains, chain_axis=1), Layout(chains, constants=False)}
+    return {Layout(1), Layout(chains // math.gcd(chains, cores)), Layout(chains, chain_axis=1)}
 
 
 def build(
@@ -56,8 +68,8 @@ def build(
 
 
 def advancer(program: thrml.FactorSamplingProgram, layout: Layout) -> Callable[[int, State], State]:
-    """Sweeps that store no samples, on states with a leading axis over devices."""
-    tables, structure = eqx.partition(program, eqx.is_array)
+    """Sweeps that store no samples."""
+    tables, structure = eqx.partition(program, lambda leaf: eqx.is_array(leaf) and not layout.constants)
 
     def one_chain(tables: Any, key: jax.Array, state: State) -> State:
         def sweep(state: State, key: jax.Array) -> tuple[State, None]:
@@ -66,49 +78,53 @@ def advancer(program: thrml.FactorSamplingProgram, layout: Layout) -> Callable[[
 
         return jax.lax.scan(sweep, state, jax.random.split(key, SWEEPS_PER_CALL))[0]
 
-    def one_device(tables: Any, seed: jax.Array, state: State) -> State:
-        axis = layout.chain_axis
-        key = jax.random.fold_in(jax.random.key(seed), jax.lax.axis_index("devices"))
-        keys = jax.random.split(key, state[0].shape[1 + axis])
-        chains = jax.vmap(one_chain, (None, 0, axis), axis)
-        return [part[None] for part in chains(tables, keys, [part[0] for part in state])]
+    @jax.jit
+    def advance(tables: Any, seed: jax.Array, state: State) -> State:
+        key = jax.random.key(seed)
+        if layout.chains_per_call == 1:  # a batch of one is much slower than no batch
+            return one_chain(tables, key, state)
+        batched = jax.vmap(one_chain, (None, 0, layout.chain_axis), layout.chain_axis)
+        return batched(tables, jax.random.split(key, layout.chains_per_call), state)
 
-    mesh = jax.sharding.Mesh(jax.devices()[: layout.devices], ("devices",))
-    whole, split = jax.P(), jax.P("devices")
-    advance = jax.jit(
-        jax.shard_map(one_device, mesh=mesh, in_specs=(whole, whole, split), out_specs=split, check_vma=False)
-    )
-    tables = jax.device_put(tables, jax.NamedSharding(mesh, whole))
     return lambda seed, state: jax.block_until_ready(advance(tables, seed, state))
 
 
 class Chains:
-    def __init__(self, program: thrml.FactorSamplingProgram, layout: Layout, count: int, states: int) -> None:
-        self.layout, self.advance, self.calls = layout, advancer(program, layout), 0
-        random = np.random.default_rng(0)
-        self.state = []
-        for block in program.gibbs_spec.free_blocks:
-            shape = (layout.devices, count // layout.devices, len(block))
-            values = random.integers(states, size=shape, dtype=np.uint8).astype(
-                bool if states == 2 else np.uint8
-            )
-            self.state.append(values.swapaxes(1, 1 + layout.chain_axis))
-        for _ in range(WARMUP_CALLS):
-            self.call()
+    def __init__(
+        self, program: thrml.FactorSamplingProgram, layout: Layout, count: int, states: int, cores: int
+    ) -> None:
+        self.layout, self.advance, self.seeds = layout, advancer(program, layout), itertools.count()
+        self.pool, random = ThreadPoolExecutor(cores), np.random.default_rng(0)
 
-    def call(self) -> None:
-        self.state, self.calls = self.advance(self.calls, self.state), self.calls + 1
+        def start(block: thrml.Block) -> np.ndarray:
+            values = random.integers(states, size=(layout.chains_per_call, len(block)), dtype=np.uint8)
+            values = values.astype(bool if states == 2 else np.uint8)
+            return values[0] if layout.chains_per_call == 1 else values.swapaxes(0, layout.chain_axis)
+
+        blocks = program.gibbs_spec.free_blocks
+        self.groups = [[start(block) for block in blocks] for _ in range(count // layout.chains_per_call)]
+        self.advance(0, self.groups[0])  # compiles once, rather than in each thread
+        for _ in range(WARMUP_STEPS):
+            self.step()
+
+    def step(self) -> None:
+        self.groups = list(self.pool.map(self.advance, self.seeds, self.groups))
 
     def rate(self, seconds: float) -> float:
-        started, calls = time.perf_counter(), self.calls
+        started, steps = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - started) < seconds:
-            self.call()
-        return (self.calls - calls) * SWEEPS_PER_CALL * sum(part.size for part in self.state) / elapsed
+            self.step()
+            steps += 1
+        return steps * SWEEPS_PER_CALL * sum(part.size for part in jax.tree.leaves(self.groups)) / elapsed
 
     def values(self, colours: np.ndarray) -> np.ndarray:
         """A row for each chain, in the order of the sites."""
-        parts = [np.asarray(part).swapaxes(1, 1 + self.layout.chain_axis) for part in self.state]
-        by_colour = np.concatenate(parts, axis=-1).reshape(-1, len(colours))
+        by_colour = np.block(
+            [
+                [np.asarray(part).swapaxes(0, self.layout.chain_axis) for part in group]
+                for group in self.groups
+            ]
+        )
         return by_colour[:, np.argsort(np.argsort(colours, kind="stable"))]
 
 
@@ -120,13 +136,9 @@ def site_energy(values: np.ndarray, edges: np.ndarray, couplings: np.ndarray, st
 
 def main(file: str, beta: float, states: int, chains: int, cores: int, seconds: float, repeats: int) -> None:
     gc.disable()  # it would walk millions of nodes again and again
-    jax.config.update("jax_num_cpu_devices", cores)
     edges, couplings, colours = (np.load(file)[name] for name in ("edges", "couplings", "colours"))
     program = build(edges, beta * couplings, colours, states)
-    # One device leaves the cores to XLA's own threads; several give each core its own chains.
-    device_counts = {1, int(np.gcd(chains, cores))} if jax.default_backend() == "cpu" else {1}
-    layouts = [Layout(devices, axis) for devices in device_counts for axis in (0, 1)]
-    tried = [Chains(program, layout, chains, states) for layout in layouts]
+    tried = [Chains(program, layout, chains, states, cores) for layout in layouts(chains, cores)]
     fastest = max(tried, key=lambda each: each.rate(seconds))
     rate = max(fastest.rate(seconds) for _ in range(repeats))
     energy = site_energy(fastest.values(colours)[:64], edges, couplings, states)
