@@ -85,9 +85,7 @@ def cases(bench: Bench) -> Cases:
         for sites in lengths[:2] if states == 128 else lengths:
             found[f"{states} states, {sites:,} sites"] = partial(compare, bench, states, (sites,))
     for states in (4, 16):
-        found[f"{states} states, batch of {sequences:,} x 200"] = partial(
-            compare, bench, states, (sequences, 200)
-        )
+        found[f"{states} states, batch of {sequences:,} x 200"] = partial(compare, bench, states, (sequences, 200))
     for sites in (counted, 10 * counted):
         found[f"Count of at most 40, 6 states, {sites:,} sites"] = lambda sites=sites: alone(
             counted_chain(bench, sites)

@@ -79,11 +79,7 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def python(
-        self,
-        *arguments: object,
-        cache: Path | None = None,
-        time_limit: int = TIME_LIMIT,
-        memory_limit: int = 0,
+        self, *arguments: object, cache: Path | None = None, time_limit: int = TIME_LIMIT, memory_limit: int = 0
     ) -> Process:
         """Without `cache`, isaxc's cache of compiled code starts empty."""
         report = self.new_folder() / "report.json"

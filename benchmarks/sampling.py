@@ -31,9 +31,7 @@ class Problem:
 
 def torus(side: int, arguments: list[object], beta: float, states: int) -> Problem:
     sites = np.arange(side**2).reshape(side, side)
-    edges = np.concatenate(
-        [np.stack([sites, np.roll(sites, -1, axis)], -1).reshape(-1, 2) for axis in (0, 1)]
-    )
+    edges = np.concatenate([np.stack([sites, np.roll(sites, -1, axis)], -1).reshape(-1, 2) for axis in (0, 1)])
     checkerboard = np.indices(sites.shape).sum(axis=0).ravel() % 2
     return Problem(arguments, edges, np.ones(len(edges)), checkerboard, beta, states)
 

@@ -42,12 +42,8 @@ def check_edge_list(bench: Bench, sites: int) -> Row:
 def cases(bench: Bench) -> Cases:
     side, sites = 4096, 10**4 if bench.quick else 10**6
     return {
-        "`isaxc examples/potts.isx --plot`, cold": partial(
-            within_limits, bench, partial(potts_example, bench), 5
-        ),
-        "Ising torus of side 32, until converged, cold": partial(
-            within_limits, bench, partial(small_model, bench)
-        ),
+        "`isaxc examples/potts.isx --plot`, cold": partial(within_limits, bench, partial(potts_example, bench), 5),
+        "Ising torus of side 32, until converged, cold": partial(within_limits, bench, partial(small_model, bench)),
         "Ising torus of side 32, until converged, warm": partial(warm_small_model, bench),
         f"`isaxc check`, {side} x {side} lattice": partial(check_lattice, bench, side),
         f"`isaxc check`, edge list in a CSV, {sites:,} sites, {EDGES_PER_SITE * sites:,} edges": partial(

@@ -22,10 +22,7 @@ def compare(bench: Bench, side: int, sweeps: int) -> Row:
         options = ["--method", "tempering", "--sweeps", sweeps, "--warmup", sweeps // 10]
         result = bench.infer(MODELS / "glass.isx", *bindings(J=file, beta=COLD_BETA), *options).result
         trips = result["tempering"]["round_trips"]
-        cells = {
-            "isaxc's trips": f"{trips:,}",
-            "isaxc's energy": f"{result['reports']['site_energy']['value']:.3f}",
-        }
+        cells = {"isaxc's trips": f"{trips:,}", "isaxc's energy": f"{result['reports']['site_energy']['value']:.3f}"}
         return Figure(trips / result["seconds"]["run"], "/s", cells)
 
     def theirs() -> Figure:

@@ -11,18 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import (
-    Bench,
-    Cases,
-    Figure,
-    Process,
-    Row,
-    TimedOut,
-    gigabytes,
-    rounded,
-    side_by_side,
-    verdict,
-)
+from benchmarks.harness import Bench, Cases, Figure, Process, Row, TimedOut, gigabytes, rounded, side_by_side, verdict
 
 TIME_LIMIT = 60
 PEER_MEMORY = 8 * 10**9
@@ -45,10 +34,7 @@ def log_z_error(model: Path, log_z: float) -> str:
 
 
 def whole(name: str, process: Process, marginals: list[list[float]], model: Path) -> Figure:
-    cells = {
-        f"{name}'s memory": gigabytes(process.peak_bytes),
-        f"{name}'s MAR error": marginal_error(model, marginals),
-    }
+    cells = {f"{name}'s memory": gigabytes(process.peak_bytes), f"{name}'s MAR error": marginal_error(model, marginals)}
     return Figure(process.seconds, "s", cells)
 
 
@@ -82,10 +68,7 @@ def compare(bench: Bench, model: Path) -> Row:
 def cases(bench: Bench) -> Cases:
     solved = sorted(bench.data.glob("uai/*.uai.MAR")) if bench.data else []
     if not solved:
-        print(
-            "uai: skipped; give --data a folder with uai/NAME.uai and its .evid, .PR and .MAR",
-            file=sys.stderr,
-        )
+        print("uai: skipped; give --data a folder with uai/NAME.uai and its .evid, .PR and .MAR", file=sys.stderr)
     models = [answers.with_suffix("") for answers in solved]
     if bench.quick:
         models = sorted(models, key=lambda model: model.stat().st_size)[:3]

@@ -25,9 +25,16 @@ if TYPE_CHECKING:
     from isaxc.runtime.program import Program
 
 
-def load(path: str | os.PathLike[str], /, *, format: str | None = None, **bindings: Any) -> LoadedModel:
+def load(
+    path: str | os.PathLike[str],
+    /,
+    *,
+    format: str | None = None,
+    evidence: str | os.PathLike[str] | None = None,
+    **bindings: Any,
+) -> LoadedModel:
     """Read a model file, and bind its parameters, data and externs."""
-    return LoadedModel(open_file(Path(path), format)).bind(**bindings)
+    return LoadedModel(open_file(Path(path), format, Path(evidence) if evidence else None)).bind(**bindings)
 
 
 def loads(text: str, /, **bindings: Any) -> LoadedModel:
@@ -65,6 +72,10 @@ class LoadedModel:
     def infer(self, **options: Any) -> Any:
         """Answer the reports, or else the marginals: a `Result`, or `Results` for a scan."""
         return self._single_or_scan("infer", options)
+
+    def optimize(self, **options: Any) -> Any:
+        """Find the assignment with the highest score: a `Result` with `best`, or `Results` for a scan."""
+        return self._single_or_scan("optimize", options)
 
     def run(self, **options: Any) -> Any:
         """Do what the model's `run` statement says."""
@@ -118,19 +129,24 @@ class LoadedModel:
     def _refusal(self, result: Result, task: str) -> Diagnostic:
         assert result.refusal
         point = ", ".join(f"{name} = {result.params[name]:g}" for name in self.scan_of(task))
-        return (
-            replace(result.refusal, message=f"at {point}: {result.refusal.message}")
-            if point
-            else result.refusal
-        )
+        return replace(result.refusal, message=f"at {point}: {result.refusal.message}") if point else result.refusal
 
-    def _compile(
-        self, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str
-    ) -> Compilation:
+    def _compile(self, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str) -> Compilation:
         first, model = self._first
-        return compile_model(
-            model if point == first else self.file.lower({**self.bindings, **point}), task, options, device
-        )
+        if point != first or not all(isinstance(value, int | float | str | None) for value in options.values()):
+            return compile_model(
+                model if point == first else self.file.lower({**self.bindings, **point}), task, options, device
+            )
+        # Asking the same model again, perhaps with another seed, need not plan it again.
+        key = (task, device, *((name, value) for name, value in options.items() if name != "seed"))
+        if key not in self._compiled:
+            self._compiled.clear()
+            return self._compiled.setdefault(key, compile_model(model, task, options, device))
+        return self._compiled[key].again(options)
+
+    @cached_property
+    def _compiled(self) -> dict[object, Compilation]:
+        return {}
 
     @cached_property
     def _file_scan(self) -> dict[str, tuple[float, ...]]:

@@ -42,10 +42,7 @@ def _takes(*decorators: Decorator) -> Decorator:
 def _flag(name: str) -> Decorator:
     option = OPTIONS[name]
     return click.option(
-        f"--{name.replace('_', '-')}",
-        metavar=option["metavar"],
-        help=option["help"],
-        multiple="=" in option["metavar"],
+        f"--{name.replace('_', '-')}", metavar=option["metavar"], help=option["help"], multiple="=" in option["metavar"]
     )
 
 
@@ -53,18 +50,11 @@ existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 model_arguments = _takes(
     click.argument("file", type=existing_file),
     click.option(
-        "-D",
-        "definitions",
-        metavar="NAME=VALUE",
-        multiple=True,
-        help="Bind a name. J=1,2 and beta=0.3:0.6:16 scan.",
+        "-D", "definitions", metavar="NAME=VALUE", multiple=True, help="Bind a name. J=1,2 and beta=0.3:0.6:16 scan."
     ),
-    click.option(
-        "--data", multiple=True, type=existing_file, help="Bind every name in an .npz or JSON file."
-    ),
-    click.option(
-        "--format", type=click.Choice(FORMATS), help="The kind of FILE, where its suffix does not say."
-    ),
+    click.option("--data", multiple=True, type=existing_file, help="Bind every name in an .npz or JSON file."),
+    click.option("--format", type=click.Choice(FORMATS), help="The kind of FILE, where its suffix does not say."),
+    click.option("--evidence", type=existing_file, help="The evidence file of a UAI model."),
     *map(_flag, OPTIONS),
 )
 output_argument = click.option(
@@ -78,9 +68,7 @@ run_arguments = _takes(
 )
 
 
-@click.group(
-    cls=_FileFirst, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_FileFirst, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="isaxc")
 def isaxc() -> None:
     """Compile a discrete probabilistic model to JAX, and run it.
@@ -101,6 +89,13 @@ def run(**arguments: Any) -> None:
 def infer(**arguments: Any) -> None:
     """Answer the reports, or else the marginals."""
     commands.run("infer", **arguments)
+
+
+@isaxc.command()
+@run_arguments
+def optimize(**arguments: Any) -> None:
+    """Find the assignment with the highest score."""
+    commands.run("optimize", **arguments)
 
 
 @isaxc.command()
@@ -136,16 +131,12 @@ def exit_code(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         where = f"`{error.filename}`: " if error.filename else ""
         commands.tell(
-            Diagnostic(
-                f"{where}{error.strerror or error}", None, "give `-o` a folder that can be written, with room"
-            )
+            Diagnostic(f"{where}{error.strerror or error}", None, "give `-o` a folder that can be written, with room")
         )
         return 2
     except Exception:
         traceback.print_exc()
-        commands.tell(
-            Diagnostic("this is a bug in isaxc", None, "please report it, with the model and the text above")
-        )
+        commands.tell(Diagnostic("this is a bug in isaxc", None, "please report it, with the model and the text above"))
         return BUG
 
 

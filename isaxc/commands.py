@@ -32,8 +32,7 @@ def tell(*diagnostics: Diagnostic) -> None:
     for diagnostic in diagnostics:
         word = f"{diagnostic.severity}:"
         click.echo(
-            str(diagnostic).replace(word, click.style(word, COLOURS[diagnostic.severity], bold=True), 1),
-            err=True,
+            str(diagnostic).replace(word, click.style(word, COLOURS[diagnostic.severity], bold=True), 1), err=True
         )
 
 
@@ -64,7 +63,7 @@ def run(task: str | None, output: Path | None, json: bool, plot: bool, **argumen
     from isaxc.output.recording import Recording
 
     scanned, name = list(model.scan_of(task)), Path(model.file.source.name)
-    recording = Recording(name.stem, task, output, len(model.compilations(task, options)))
+    recording = Recording(model.file, task, output, len(model.compilations(task, options)))
     _cache_compiled_code()
     try:
         with recording:
@@ -86,10 +85,7 @@ def _report(folder: Any, name: str, scanned: Sequence[str], json: bool, plot: bo
         from isaxc.output.summary import show_results
 
         show_results(
-            Console(highlight=False, width=None if sys.stdout.isatty() else 200),
-            name,
-            folder.results,
-            scanned,
+            Console(highlight=False, width=None if sys.stdout.isatty() else 200), name, folder.results, scanned
         )
     pictures = []
     if plot and folder.results:
@@ -104,19 +100,22 @@ def _report(folder: Any, name: str, scanned: Sequence[str], json: bool, plot: bo
 
 
 def _opened(
-    file: Path, definitions: Sequence[str], data: Sequence[Path], format: str | None, **flags: Any
+    file: Path,
+    definitions: Sequence[str],
+    data: Sequence[Path],
+    format: str | None,
+    evidence: Path | None,
+    **flags: Any,
 ) -> tuple[LoadedModel, dict[str, Any]]:
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     read_options(options)
-    source = open_file(file, format)
+    source = open_file(file, format, evidence)
     bound: dict[str, object] = {}
     for path in data:
         bound |= {name: Bundled(value, str(path)) for name, value in data_files.read_bundle(path).items()}
     typed = _definitions(definitions)
     require_bindable({**bound, **typed}, source.bindable)
-    scanned = {
-        name: values for name in typed if name in source.parameters and (values := _scan(name, typed[name]))
-    }
+    scanned = {name: values for name in typed if name in source.parameters and (values := _scan(name, typed[name]))}
     model = LoadedModel(
         source, {name: value for name, value in {**bound, **typed}.items() if name not in scanned}, scanned
     )
@@ -149,9 +148,7 @@ def _scan(name: str, value: Typed) -> tuple[object, ...]:
             points = np.zeros(0)
         if not len(points):
             raise UsageError(
-                f"`{value.text}` is not a scan of `{name}`",
-                None,
-                "write `first:last:count`, such as `0.3:0.6:16`",
+                f"`{value.text}` is not a scan of `{name}`", None, "write `first:last:count`, such as `0.3:0.6:16`"
             )
         return tuple(float(f"{point:.14g}") for point in points)
     listed = Typed(value.flag, f"[{value.text}]").expression()

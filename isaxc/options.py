@@ -14,7 +14,7 @@ from isaxc.diagnostics import ModelError, UsageError, suggestion
 from isaxc.frontend.bindings import Typed
 from isaxc.model import Run
 
-METHODS = ("auto", "gibbs")
+METHODS = ("auto", "exact", "gibbs")
 
 
 def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
@@ -22,9 +22,7 @@ def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
         number = float(value)
         if not (number.is_integer() and least <= number <= most):
             raise ValueError(
-                f"a whole number from {least} to {most:,}"
-                if number > most
-                else f"a whole number of at least {least}"
+                f"a whole number from {least} to {most:,}" if number > most else f"a whole number of at least {least}"
             )
         return int(number)
 
@@ -54,9 +52,7 @@ def _by_name(value: Any) -> Mapping[str, object]:
     """A dictionary, or text such as `s=1`, alone or in a list."""
     if isinstance(value, Mapping):
         return dict(value)
-    pairs = [
-        str(item).partition("=") for item in ([value] if isinstance(value, str | numbers.Number) else value)
-    ]
+    pairs = [str(item).partition("=") for item in ([value] if isinstance(value, str | numbers.Number) else value)]
     if not all(name and text for name, _, text in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
         raise ValueError("NAME=VALUE, once for each name")
     return {name.strip(): Typed(name, text.strip()) for name, _, text in pairs}
@@ -72,21 +68,15 @@ class Options:
     sweeps: int | None = _option(None, _whole(1), "N", "Sweeps per chain. Default: until converged.")
     warmup: int | None = _option(None, _whole(0), "N", "Sweeps before those. Default: a quarter as many.")
     chains: int | None = _option(None, _whole(1, 2**24), "N", "Chains. Default: chosen for the model.")
-    thin: int | None = _option(
-        None, _whole(1), "N", "Sweeps between measurements. Default: chosen for the model."
-    )
+    thin: int | None = _option(None, _whole(1), "N", "Sweeps between measurements. Default: chosen for the model.")
     seed: int = _option(0, _whole(0), "N", "Seed. Default: 0.")
     draws: int = _option(0, _whole(0), "N", "Joint samples to keep per chain. Default: 0.")
     time_limit: float | None = _option(
         None, _positive, "SECONDS", "Per scan point. Default: 60, or none with --sweeps."
     )
     memory_limit: int | None = _option(None, _bytes, "BYTES", "Such as 4G. Default: half of the memory.")
-    init: Mapping[str, object] | None = _option(
-        None, _by_name, "NAME=VALUE", "Start from a value, a list or a file."
-    )
-    observe: Mapping[str, object] | None = _option(
-        None, _by_name, "NAME=VALUE", "Observe a value, a list or a file."
-    )
+    init: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Start from a value, a list or a file.")
+    observe: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Observe a value, a list or a file.")
 
     @property
     def memory(self) -> int:
@@ -113,9 +103,7 @@ def read_options(given: Mapping[str, Any], run: Run | None = None) -> Options:
     for name in ("draws", "thin"):
         if options.sweeps and values.get(name, 0) > options.sweeps:
             raise UsageError(
-                f"`{name}` is {values[name]}, which is more than the {options.sweeps} sweeps",
-                None,
-                "raise `sweeps`",
+                f"`{name}` is {values[name]}, which is more than the {options.sweeps} sweeps", None, "raise `sweeps`"
             )
     return options
 
@@ -123,15 +111,11 @@ def read_options(given: Mapping[str, Any], run: Run | None = None) -> Options:
 def _read(name: str, value: Any) -> Any:
     if name not in OPTIONS:
         raise UsageError(
-            f"there is no option `{name}`",
-            None,
-            suggestion(name, OPTIONS) or "the options are " + ", ".join(OPTIONS),
+            f"there is no option `{name}`", None, suggestion(name, OPTIONS) or "the options are " + ", ".join(OPTIONS)
         )
     try:
         return OPTIONS[name]["read"](value)
     except (TypeError, ValueError) as error:
         wanted = str(error) if str(error).startswith(("a ", "one ", "NAME")) else "a number"
         hint = suggestion(str(value), METHODS) if name == "method" else None
-        raise UsageError(
-            f"`{name}` must be {wanted}, not {value!r}", None, hint or OPTIONS[name]["help"]
-        ) from None
+        raise UsageError(f"`{name}` must be {wanted}, not {value!r}", None, hint or OPTIONS[name]["help"]) from None

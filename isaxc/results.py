@@ -31,10 +31,33 @@ class Estimate:
     ess: float | None = None
     tau: float | None = None  # the integrated autocorrelation time, in sweeps
 
+    @staticmethod
+    def exactly(value: Floats, support: list[float] | list[str] | None = None) -> Estimate:
+        return Estimate(value, np.zeros_like(value), support) if value.ndim else Estimate(float(value), 0.0)
+
     def to_json(self) -> dict[str, Any]:
         small = np.size(self.value) <= MOST_JSON_NUMBERS
         parts = {"support": self.support, **({"value": self.value, "error": self.error} if small else {})}
         return _plain(parts | {"r_hat": self.r_hat, "ess": self.ess, "tau": self.tau})
+
+
+@dataclass(frozen=True)
+class Best:
+    """The best assignment found. In `state`, a label stands as its position."""
+
+    objective: float
+    optimal: bool  # true only when proved
+    state: dict[str, NDArray[Any]]
+
+    def to_json(self, variables: Mapping[str, Variable]) -> dict[str, Any]:
+        state = {
+            name: np.array(domain.members, object)[array, ...].tolist()
+            if (domain := variables[name].domain).labelled
+            else array
+            for name, array in self.state.items()
+            if array.size <= MOST_JSON_NUMBERS
+        }
+        return _plain({"objective": self.objective, "optimal": self.optimal, "state": state})
 
 
 @dataclass
@@ -47,6 +70,7 @@ class Result:
     exact: bool = False
     converged: bool = False
     log_z: Estimate | None = None
+    best: Best | None = None
     energy: Estimate | None = None
     reports: dict[str, Estimate] = field(default_factory=dict)
     marginals: dict[str, Floats] = field(default_factory=dict, repr=False)
@@ -64,9 +88,7 @@ class Result:
         return _plain(
             {
                 "params": {
-                    name: int(value)
-                    if value.is_integer() and name != "beta" and abs(value) < 2**53
-                    else value
+                    name: int(value) if value.is_integer() and name != "beta" and abs(value) < 2**53 else value
                     for name, value in self.params.items()
                 },
                 "method": self.method,
@@ -76,6 +98,7 @@ class Result:
                 "energy": self.energy and self.energy.to_json(),
                 "reports": {name: estimate.to_json() for name, estimate in self.reports.items()} or None,
                 "marginals": marginals or None,
+                "best": self.best and self.best.to_json(self.variables),
                 "sampling": self.sampling or None,
                 "updates": self.updates,
                 "seconds": self.seconds,
@@ -90,13 +113,12 @@ class Result:
             "marginals": self.marginals,
             "draws": self.draws,
             "final": self.final,
+            "best": self.best.state if self.best else {},
             "trace": self.trace,
             "reports": {name: estimate.value for name, estimate in self.reports.items()},
             "errors": {name: estimate.error for name, estimate in self.reports.items()},
         }
-        named = {
-            f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()
-        }
+        named = {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         return {name: np.asarray(array) for name, array in ({"format": FORMAT} | named).items()}
 
 
@@ -114,14 +136,17 @@ class Listener:
     def finished(self, point: int, result: Result) -> None: ...
 
 
+def widened(values: NDArray[Any]) -> NDArray[Any]:
+    """Bytes overflow in a user's arithmetic, so only very large arrays of values stay that narrow."""
+    return values.astype(np.int64) if values.dtype.kind == "i" and values.size <= 2**22 else values
+
+
 def _plain(parts: Mapping[str, Any]) -> dict[str, Any]:
     """For JSON: absent parts are left out, and a number that is not finite is null."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
-            return (
-                value if np.isfinite(value).all() else np.where(np.isfinite(value), value, np.array(None))
-            ).tolist()
+            return (value if np.isfinite(value).all() else np.where(np.isfinite(value), value, np.array(None))).tolist()
         if isinstance(value, Mapping):
             return {name: convert(part) for name, part in value.items()}
         return None if isinstance(value, float) and not math.isfinite(value) else value

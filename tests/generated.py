@@ -11,17 +11,7 @@ from itertools import pairwise, product
 
 MOST_ASSIGNMENTS = 2000
 INDICES = "ijk"
-NUMBER_DOMAINS = [
-    (0, 1),
-    (0, 1, 2),
-    (0, 1, 2, 3),
-    (-1, 0, 1),
-    (2, 0, 1),
-    (1, 3),
-    (1, 2, 3),
-    (-0.5, 1.5),
-    (0,),
-]
+NUMBER_DOMAINS = [(0, 1), (0, 1, 2), (0, 1, 2, 3), (-1, 0, 1), (2, 0, 1), (1, 3), (1, 2, 3), (-0.5, 1.5), (0,)]
 # They share labels, at different positions.
 LABEL_DOMAINS = [("sand", "silt", "clay"), ("clay", "sand"), ("low", "n/a", "high"), ("a", "b", "silt", "δ")]
 
@@ -198,9 +188,7 @@ class Draft:
         keyword = self.pick(["spin", "bit", "var", "var"])
         if keyword != "var":
             return keyword, (-1, 1) if keyword == "spin" else (0, 1)
-        return keyword, self.pick(
-            d for d in self.pick([NUMBER_DOMAINS, LABEL_DOMAINS]) if len(d) >= least_values
-        )
+        return keyword, self.pick(d for d in self.pick([NUMBER_DOMAINS, LABEL_DOMAINS]) if len(d) >= least_values)
 
     def boundaries(self, shape):
         rate = self.pick([0, 0.5, 0.5, 1])
@@ -242,13 +230,9 @@ class Draft:
             wrapped = ", ".join(str(axis) for axis, wraps in enumerate(periodic) if wraps)
             rest += " periodic" if all(periodic) and self.chance(0.8) else f" periodic({wrapped})"
         axes = [axis_domain] if axis_domain else [self.size(n) for n in shape]
-        name = self.declare(
-            keyword, {"spin": "s", "bit": "x", "var": "f"}[keyword], subscripted("", axes) + rest
-        )
+        name = self.declare(keyword, {"spin": "s", "bit": "x", "var": "f"}[keyword], subscripted("", axes) + rest)
         witness = {at: self.pick(values) for at in product(*map(range, shape))}
-        self.variables.append(
-            Variable(name, keyword, values, domain_name, shape, periodic, axis_domain, witness)
-        )
+        self.variables.append(Variable(name, keyword, values, domain_name, shape, periodic, axis_domain, witness))
 
     def site(self, variable):
         """One site, at times named from beyond a periodic border."""
@@ -296,9 +280,7 @@ class Draft:
         values = [f"uniform({low:.3g}, {high:.3g}, {seed})", f"choice([{low:.3g}, {high:.3g}], {seed})"]
         if low < 0:
             values.append(f"normal(0, {high / 2:.3g}, {seed})")
-        return self.declare(
-            self.pick(["data", "data", "learn"]), "w", f"{subscripted('', axes)} = {self.pick(values)}"
-        )
+        return self.declare(self.pick(["data", "data", "learn"]), "w", f"{subscripted('', axes)} = {self.pick(values)}")
 
     def coefficients(self, axes, shape, scale=1):
         """An elementwise expression of fixed arrays."""
@@ -373,9 +355,7 @@ class Draft:
             return f"({self.interaction(sites[1:])} if {self.truth(*sites[0])} else {self.real()})"
         monomial = " * ".join(self.number(*pair) for pair in sites)
         if form == "function":
-            return self.pick(["sin({})", "cos({})", "abs({})", "max({}, 0.2)", "exp(0.5 * {})"]).format(
-                monomial
-            )
+            return self.pick(["sin({})", "cos({})", "abs({})", "max({}, 0.2)", "exp(0.5 * {})"]).format(monomial)
         return monomial
 
 
@@ -385,13 +365,9 @@ class Stencil:
     def __init__(self, draft, variable, count, *, mixed=True, offsets=None):
         self._draft = draft
         self._variable = variable
-        alike = [
-            v for v in draft.variables if (v.shape, v.axis_domain) == (variable.shape, variable.axis_domain)
-        ]
+        alike = [v for v in draft.variables if (v.shape, v.axis_domain) == (variable.shape, variable.axis_domain)]
         variables = [variable] + [draft.pick(alike) if mixed else variable for _ in range(count - 1)]
-        windows = [
-            self._window(n, all(v.periodic[k] for v in variables)) for k, n in enumerate(variable.shape)
-        ]
+        windows = [self._window(n, all(v.periodic[k] for v in variables)) for k, n in enumerate(variable.shape)]
         offsets = offsets or self._offsets(windows, count)
         self._placed = list(zip(variables, offsets, strict=True))
         self.sites = [(v, subscripted(v.name, list(map(shifted, INDICES, at)))) for v, at in self._placed]
@@ -431,9 +407,7 @@ class Stencil:
         shape = [len(r) for r in self.ranges]
         axes = self._variable.axes if self._variable.axis_domain else shape
         name = self._draft.reals(axes, shape, -0.8 / scale, 0.8 / scale)
-        return subscripted(
-            name, [shifted(index, -r.start) for index, r in zip(INDICES, self.ranges, strict=False)]
-        )
+        return subscripted(name, [shifted(index, -r.start) for index, r in zip(INDICES, self.ranges, strict=False)])
 
     def clause(self, *, explicit=False, filtered=False):
         if not self.ranges:
@@ -484,11 +458,7 @@ def lattice_coupling(draft, v):
     graph, kinds = draft.pick(graphs + [("triangular", 3), ("king", 4)] * (rank == 2))
     keyword, scale = coupling_keyword(draft, v, 2)
     per_bond = draft.chance(0.5)
-    J = (
-        draft.coefficients([*v.axes, kinds], [*v.shape, kinds], scale)
-        if per_bond
-        else draft.coefficient(scale)
-    )
+    J = draft.coefficients([*v.axes, kinds], [*v.shape, kinds], scale) if per_bond else draft.coefficient(scale)
     return draft.add(f"{keyword} {J} on {v.name} over {graph}")
 
 
@@ -572,20 +542,13 @@ def plaquette(draft, v):
 
 def stencil_score(draft, v):
     stencil = Stencil(draft, v, draft.pick([1, 2, 2, 2, 3]))
-    draft.add(
-        f"score {stencil.coefficient()} * {draft.interaction(stencil.sites)}{stencil.clause(filtered=True)}"
-    )
+    draft.add(f"score {stencil.coefficient()} * {draft.interaction(stencil.sites)}{stencil.clause(filtered=True)}")
 
 
 def stencil_sum(draft, v):
     stencil = Stencil(draft, v, 3)
     a, b, c = (draft.number(*pair) for pair in stencil.sites)
-    forms = [
-        f"{a} * ({b} + {c})",
-        f"(({a} - {b})**2 - {c})",
-        f"abs({a} + {b} - {c})",
-        f"({a} - {b} * {c} + 1)",
-    ]
+    forms = [f"{a} * ({b} + {c})", f"(({a} - {b})**2 - {c})", f"abs({a} + {b} - {c})", f"({a} - {b} * {c} + 1)"]
     # Its parts could infer different ranges, unless every axis wraps.
     explicit = not all(all(other.periodic) for other, _ in stencil.sites)
     draft.add(f"score {stencil.coefficient(3)} * {draft.pick(forms)}{stencil.clause(explicit=explicit)}")
@@ -608,9 +571,7 @@ def pair_table(draft, v):
 
 def positive_factor(draft, v):
     stencil = Stencil(draft, v, draft.pick([1, 2]))
-    form = draft.pick(
-        ["exp(0.4 * {})", "1.5 + tanh({})", "sqrt(1 + ({})**2)", "2**({})", "1 / (1 + abs({}))"]
-    )
+    form = draft.pick(["exp(0.4 * {})", "1.5 + tanh({})", "sqrt(1 + ({})**2)", "2**({})", "1 / (1 + abs({}))"])
     draft.add(f"factor {form.format(draft.interaction(stencil.sites))}{stencil.clause(filtered=True)}")
 
 
@@ -680,9 +641,7 @@ def fixed_let(draft, v):
     if not v.shape:
         return False
     cell = subscripted(draft.reals(v.axes, v.shape), v.indices)
-    value = draft.pick(
-        [f"0.5 * {cell}", f"{cell}**2 - 0.2", f"max({cell}, 0)", f"floor(3 * {cell} + 0.0005) / 4"]
-    )
+    value = draft.pick([f"0.5 * {cell}", f"{cell}**2 - 0.2", f"max({cell}, 0)", f"floor(3 * {cell} + 0.0005) / 4"])
     name = draft.declare("let", "h", f"{subscripted('', v.indices)} = {value}{v.clause}")
     return draft.add(f"score {subscripted(name, v.indices)} * {draft.number(v, v.each)}{v.clause}")
 
@@ -736,9 +695,7 @@ def observe_pattern(draft, v):
         return False
     value, period = draft.pick(v.values), draft.pick([5, 7, 11])
     v.witness.update({at: value for at in v.witness if sum(at) % period == 0})
-    return draft.add(
-        f"observe {v.each} = {spelt(value)}{v.clause} if ({' + '.join(v.indices)}) % {period} == 0"
-    )
+    return draft.add(f"observe {v.each} = {spelt(value)}{v.clause} if ({' + '.join(v.indices)}) % {period} == 0")
 
 
 OBSERVATIONS = [observe_site, observe_array]
@@ -768,13 +725,8 @@ def counted(draft, v):
     test, true_at = draft.test(v)
     values, condition = list(v.witness.values()), ""
     if not v.axis_domain and draft.chance(0.25):
-        values, condition = (
-            [x for at, x in v.witness.items() if sum(at) != 1],
-            f" if {' + '.join(v.indices)} != 1",
-        )
-    return compared(
-        draft, f"count({test.format(v.each)}{v.clause}{condition})", sum(x in true_at for x in values)
-    )
+        values, condition = ([x for at, x in v.witness.items() if sum(at) != 1], f" if {' + '.join(v.indices)} != 1")
+    return compared(draft, f"count({test.format(v.each)}{v.clause}{condition})", sum(x in true_at for x in values))
 
 
 def summed(draft, v):
@@ -878,9 +830,7 @@ def patterned(draft, v):
 def random_machine(draft, v, word, layers):
     """Moves from (layer, state, position) to a state or -1, and accepting states, that accept `word`."""
     states = range(draft.rng.randint(2, 3))
-    moves = {
-        at: draft.pick([-1, *states, *states]) for at in product(range(layers), states, range(len(v.values)))
-    }
+    moves = {at: draft.pick([-1, *states, *states]) for at in product(range(layers), states, range(len(v.values)))}
     state = start = draft.pick(states)
     for step, value in enumerate(word):
         at = (step % layers, state, v.values.index(value))
@@ -980,9 +930,7 @@ def aggregate(draft, v):
 
 
 def curved(draft, value):
-    return draft.pick(
-        ["{}**2", "{}**2", "abs({})", "tanh(2 * {})", "cos(3 * {})", "max({}, 0.1)", "{}"]
-    ).format(value)
+    return draft.pick(["{}**2", "{}**2", "abs({})", "tanh(2 * {})", "cos(3 * {})", "max({}, 0.1)", "{}"]).format(value)
 
 
 def function_of_aggregate(draft, v):
@@ -1003,9 +951,7 @@ def coupled_aggregates(draft, v):
     if other.shape and draft.chance(0.5):
         return draft.add(f"score {draft.coefficient()} * {aggregate(draft, v)} * {aggregate(draft, other)}")
     mean_field = draft.declare("let", "m", f" = {aggregate(draft, v)}")
-    return draft.add(
-        f"score {draft.coefficient()} * {mean_field} * {draft.number(other, other.each)}{other.clause}"
-    )
+    return draft.add(f"score {draft.coefficient()} * {mean_field} * {draft.number(other, other.each)}{other.clause}")
 
 
 def table_of_count(draft, v):
@@ -1026,9 +972,7 @@ def per_row(draft, v):
     scale = v.shape[v.indices.index(inner)] if reduction == "count" else 1
     if draft.chance(0.5):
         return draft.add(f"score {draft.coefficient(scale)} * {row} for {outer}")
-    return draft.add(
-        f"score {draft.coefficient(scale)} * {draft.pick(['max', 'min', 'mean'])}({row} for {outer})"
-    )
+    return draft.add(f"score {draft.coefficient(scale)} * {draft.pick(['max', 'min', 'mean'])}({row} for {outer})")
 
 
 def per_value(draft, v):
@@ -1064,12 +1008,7 @@ WIDE_TERMS = [
 
 
 def forbid_unless(draft, condition, clause=""):
-    forms = ["require {}"] * 4 + [
-        "factor {}",
-        "score 0 if {} else -inf",
-        "factor 1.5 * ({})",
-        "score log({})",
-    ]
+    forms = ["require {}"] * 4 + ["factor {}", "score 0 if {} else -inf", "factor 1.5 * ({})", "score log({})"]
     draft.add(draft.pick(forms).format(condition) + clause)
 
 
@@ -1129,9 +1068,7 @@ def chain_with_zeros(draft, v):
     }
     shape = [bond_count(v)] * draft.chance(0.5) + [len(v.values)] * 2
     needed = {step[-len(shape) :] for step in steps}
-    return draft.add(
-        f"chain {draft.listed(shape, shape, lambda at: weight_or_zero(draft, at in needed))} on {v.name}"
-    )
+    return draft.add(f"chain {draft.listed(shape, shape, lambda at: weight_or_zero(draft, at in needed))} on {v.name}")
 
 
 def field_with_zeros(draft, v):
@@ -1155,9 +1092,7 @@ def row_totals(draft, v):
 
     totals = draft.listed([length], [length], total)
     relation = draft.pick(["==", "<=", ">="])
-    return forbid_unless(
-        draft, f"count({test.format(v.each)} for {along}) {relation} {totals}[{row}]", f" for {row}"
-    )
+    return forbid_unless(draft, f"count({test.format(v.each)} for {along}) {relation} {totals}[{row}]", f" for {row}")
 
 
 def row_patterns(draft, v):
@@ -1190,11 +1125,7 @@ def report_mean(draft, v):
 
 def report_moments(draft, v):
     m = draft.declare("let", "m", f" = {statistic(draft, v)}")
-    forms = [
-        f"variance({m})",
-        f"expect({m}**4) / (1 + expect({m}**2)**2)",
-        f"beta * expect({m}) - variance(2 * {m})",
-    ]
+    forms = [f"variance({m})", f"expect({m}**4) / (1 + expect({m}**2)**2)", f"beta * expect({m}) - variance(2 * {m})"]
     name = draft.declare("report", "r", f" = {draft.pick(forms)}")
     if draft.chance(0.4):
         draft.declare("report", "r", f" = {draft.pick([f'1 - {name}**2', f'({m} - {name})**2'])}")

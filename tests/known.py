@@ -16,10 +16,7 @@ def cases(*tiers):
 
 
 def assert_within_errors(estimate, truth, errors=5):
-    assert np.all(np.abs(estimate.value - np.asarray(truth)) <= errors * estimate.error + 1e-9), (
-        estimate,
-        truth,
-    )
+    assert np.all(np.abs(estimate.value - np.asarray(truth)) <= errors * estimate.error + 1e-9), (estimate, truth)
 
 
 def onsager_energy(beta):

@@ -38,9 +38,7 @@ def test_a_run_fills_a_numbered_folder(run_cli, pair):
 
 
 def test_scans_give_every_combination_with_the_last_fastest(run_cli, pair):
-    code, out, _ = run_cli(
-        "infer", pair, *GIBBS, "-D", "beta=0.5:1:2", "-D", "J=0.1,-2/5", "--json", "-o", "here"
-    )
+    code, out, _ = run_cli("infer", pair, *GIBBS, "-D", "beta=0.5:1:2", "-D", "J=0.1,-2/5", "--json", "-o", "here")
     found = json.loads(out)
     assert (code, found["format"], found["task"]) == (0, 1, "infer") and found == json.loads(
         Path("here/result.json").read_text()
@@ -53,9 +51,7 @@ def test_scans_give_every_combination_with_the_last_fastest(run_cli, pair):
 
 
 def test_flags_override_the_run_statement(run_cli):
-    Path("m.isx").write_text(
-        PAIR + "run infer(method=gibbs, sweeps=50, chains=2) for J in {1, 2}, h in range(3)"
-    )
+    Path("m.isx").write_text(PAIR + "run infer(method=gibbs, sweeps=50, chains=2) for J in {1, 2}, h in range(3)")
     results = json.loads(run_cli("m.isx", "--json", "--sweeps", "20", "-D", "J=7")[1])["results"]
     assert [(r["params"]["J"], r["params"]["h"], r["updates"]) for r in results] == [
         (7, h, 2 * 2 * 25) for h in range(3)
@@ -63,9 +59,7 @@ def test_flags_override_the_run_statement(run_cli):
 
 
 def test_data_observations_and_starts(run_cli):
-    Path("m.isx").write_text(
-        "data h[n]\nspin s[n]\nvar wet in {no, yes}\nfield h on s\nscore 50 * s[0] * (wet == yes)"
-    )
+    Path("m.isx").write_text("data h[n]\nspin s[n]\nvar wet in {no, yes}\nfield h on s\nscore 50 * s[0] * (wet == yes)")
     np.savez("data.npz", h=[0, -50, 50])
     code, out, _ = run_cli(
         "m.isx", *GIBBS, "--data", "data.npz", "--observe", "wet=yes", "--init", "s=[1,NA,-1]", "--json"
@@ -96,19 +90,14 @@ def test_a_wrong_command_line_exits_2(run_cli, pair, arguments, mentions):
 
 def test_a_wrong_model_exits_1_and_leaves_nothing(run_cli):
     code, _, err = run_cli(CASES / "misspelt_name.isx")
-    assert (
-        code == 1 and "misspelt_name.isx:4:7" in err and "^^^^^^^" in err and not list(Path().glob("*.out"))
-    )
+    assert code == 1 and "misspelt_name.isx:4:7" in err and "^^^^^^^" in err and not list(Path().glob("*.out"))
 
 
 def test_a_refusal_exits_3_and_shows_no_estimate(run_cli):
     code, out, err = run_cli(CASES / "clique.isx", "--method", "gibbs", "--time-limit", "1", "--json")
     (result,) = json.loads(out)["results"]
     assert (
-        code == 3
-        and "not converged" in err
-        and not result["converged"]
-        and not {"reports", "marginals"} & set(result)
+        code == 3 and "not converged" in err and not result["converged"] and not {"reports", "marginals"} & set(result)
     )
     assert {"final/s", "trace/energy"} <= set(np.load("clique.out/001/result-0.npz"))
 

@@ -11,7 +11,9 @@ from oracle import Oracle
 
 from isaxc.analysis.gibbs import plan_gibbs
 from isaxc.analysis.lattice import LatticeLayout
-from isaxc.backend.emit import emit_gibbs
+from isaxc.analysis.support import support
+from isaxc.analysis.terms import simple_terms
+from isaxc.backend.emit import emit
 from isaxc.diagnostics import Source
 from isaxc.frontend.lower import ModelFile
 from isaxc.runtime.program import Program
@@ -44,18 +46,12 @@ def spy_on(program):
         shares = jnp.broadcast_to(shares, (len(shares), *codes.shape))
         if on_lattice:
             sites = np.ravel_multi_index(np.ix_(*self.sites), self.lattice.shape).ravel()
-            entry = (
-                sites,
-                jnp.moveaxis(shares.reshape(len(shares), CHAINS, -1), 0, -1),
-                codes.reshape(CHAINS, -1),
-            )
+            entry = (sites, jnp.moveaxis(shares.reshape(len(shares), CHAINS, -1), 0, -1), codes.reshape(CHAINS, -1))
         else:
             sites = self.arrays["sites"]
             real = jnp.asarray(module.defaults()[f"{self.name}.rows"]).ravel()[sites] == self.rows
             entry = jnp.where(real, sites.astype(int), -1), shares.T, codes.T
-        jax.debug.callback(
-            lambda *arrays: log.append((self.name, *map(np.asarray, arrays))), *entry, ordered=True
-        )
+        jax.debug.callback(lambda *arrays: log.append((self.name, *map(np.asarray, arrays))), *entry, ordered=True)
         return write(self, codes, *observed)
 
     for kind in ("Coin", "Choice", "Potts"):
@@ -76,16 +72,15 @@ def positions(model, values, chain):
 
 def check_sweeps(text, layout=None, most_sites=400):
     model = ModelFile(Source("model", text), Path()).lower({})
-    plan = plan_gibbs(model, layout=layout)
-    program, oracle = Program(emit_gibbs(plan), plan), Oracle(text)
+    terms = simple_terms(model)
+    plan = plan_gibbs(model, terms, support(model, terms), layout=layout)
+    program, oracle = Program(emit(plan), plan), Oracle(text)
     log = spy_on(program)
 
     @jax.jit
     def run(params):
         first = program.init(jax.random.key(0), params, CHAINS)
-        last = jax.lax.fori_loop(
-            0, 2, lambda k, state: program.sweep(jax.random.key(k + 1), state, params), first
-        )
+        last = jax.lax.fori_loop(0, 2, lambda k, state: program.sweep(jax.random.key(k + 1), state, params), first)
         return program.values(first), program.values(last), program.score(program.values(last), params)
 
     with jax.enable_x64(True):

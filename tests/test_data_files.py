@@ -21,9 +21,7 @@ def values(reference, folder, expected=ANY):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize(
-    "text", ["é", "a,µ\n1,2\n", "# Brønn – 5 €\nspin s[4]\n", "x*=*&^%$#@!{}[]<>~°\n", ""]
-)
+@pytest.mark.parametrize("text", ["é", "a,µ\n1,2\n", "# Brønn – 5 €\nspin s[4]\n", "x*=*&^%$#@!{}[]<>~°\n", ""])
 def test_encodings_and_line_breaks(tmp_path, text, encoding):
     (tmp_path / "t").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_text(tmp_path / "t") == text
@@ -71,10 +69,7 @@ def test_numpy_files(tmp_path):
     assert values("one.npz", tmp_path) == values("two.npz:y", tmp_path) == [1, 2]
     assert read_array("two.npz:y", tmp_path, ANY).origin((1,)) == "two.npz:y, entry [1]"
     bundle = read_bundle(tmp_path / "two.npz")
-    assert {name: as_array(value, ANY).values.tolist() for name, value in bundle.items()} == {
-        "y": [1, 2],
-        "n": 3,
-    }
+    assert {name: as_array(value, ANY).values.tolist() for name, value in bundle.items()} == {"y": [1, 2], "n": 3}
     with pytest.raises(ModelError, match="pick one"):
         values("two.npz", tmp_path)
 
@@ -89,9 +84,7 @@ def test_pickles_are_refused(tmp_path):
 
 def test_sizes_are_checked_before_reading(tmp_path, monkeypatch):
     with (tmp_path / "short.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f8", "fortran_order": False, "shape": (10**8,)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**8,)})
     np.savez_compressed(tmp_path / "zeros.npz", y=np.zeros(limits.MIB // 4))
     Image.new("1", (20, 20)).save(tmp_path / "wide.png")
     monkeypatch.setattr(limits, "BINARY_BYTES", limits.MIB)
@@ -111,10 +104,7 @@ def test_json(tmp_path):
     for reference in ("a.json:y", "records.json:Y", "rows.json:1"):
         assert values(reference, tmp_path) == [2.5, 3]
     assert np.isnan(values("a.json:gap", tmp_path)).all()
-    assert values("level.json", tmp_path, Expected("level", (2,), axis_labels=(("sand", "clay"),))) == [
-        40,
-        120,
-    ]
+    assert values("level.json", tmp_path, Expected("level", (2,), axis_labels=(("sand", "clay"),))) == [40, 120]
     assert read_bundle(tmp_path / "level.json") == {"clay": 120, "sand": 40}
 
 
@@ -137,9 +127,7 @@ def test_bad_json(tmp_path, text, phrase):
 def test_png(tmp_path):
     Image.fromarray(np.array([[0, 51, 255]], dtype=np.uint8)).save(tmp_path / "grey.png")
     Image.fromarray(np.array([[0, 13107, 65535]], dtype=np.uint16)).save(tmp_path / "deep.png")
-    Image.fromarray(np.array([[[255, 0, 51, 255], [0, 0, 0, 0]]], dtype=np.uint8)).save(
-        tmp_path / "colour.png"
-    )
+    Image.fromarray(np.array([[[255, 0, 51, 255], [0, 0, 0, 0]]], dtype=np.uint8)).save(tmp_path / "colour.png")
     assert values("grey.png", tmp_path) == values("deep.png", tmp_path) == [[0, 0.2, 1]]
     assert values("colour.png", tmp_path, Expected("y", ("H", "W", 3))) == [[[1, 0, 0.2], [1, 1, 1]]]
 

@@ -37,9 +37,7 @@ LEVEL = Expected("data level[Rock]", (3,), axis_labels=(ROCK,))
     ],
 )
 def test_values(value, expected, values):
-    np.testing.assert_array_equal(
-        as_array(value, expected).values, np.array(values, dtype=float), strict=True
-    )
+    np.testing.assert_array_equal(as_array(value, expected).values, np.array(values, dtype=float), strict=True)
 
 
 @pytest.mark.parametrize(

@@ -42,21 +42,15 @@ def test_programs_are_clean_under_ruff(tmp_path):
         for seed in range(12):
             (tmp_path / f"{kind.__name__}_{seed}.py").write_text(source_of(kind(seed)))
     rules = ["--isolated", "--select", "E,F,I,W", "--ignore", "E741", "--line-length", "120"]
-    found = subprocess.run(
-        [sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True
-    )
+    found = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True)
     assert found.returncode == 0, found.stdout[:5000]
 
 
 def test_the_program_runs_without_isaxc(run_cli):
     assert run_cli("emit", CASES / "mixed_axes.isx", "--method", "gibbs", "-o", "out")[0] == 0
-    printed = subprocess.check_output(
-        [sys.executable, "-c", WITHOUT_ISAXC, "out/program.py", "20000", "16"], text=True
-    )
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_ISAXC, "out/program.py", "20000", "16"], text=True)
     found = {name: float(value) for name, value in (line.split(" = ") for line in printed.splitlines())}
-    assert found["wrapped"] == pytest.approx(
-        EXPECTED["mixed_axes"]["reports"]["wrapped"], abs=5 / np.sqrt(32_000)
-    )
+    assert found["wrapped"] == pytest.approx(EXPECTED["mixed_axes"]["reports"]["wrapped"], abs=5 / np.sqrt(32_000))
 
 
 def test_length_does_not_grow_with_the_lattice():
@@ -97,9 +91,7 @@ def test_any_name_and_label_is_safe():
     report print = jax[0] * (None == "a'); import os #")
     """
     result = isaxc.loads(text).infer(method="gibbs")
-    assert (
-        abs(result.reports["print"].value - Oracle(text).reports["print"]) < 5 * result.reports["print"].error
-    )
+    assert abs(result.reports["print"].value - Oracle(text).reports["print"]) < 5 * result.reports["print"].error
 
 
 def test_params_change_without_recompiling():

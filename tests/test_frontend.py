@@ -74,9 +74,7 @@ class Enumerated:
                 for step, position in enumerate(positions):
                     moves = automaton.moves[step % len(automaton.moves)]
                     state = np.where(state < 0, -1, moves[state, position])
-                return Lookup(
-                    Input("match", (state >= 0) * automaton.accepting[state] * 1.0), (self.row, *axes)
-                )
+                return Lookup(Input("match", (state >= 0) * automaton.accepting[state] * 1.0), (self.row, *axes))
             case Moment(name, body):
                 legal = np.isfinite(self.scores)
                 values = self.table(body, (*axes, self.row))[..., legal]
@@ -130,8 +128,7 @@ SAME = {
         LINE + "score 4 * s[1] + 2 * s[2] + s[3]",
     ),
     "a let may read missing cells that no term reads": (
-        LINE
-        + "data y[4] = [1, NA, 3, NA]\nlet z[i] = 2 * y[i] for i\nscore z[i] * s[i] for i if known(z[i])",
+        LINE + "data y[4] = [1, NA, 3, NA]\nlet z[i] = 2 * y[i] for i\nscore z[i] * s[i] for i if known(z[i])",
         LINE + "score 2 * s[0] + 6 * s[2]",
     ),
     "a let's reduction does not capture an index": (
@@ -224,10 +221,7 @@ SAME = {
         ROCK + "require f[0] == clay",
     ),
     # Graphs
-    "a variable may be called grid": (
-        "spin grid[4]\nedge 1 on grid over grid",
-        LINE + "score s[i] * s[i+1] for i",
-    ),
+    "a variable may be called grid": ("spin grid[4]\nedge 1 on grid over grid", LINE + "score s[i] * s[i+1] for i"),
     "an edge list may name its nodes": (
         'data E[m, 2]: Node = [[b, a], [a, "c d"]]\nspin s[Node]\nedge [1, 2] on s over E\nscore s["c d"]',
         "spin s[3]\nscore s[0] * s[1] + 2 * s[1] * s[2] + s[2]",

@@ -53,9 +53,7 @@ def test_a_fault_in_a_typed_value_is_shown_in_that_value():
         isaxc.loads(FIELD, h=Typed("-D h", "[1, K]"))
 
 
-@pytest.mark.parametrize(
-    "value", [[1, [2]], "1", b"1", None, 1j, np.complex64(1), 10**400, np.nan, Typed("-D J", "K")]
-)
+@pytest.mark.parametrize("value", [[1, [2]], "1", b"1", None, 1j, np.complex64(1), 10**400, np.nan, Typed("-D J", "K")])
 def test_a_parameter_takes_one_number(value):
     with pytest.raises(isaxc.UsageError, match="`J`"):
         isaxc.loads(FIELD, h=0, J=value)

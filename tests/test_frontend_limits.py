@@ -14,9 +14,7 @@ from isaxc import limits
 from isaxc.frontend.parser import grammar_text
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\d+)?|\*\*|//|[<>=!]=|->|\n|\S')
-STRANGERS = TOKEN.findall(
-    'inf NA pi beta energy 0 0.5 1e9 1e300 - [ ] ( ) { } , : "" for if else in not twin known'
-)
+STRANGERS = TOKEN.findall('inf NA pi beta energy 0 0.5 1e9 1e300 - [ ] ( ) { } , : "" for if else in not twin known')
 
 
 def tower(base, step, height):
@@ -60,9 +58,7 @@ PAST_A_LIMIT = {
     ],
     "reads of lets with gaps": (
         "bit a data y[2] = [1, NA] let g0[i] = y[i] for i "
-        + "".join(
-            f"let g{k + 1}[i] = g{k}[2 * i % 2] + g{k}[3 * i % 2] for i in range(2) " for k in range(20)
-        )
+        + "".join(f"let g{k + 1}[i] = g{k}[2 * i % 2] + g{k}[3 * i % 2] for i in range(2) " for k in range(20))
         + "score a for i if known(g20[i])"
     ),
     "sites": "spin s[10**5, 10**5]",
@@ -76,10 +72,7 @@ PAST_A_LIMIT = {
     "combinations to filter": "spin s[10**5] score s[i] * s[j] for i, j if i < j",
     "items in a fixed reduction": "param a = sum(i * j for i in range(10**5), j in range(10**5))",
     "observed sites": "spin s[40000, 40000] observe s = 1",
-    "100,000 states": [
-        'bit x[9] require x matches ".* 1 .{40}"',
-        'bit x[9] require x matches "((1{999}){999}){999}"',
-    ],
+    "100,000 states": ['bit x[9] require x matches ".* 1 .{40}"', 'bit x[9] require x matches "((1{999}){999}){999}"'],
     "automaton moves": 'var x[9] in range(10**5) require x matches "1{999}"',
     "scan points": "param a param b spin s run infer() for a in range(1000), b in range(1000)",
 }

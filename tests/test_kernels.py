@@ -38,18 +38,13 @@ def test_threefry_known_answers(key, counter, expected):
 
 def test_sweep_keys_do_not_wrap_at_32_bits():
     with jax.enable_x64(True):
-        keys = {
-            tuple(sweep_key(jax.random.key(0), jnp.array(sweep)).tolist())
-            for sweep in (1, 2**32 + 1, 2**33 + 1)
-        }
+        keys = {tuple(sweep_key(jax.random.key(0), jnp.array(sweep)).tolist()) for sweep in (1, 2**32 + 1, 2**33 + 1)}
     assert len(keys) == 3
 
 
 def test_sites_chains_and_streams_are_uncorrelated():
     sites, chains = jnp.arange(2**16)[:, None], jnp.arange(4)
-    columns = [
-        uniform(word) for stream in (0, 1, -1) for word in noise(jax.random.key(3), stream, sites, chains)
-    ]
+    columns = [uniform(word) for stream in (0, 1, -1) for word in noise(jax.random.key(3), stream, sites, chains)]
     table = np.hstack(columns)
     correlations = np.corrcoef(np.hstack([table[1:], table[:-1]]).T) - np.eye(2 * table.shape[1])
     assert np.abs(correlations).max() < 5 / 2**8
@@ -90,9 +85,7 @@ def test_choice(size):
 def test_potts(neighbours, draw, couplings, colours):
     given = Potts([jnp.int8(colour) for colour in neighbours], [jnp.float32(j) for j in couplings], colours)
     logits = np.bincount(neighbours, couplings, minlength=colours)
-    np.testing.assert_allclose(
-        frequencies(draw(given, WORDS), colours), jax.nn.softmax(logits), atol=3 / SIDE
-    )
+    np.testing.assert_allclose(frequencies(draw(given, WORDS), colours), jax.nn.softmax(logits), atol=3 / SIDE)
 
 
 @pytest.mark.parametrize("length", [0, 1, 8, 9, 65, 1000])

@@ -167,9 +167,7 @@ def assert_conditionals_follow_scores(oracle, assignment):
 @pytest.mark.parametrize("seed", range(12))
 def test_small_generated_models(generator, seed):
     oracle = Oracle(generator(seed))
-    assert (
-        math.prod(len(v.values) ** math.prod(v.shape) for v in oracle.variables.values()) <= MOST_ASSIGNMENTS
-    )
+    assert math.prod(len(v.values) ** math.prod(v.shape) for v in oracle.variables.values()) <= MOST_ASSIGNMENTS
     assignment, probability = next(oracle.assignments())
     assert math.log(probability) == close(oracle.beta * oracle.score(assignment) - oracle.log_z)
     assert_conditionals_follow_scores(oracle, assignment)

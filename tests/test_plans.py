@@ -28,18 +28,14 @@ def plan_of(text, **bindings):
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_run_one_way(package):
     for path in (ROOT / "isaxc" / package).rglob("*.py"):
-        modules = [
-            node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-        ]
+        modules = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
         used = {module.split(".")[1] for module in modules if module.startswith("isaxc.")}
         assert used <= {package, "diagnostics", *MAY_IMPORT[package]}, path
 
 
 def test_check_imports_no_jax():
     code = "import sys; from isaxc import cli; cli.exit_code(['check', sys.argv[1]]); print('jax' in sys.modules)"
-    printed = subprocess.check_output(
-        [sys.executable, "-c", code, ROOT / "examples" / "ising.isx"], text=True
-    )
+    printed = subprocess.check_output([sys.executable, "-c", code, ROOT / "examples" / "ising.isx"], text=True)
     assert printed.endswith("False\n")
 
 
@@ -78,9 +74,7 @@ def test_a_hub_pads_no_other_site():
     edges = np.array([[0, leaf] for leaf in range(1, 5000)])
     layout = plan_of("data E[m, 2]: int spin s[5000] edge 1 on s over E", E=edges).layout
     (placement,), (incidence,) = layout.placements.values(), layout.incidences
-    assert sum(tile_arrays(layout, incidence, group)["terms"].size for group in placement.groups) < 2.2 * len(
-        edges
-    )
+    assert sum(tile_arrays(layout, incidence, group)["terms"].size for group in placement.groups) < 2.2 * len(edges)
 
 
 def test_only_the_sites_under_a_wide_term_go_in_sequence():

@@ -23,11 +23,7 @@ def assert_reports_match(result, oracle):
         if isinstance(truth, dict):
             seen = zip(estimate.support, estimate.value, estimate.error, strict=True)
             for value, share, error in seen:
-                same = [
-                    p
-                    for v, p in truth.items()
-                    if v == (value if isinstance(v, str) else pytest.approx(value))
-                ]
+                same = [p for v, p in truth.items() if v == (value if isinstance(v, str) else pytest.approx(value))]
                 assert same and abs(share - sum(same)) < 5 * error + 1e-3, (name, value)
         else:
             assert np.shape(estimate.value) == np.shape(truth)
@@ -44,9 +40,7 @@ def test_known_cases(name):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [*map(generated.local_model, range(100, 112)), *map(generated.wide_model, range(100, 106))],
-    ids=range(18),
+    "text", [*map(generated.local_model, range(100, 112)), *map(generated.wide_model, range(100, 106))], ids=range(18)
 )
 def test_generated_models(text):
     result, oracle = isaxc.loads(text).infer(method="gibbs", sweeps=20_000, chains=16), Oracle(text)
@@ -129,9 +123,7 @@ def test_results_do_not_depend_on_the_number_of_cores(monkeypatch):
 
 def test_draws_are_evenly_spaced_states_of_the_chains():
     model = isaxc.loads(TORUS, L=16, beta=0.4)
-    long, short = (
-        model.infer(method="gibbs", sweeps=n, warmup=7, chains=2, draws=d) for n, d in ((40, 4), (20, 0))
-    )
+    long, short = (model.infer(method="gibbs", sweeps=n, warmup=7, chains=2, draws=d) for n, d in ((40, 4), (20, 0)))
     assert long.draws["s"].shape == (2, 4, 16, 16) and long.updates == 2 * 47 * 256
     np.testing.assert_array_equal(long.draws["s"][:, 1], short.final["s"])
     np.testing.assert_array_equal(long.draws["s"][:, -1], long.final["s"])
@@ -140,9 +132,7 @@ def test_draws_are_evenly_spaced_states_of_the_chains():
 def test_a_scan_compiles_once():
     from isaxc.runtime.shards import kernels_for
 
-    model = isaxc.loads("param J spin s[6] edge J on s over grid report c = s[0] * s[1]").scan(
-        J=[0.1, -0.5, 0.9]
-    )
+    model = isaxc.loads("param J spin s[6] edge J on s over grid report c = s[0] * s[1]").scan(J=[0.1, -0.5, 0.9])
     results = model.infer(method="gibbs", sweeps=4000)
     for result in results:
         assert_within_errors(result.reports["c"], np.tanh(result.params["J"]))

@@ -20,17 +20,13 @@ def batched(values, batches=128, piece=97):
 
 
 def judge(batches):
-    return verdict(
-        batches.variance(), batches.between_halves(), batches.error(), batches.means.shape[1], batches.count
-    )
+    return verdict(batches.variance(), batches.between_halves(), batches.error(), batches.means.shape[1], batches.count)
 
 
 def test_moments_keep_their_digits_beside_a_large_offset():
     values = autoregressive(0.5, 1001, 3)
     batches = batched(values + 1e9)
-    np.testing.assert_allclose(
-        [batches.mean() - 1e9, batches.variance()], [values.mean(), values.var()], atol=1e-6
-    )
+    np.testing.assert_allclose([batches.mean() - 1e9, batches.variance()], [values.mean(), values.var()], atol=1e-6)
 
 
 @pytest.mark.parametrize("rho", [0.0, 0.8, 0.98])

@@ -90,9 +90,7 @@ def main(file: str, cold_beta: float, hot_beta: float, cores: int, sweeps: int, 
             watched = pool.map(partial(watch, couplings, temperatures, sweeps), range(cores))
             trips, energies = zip(*watched, strict=True)
             rate = np.mean(trips) / sweeps * sweeps_per_second(couplings, temperatures, cores, repeats)
-            tried.append(
-                {"rate": rate, "trips": round(sum(trips)), "site_energy": np.mean(energies), "rungs": rungs}
-            )
+            tried.append({"rate": rate, "trips": round(sum(trips)), "site_energy": np.mean(energies), "rungs": rungs})
     print(json.dumps(max(tried, key=lambda each: each["rate"])))
 
 

@@ -43,9 +43,7 @@ def layouts(chains: int, cores: int) -> set[Layout]:
     return {Layout(1), Layout(chains // math.gcd(chains, cores)), Layout(chains, chain_axis=1)}
 
 
-def build(
-    edges: np.ndarray, weights: np.ndarray, colours: np.ndarray, states: int
-) -> thrml.FactorSamplingProgram:
+def build(edges: np.ndarray, weights: np.ndarray, colours: np.ndarray, states: int) -> thrml.FactorSamplingProgram:
     """From factors, since `IsingEBM` would add a field of zeros to every update."""
     node = thrml.SpinNode if states == 2 else thrml.CategoricalNode
     nodes = [node() for _ in colours]
@@ -57,14 +55,10 @@ def build(
     if states == 2:
         factor, sampler = models.SpinEBMFactor(ends, jnp.asarray(weights)), models.SpinGibbsConditional()
     else:
-        factor = models.SquareCategoricalEBMFactor(
-            ends, jnp.asarray(weights)[:, None, None] * jnp.eye(states)
-        )
+        factor = models.SquareCategoricalEBMFactor(ends, jnp.asarray(weights)[:, None, None] * jnp.eye(states))
         sampler = models.CategoricalGibbsConditional(states)
     blocks = [block(np.flatnonzero(colours == colour)) for colour in np.unique(colours)]
-    return thrml.FactorSamplingProgram(
-        thrml.BlockGibbsSpec(blocks, []), [sampler] * len(blocks), [factor], []
-    )
+    return thrml.FactorSamplingProgram(thrml.BlockGibbsSpec(blocks, []), [sampler] * len(blocks), [factor], [])
 
 
 def advancer(program: thrml.FactorSamplingProgram, layout: Layout) -> Callable[[int, State], State]:
@@ -120,10 +114,7 @@ class Chains:
     def values(self, colours: np.ndarray) -> np.ndarray:
         """A row for each chain, in the order of the sites."""
         by_colour = np.block(
-            [
-                [np.asarray(part).swapaxes(0, self.layout.chain_axis) for part in group]
-                for group in self.groups
-            ]
+            [[np.asarray(part).swapaxes(0, self.layout.chain_axis) for part in group] for group in self.groups]
         )
         return by_colour[:, np.argsort(np.argsort(colours, kind="stable"))]
 

@@ -31,9 +31,7 @@ def colours(variable: Variable, listings: Iterable[Listing], together: Bools) ->
     pairs = [np.zeros((2, 0), np.int32)]
     for terms in listings:
         columns = [sites for sites, own in zip(terms.sites, terms.variables, strict=True) if own is variable]
-        pairs += [
-            np.stack([a, b])[:, (a != b) & together[a] & together[b]] for a, b in combinations(columns, 2)
-        ]
+        pairs += [np.stack([a, b])[:, (a != b) & together[a] & together[b]] for a, b in combinations(columns, 2)]
     first, second = np.concatenate(pairs, axis=1)
     degrees = np.bincount(first, minlength=variable.size) + np.bincount(second, minlength=variable.size)
     order = np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)]

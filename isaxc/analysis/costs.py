@@ -56,22 +56,14 @@ def costs(plan: GibbsPlan, chains: int) -> Costs:
     counted = sum(variable.size * (variable.domain.size - 1) for variable in model.variables)
     expressions = [(term.body, volume(term.axes)) for term in plan.terms]
     expressions += [(each.expr, volume(each.axes)) for each in observables(model).values()]
-    measuring = (
-        UNPACK * model.site_count
-        + COUNT * counted
-        + sum(_evaluation(*each, operation) for each in expressions)
-    )
+    measuring = UNPACK * model.site_count + COUNT * counted + sum(_evaluation(*each, operation) for each in expressions)
     sweeping = sum(_redraws(plan, variable) for variable in model.variables)
     if isinstance(layout, LatticeLayout):
         calls = 3 * sum(map(len, layout.colours)) * len(model.variables)
         memory = chains * model.site_count * 24
     else:
-        calls = sum(
-            len(group.sites) for placement in layout.placements.values() for group in placement.groups
-        )
-        memory = chains * (model.site_count * 24 + terms * 8) + 16 * sum(
-            len(each.own) for each in layout.incidences
-        )
+        calls = sum(len(group.sites) for placement in layout.placements.values() for group in placement.groups)
+        memory = chains * (model.site_count * 24 + terms * 8) + 16 * sum(len(each.own) for each in layout.incidences)
     return Costs(
         chains * sweeping + CALL * (calls + 2),
         chains * measuring + CALL * (10 + 3 * len(expressions)),
@@ -84,18 +76,11 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     layout, size = plan.layout, variable.domain.size
     if isinstance(layout, LatticeLayout):
         touches = [
-            (s.family, variable.size)
-            for s in layout.stencils
-            for site in s.family.sites
-            if site.variable is variable
+            (s.family, variable.size) for s in layout.stencils for site in s.family.sites if site.variable is variable
         ]
     else:
-        touches = [
-            (each.families[0], len(each.own)) for each in layout.incidences if each.variable is variable
-        ]
-        touches += [
-            (f, variable.size) for f in layout.opaque if any(site.variable is variable for site in f.sites)
-        ]
+        touches = [(each.families[0], len(each.own)) for each in layout.incidences if each.variable is variable]
+        touches += [(f, variable.size) for f in layout.opaque if any(site.variable is variable for site in f.sites)]
     values = size if plan.conditionals[variable] == "categorical" else 1
     observed = (
         0
@@ -115,12 +100,8 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
 
 def _evaluation(expr: Expr, copies: int, operation: float) -> float:
     random = [part for part in walk(expr) if part.random]
-    widest = max(
-        [copies, *(volume((*part.free, *part.axes)) for part in random if isinstance(part, Aggregate))]
-    )
+    widest = max([copies, *(volume((*part.free, *part.axes)) for part in random if isinstance(part, Aggregate))])
     each = operation * (1 + sum(isinstance(part, Site) for part in random))
     each += 5 * LOOKUP * sum(isinstance(part, Lookup) for part in random)
-    functions = (
-        part for part in random if isinstance(part, Op) and part.name in FUNCTIONS and part.name != "abs"
-    )
+    functions = (part for part in random if isinstance(part, Op) and part.name in FUNCTIONS and part.name != "abs")
     return widest * each + FUNCTION * sum(volume(part.free) for part in functions) if random else 0.0

@@ -106,9 +106,7 @@ def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
         if not count_points(term.axes, op("and", term.mask, same)):
             continue
         if len(sites) <= MOST_RESOLVED_SITES:
-            merged = replace(
-                term, mask=op("and", term.mask, same), body=substitute(term.body, {second: first})
-            )
+            merged = replace(term, mask=op("and", term.mask, same), body=substitute(term.body, {second: first}))
             yield from families([merged], tunable)
         else:
             yield General(term.axes, op("and", term.mask, same), sites, term.span, term.body, forbids=False)
@@ -129,13 +127,9 @@ def _coincide(a: Site, b: Site) -> Expr:
     if a.variable is not b.variable:
         return ZERO
     same = []
-    for x, y, length, wraps in zip(
-        a.subscripts, b.subscripts, a.variable.shape, a.variable.periodic, strict=True
-    ):
+    for x, y, length, wraps in zip(a.subscripts, b.subscripts, a.variable.shape, a.variable.periodic, strict=True):
         first, second = affine(x), affine(y)
-        gap = (
-            Const(float(first[1] - second[1])) if first and second and first[0] == second[0] else minus(x, y)
-        )
+        gap = Const(float(first[1] - second[1])) if first and second and first[0] == second[0] else minus(x, y)
         same.append(op("==", op("%", gap, length) if wraps else gap, 0))
     return op("and", *same)
 
@@ -150,14 +144,10 @@ def _special(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
 
 def _products(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
     polynomial = _polynomial(term.body)
-    if polynomial is None or not all(
-        is_finite(coefficient, term.mask) for coefficient in polynomial.values()
-    ):
+    if polynomial is None or not all(is_finite(coefficient, term.mask) for coefficient in polynomial.values()):
         return None
     return [
-        Product(
-            term.axes, term.mask, tuple(site for site in sites if site in monomial), term.span, coefficient
-        )
+        Product(term.axes, term.mask, tuple(site for site in sites if site in monomial), term.span, coefficient)
         for monomial, coefficient in polynomial.items()
         if monomial and coefficient != ZERO
     ]
@@ -183,9 +173,7 @@ def _polynomial(expr: Expr) -> Polynomial | None:
             for part in parts:
                 if (other := _polynomial(part)) is None:
                     return None
-                result = (
-                    _collected([*result.items(), *other.items()]) if name == "+" else _times(result, other)
-                )
+                result = _collected([*result.items(), *other.items()]) if name == "+" else _times(result, other)
                 if len(result) > MOST_MONOMIALS:
                     return None
             return result
@@ -204,12 +192,7 @@ def _times(left: Polynomial, right: Polynomial) -> Polynomial:
         return (a | b) - {site for site in a & b if site.variable.domain.is_spin}
 
     return _collected(
-        [
-            (monomial(a, b), op("*", x, y))
-            for a, x in left.items()
-            for b, y in right.items()
-            if ZERO not in (x, y)
-        ]
+        [(monomial(a, b), op("*", x, y)) for a, x in left.items() for b, y in right.items() if ZERO not in (x, y)]
     )
 
 
@@ -240,7 +223,7 @@ def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
 
 
 def _wide(term: Term, tunable: set[Input]) -> Family:
-    score, forbids = rewrite(score_of(term), _as_sums), _forbids(term, tunable)
+    score, forbids = rewrite(score_of(term), as_sums), _forbids(term, tunable)
     totals = tuple(_outermost_aggregates(score))
     sums = tuple(
         total
@@ -270,7 +253,7 @@ def _outermost_aggregates(expr: Expr) -> list[Expr]:
     return found
 
 
-def _as_sums(expr: Expr) -> Expr | None:
+def as_sums(expr: Expr) -> Expr | None:
     """`all`, `any`, and the products and extremes of spins and bits, as functions of a count."""
     if not (isinstance(expr, Reduce) and expr.random) or is_wide(expr.body):
         return None

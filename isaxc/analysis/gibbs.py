@@ -10,8 +10,7 @@ import numpy as np
 
 from isaxc.analysis.families import Agreement, Family, General, Opaque, Product, families, is_binary
 from isaxc.analysis.lattice import LatticeLayout, lattice_layout
-from isaxc.analysis.support import Support, freezing_rule, support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.support import Support, freezing_rule
 from isaxc.analysis.tiles import GraphLayout, graph_layout
 from isaxc.model import Model, Term
 from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
@@ -49,18 +48,18 @@ class GibbsPlan:
 
 
 def plan_gibbs(
-    model: Model, device: str = "cpu", layout: Literal["lattice", "graph"] | None = None
+    model: Model,
+    terms: Sequence[Term],
+    restrictions: Support,
+    device: str = "cpu",
+    layout: Literal["lattice", "graph"] | None = None,
 ) -> GibbsPlan:
     """`layout` overrides the choice that speed would make."""
-    terms = simple_terms(model)
-    restrictions = support(model, terms)
     found = families(terms, set(model.tunable))
     fields = tuple(filter(_is_field, found))
     interactions = [family for family in found if not _is_field(family)]
     lattice = (
-        "it was asked for"
-        if layout == "graph"
-        else lattice_layout(model.variables, interactions, layout == "lattice")
+        "it was asked for" if layout == "graph" else lattice_layout(model.variables, interactions, layout == "lattice")
     )
     chosen: LatticeLayout | GraphLayout
     if isinstance(lattice, LatticeLayout):
@@ -84,14 +83,10 @@ def plan_gibbs(
     )
 
 
-def neighbourhood(
-    variable: Variable, layout: LatticeLayout | GraphLayout
-) -> list[tuple[Sequence[Family], int]]:
+def neighbourhood(variable: Variable, layout: LatticeLayout | GraphLayout) -> list[tuple[Sequence[Family], int]]:
     """Each set of like families that touch a variable, and how many of their terms one site can have."""
     if isinstance(layout, LatticeLayout):
-        counts = [
-            ([s.family], sum(site.variable is variable for site in s.family.sites)) for s in layout.stencils
-        ]
+        counts = [([s.family], sum(site.variable is variable for site in s.family.sites)) for s in layout.stencils]
         return [(members, count) for members, count in counts if count]
     own = (incidence for incidence in layout.incidences if incidence.variable is variable)
     listed = [(incidence.families, int(np.bincount(incidence.own).max(initial=0))) for incidence in own]
@@ -103,9 +98,7 @@ def _is_field(family: Family) -> bool:
     return len(family.sites) == 1 and not is_wide
 
 
-def _conditional(
-    variable: Variable, fields: Sequence[Family], layout: LatticeLayout | GraphLayout
-) -> Conditional:
+def _conditional(variable: Variable, fields: Sequence[Family], layout: LatticeLayout | GraphLayout) -> Conditional:
     if is_binary(variable.domain):
         return "two-valued"
     around = neighbourhood(variable, layout)

@@ -38,9 +38,7 @@ class Incidence:
     families: tuple[Family, ...]
     own: Ints
     terms: Listing
-    items: tuple[tuple[Ints, Listing], ...] = field(
-        default=()
-    )  # for each running total: rows of this, and items
+    items: tuple[tuple[Ints, Listing], ...] = field(default=())  # for each running total: rows of this, and items
 
 
 def listing(axes: Sequence[Index], mask: Expr, sites: Sequence[Site], span: Span) -> Listing:
@@ -62,29 +60,21 @@ def incidences(listed: dict[Family, Listing]) -> list[Incidence]:
             found += _general(family, terms)
         elif isinstance(family, Product | Agreement):
             for role, own in enumerate(terms.variables):
-                others = [
-                    k for _, k in sorted((v.name, k) for k, v in enumerate(terms.variables) if k != role)
-                ]
+                others = [k for _, k in sorted((v.name, k) for k, v in enumerate(terms.variables) if k != role)]
                 alike[type(family), own, *(terms.variables[k] for k in others)].append((family, role, others))
     return [_merged(roles, listed) for roles in alike.values()] + found
 
 
 def _merged(roles: list[tuple[Family, int, list[int]]], listed: dict[Family, Listing]) -> Incidence:
     members = tuple(dict.fromkeys(family for family, _, _ in roles))
-    firsts = dict(
-        zip(members, np.cumsum([0, *(volume(family.axes) for family in members)]).tolist(), strict=False)
-    )
+    firsts = dict(zip(members, np.cumsum([0, *(volume(family.axes) for family in members)]).tolist(), strict=False))
     own = np.concatenate([listed[family].sites[role] for family, role, _ in roles])
     order = np.argsort(own, kind="stable")
     numbers = np.concatenate([listed[family].numbers + firsts[family] for family, _, _ in roles])[order]
     family, role, others = roles[0]
-    sites = tuple(
-        np.concatenate([listed[f].sites[ks[k]] for f, _, ks in roles])[order] for k in range(len(others))
-    )
+    sites = tuple(np.concatenate([listed[f].sites[ks[k]] for f, _, ks in roles])[order] for k in range(len(others)))
     variables = listed[family].variables
-    return Incidence(
-        variables[role], members, own[order], Listing(numbers, sites, tuple(variables[k] for k in others))
-    )
+    return Incidence(variables[role], members, own[order], Listing(numbers, sites, tuple(variables[k] for k in others)))
 
 
 def _touches(terms: Listing, variable: Variable) -> tuple[Ints, Ints]:
@@ -107,9 +97,7 @@ def _rows(terms: Listing, rows: Ints) -> Listing:
 def _general(family: General, terms: Listing) -> list[Incidence]:
     totals = [renamed_apart(total, frozenset(family.axes)) for total in family.totals]
     items = [
-        listing(
-            (*family.axes, *total.axes), op("and", family.mask, total.mask), sites_of(total.body), family.span
-        )
+        listing((*family.axes, *total.axes), op("and", family.mask, total.mask), sites_of(total.body), family.span)
         for total in totals
     ]
     count, found = len(terms.numbers), []
@@ -118,14 +106,10 @@ def _general(family: General, terms: Listing) -> list[Incidence]:
         keys, item_rows = [sites * count + rows], []
         for total, each in zip(totals, items, strict=True):
             sites, rows = _touches(each, variable)
-            keys.append(
-                sites * count + np.searchsorted(terms.numbers, each.numbers[rows] // volume(total.axes))
-            )
+            keys.append(sites * count + np.searchsorted(terms.numbers, each.numbers[rows] // volume(total.axes)))
             item_rows.append(_rows(each, rows))
         pairs = _distinct(keys)
         own, rows = np.divmod(pairs, count)
-        attached = tuple(
-            (np.searchsorted(pairs, key), each) for key, each in zip(keys[1:], item_rows, strict=True)
-        )
+        attached = tuple((np.searchsorted(pairs, key), each) for key, each in zip(keys[1:], item_rows, strict=True))
         found.append(Incidence(variable, (family,), own, _rows(terms, rows), attached))
     return found

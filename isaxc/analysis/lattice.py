@@ -53,9 +53,7 @@ class LatticeLayout:
     links: tuple[tuple[int, int], ...]  # the pairs of colours that share a term
 
 
-def lattice_layout(
-    variables: Sequence[Variable], interactions: Sequence[Family], insist: bool
-) -> LatticeLayout | str:
+def lattice_layout(variables: Sequence[Variable], interactions: Sequence[Family], insist: bool) -> LatticeLayout | str:
     """The layout, or the reason why there is none."""
     shape, periodic = variables[0].shape, variables[0].periodic
     if any((variable.shape, variable.periodic) != (shape, periodic) for variable in variables):
@@ -107,13 +105,9 @@ def _at(family: Family, point: dict[Index, Expr]) -> Family:
     def fixed(expr: Expr) -> Expr:
         return substitute(expr, point)
 
-    changes: dict[str, Any] = {
-        name: fixed(value) for name, value in vars(family).items() if isinstance(value, Expr)
-    }
+    changes: dict[str, Any] = {name: fixed(value) for name, value in vars(family).items() if isinstance(value, Expr)}
     sites = tuple(site for site in map(fixed, family.sites) if isinstance(site, Site))
-    return replace(
-        family, axes=tuple(axis for axis in family.axes if axis not in point), sites=sites, **changes
-    )
+    return replace(family, axes=tuple(axis for axis in family.axes if axis not in point), sites=sites, **changes)
 
 
 def _stencil(family: Family) -> Stencil | None:
@@ -132,9 +126,7 @@ def _stencil(family: Family) -> Stencil | None:
         extent = axis.size if axis else 1
         if extent > length or not (wraps or 0 <= start <= length - extent):
             return None
-    offsets = tuple(
-        tuple(offset - start for (_, offset), start in zip(read, origin, strict=True)) for read in reads
-    )
+    offsets = tuple(tuple(offset - start for (_, offset), start in zip(read, origin, strict=True)) for read in reads)
     return Stencil(family, axes, origin, offsets)
 
 
@@ -158,9 +150,7 @@ def _unit_cell(
         ):
             continue
         ranges = list(map(_axis_ranges, shape, periodic, reach, period))
-        best = min(
-            best, ((math.prod(map(len, ranges)), period[-1]), period, ranges), key=lambda option: option[0]
-        )
+        best = min(best, ((math.prod(map(len, ranges)), period[-1]), period, ranges), key=lambda option: option[0])
     return best[1:]
 
 
@@ -181,9 +171,6 @@ def _coloured(
     assert nx.number_of_selfloops(graph) == 0, "a block interacts with itself"
     colour = nx.greedy_color(graph, "DSATUR")
     colours = tuple(
-        tuple(block for k, block in enumerate(blocks) if colour[k] == c)
-        for c in range(max(colour.values()) + 1)
+        tuple(block for k, block in enumerate(blocks) if colour[k] == c) for c in range(max(colour.values()) + 1)
     )
-    return colours, tuple(
-        sorted({(min(colour[a], colour[b]), max(colour[a], colour[b])) for a, b in graph.edges})
-    )
+    return colours, tuple(sorted({(min(colour[a], colour[b]), max(colour[a], colour[b])) for a, b in graph.edges}))

@@ -22,10 +22,7 @@ def observables(model: Model) -> dict[Expr, Observable]:
         new = [expr for expr in dict.fromkeys(measured_for(report)) if expr not in found]
         for k, expr in enumerate(new, 1):
             alone = report.histogram or report.value == Moment("expect", expr)
-            axes = (
-                *(axis for axis in report.axes if axis in expr.free),
-                *ordered(expr.free - set(report.axes)),
-            )
+            axes = (*(axis for axis in report.axes if axis in expr.free), *ordered(expr.free - set(report.axes)))
             found[expr] = Observable(report.name if alone else f"{report.name}.{k}", axes, expr, report)
     return found
 

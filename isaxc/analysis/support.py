@@ -37,9 +37,7 @@ class Support:
 def impossible(spans: Iterable[Span], what: str) -> ModelError:
     """Z = 0, with the statements that are to blame."""
     *earlier, last = sorted(set(spans), key=lambda span: (span.source.name == "options", span.start))
-    error = ModelError(
-        f"no assignment is possible (Z = 0): {what}", last, "remove or relax one of these statements"
-    )
+    error = ModelError(f"no assignment is possible (Z = 0): {what}", last, "remove or relax one of these statements")
     error.diagnostics += [Diagnostic("it conflicts with this", span, severity="note") for span in earlier]
     return error
 
@@ -83,15 +81,13 @@ def freezing_rule(found: Support) -> Term | None:
     """
     safe: dict[Variable, Bools] = {}
     for term in found.rules:
-        if (table := _legal_table(term)) is None:
+        if (table := _legal_table(term)) is None or any(site.size for site in sites_of(term.body)):
             return term
         for k, site in enumerate(sites := sites_of(term.body)):
             variable = site.variable
             if variable not in safe:
                 free = found.observed.get(variable, np.array([-1])) < 0
-                safe[variable] = np.all(
-                    found.values_of(variable), axis=0, where=free[:, None], keepdims=True
-                )[0]
+                safe[variable] = np.all(found.values_of(variable), axis=0, where=free[:, None], keepdims=True)[0]
             by_value = np.moveaxis(table, k - len(sites), -1)
             by_value = np.broadcast_to(by_value, (*by_value.shape[:-1], variable.domain.size))
             safe[variable] &= by_value[by_value.any(axis=-1)].all(axis=0)
@@ -129,15 +125,9 @@ def _observed(model: Model) -> dict[Variable, Ints]:
             observed[variable] = np.full(variable.size, -1, np.min_scalar_type(-variable.domain.size))
         before = observed[variable][seen.sites]
         observed[variable][seen.sites] = seen.positions
-        clash = ((before >= 0) & (before != seen.positions)) | (
-            observed[variable][seen.sites] != seen.positions
-        )
+        clash = ((before >= 0) & (before != seen.positions)) | (observed[variable][seen.sites] != seen.positions)
         if clash.any():
             site = int(seen.sites[clash.argmax()])
-            spans = [
-                other.span
-                for other in model.observations
-                if other.variable is variable and site in other.sites
-            ]
+            spans = [other.span for other in model.observations if other.variable is variable and site in other.sites]
             raise impossible(spans, f"`{variable.site_name(site)}` is observed with two different values")
     return observed

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from isaxc.diagnostics import ModelError
+from isaxc.diagnostics import Diagnostic, ModelError
 from isaxc.model import Model, Term
 from isaxc.model.algebra import is_truth, op, renamed_apart, rewrite, substitute
 from isaxc.model.bounds import all_values, bounds, is_finite
@@ -39,9 +39,12 @@ FEWEST_MERGED = 12
 UNROLLED_AS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "all": "and", "any": "or"}
 
 
+def split(term: Term, tunable: Iterable[Input]) -> list[Term]:
+    return _regrouped(list(_Splitter(set(tunable)).split(term)))
+
+
 def simple_terms(model: Model) -> list[Term]:
-    splitter = _Splitter(set(model.tunable))
-    terms = [part for term in model.terms for part in _regrouped(list(splitter.split(term)))]
+    terms = [part for term in model.terms for part in split(term, model.tunable)]
     for term in terms:
         _require_defined(term)
     return _merged(terms)
@@ -60,7 +63,7 @@ class _Splitter:
         if term.body == (ONE if term.hard else ZERO) or not count_points(term.axes, term.mask):
             return
         parts = (self._hard_parts if term.hard else self._soft_parts)(term) if term.body.random else None
-        if parts is None and (unrolled := rewrite(term.body, _unrolled)) != term.body:
+        if parts is None and (unrolled := rewrite(term.body, unrolled_reduction)) != term.body:
             parts = [replace(term, body=unrolled)]
         if parts is None:
             yield term
@@ -133,9 +136,7 @@ def _branches(term: Term, condition: Expr, then: Expr, otherwise: Expr) -> list[
 def _lifted(term: Term, inner: Reduce) -> Term:
     """One term for each item of a reduction."""
     apart = renamed_apart(inner, frozenset(term.axes))
-    return replace(
-        term, axes=(*term.axes, *apart.axes), mask=op("and", term.mask, apart.mask), body=apart.body
-    )
+    return replace(term, axes=(*term.axes, *apart.axes), mask=op("and", term.mask, apart.mask), body=apart.body)
 
 
 def _as_sum_of_logs(weight: Expr) -> Expr | None:
@@ -162,38 +163,27 @@ def _distributed(term: Term, scale: Expr, factors: tuple[Expr, ...]) -> list[Ter
         elif isinstance(factor, Op) and factor.name == "+":
             scopes = {frozenset(sites_of(part)) for part in factor.arguments if part.random}
             count = math.prod(len(f.arguments) for f in factors if isinstance(f, Op) and f.name == "+")
-            if is_wide(factor) or (
-                len(scopes) > 1 and count <= MOST_DISTRIBUTED_PARTS * len(factor.arguments)
-            ):
+            if is_wide(factor) or (len(scopes) > 1 and count <= MOST_DISTRIBUTED_PARTS * len(factor.arguments)):
                 return [replace(term, body=op("*", others, part)) for part in factor.arguments]
     return None
 
 
-def _unrolled(expr: Expr) -> Expr | None:
-    if not (isinstance(expr, Reduce) and expr.random and volume(expr.axes) <= MOST_UNROLLED_ITEMS):
+def unrolled_reduction(expr: Expr, most: int = MOST_UNROLLED_ITEMS) -> Expr | None:
+    if not (isinstance(expr, Reduce) and expr.random and volume(expr.axes) <= most):
         return None
     items = [(substitute(expr.mask, point), substitute(expr.body, point)) for point in points_of(expr.axes)]
     if expr.name == "distinct":
         pairs = [(a, b) for k, a in enumerate(items) for b in items[:k]]
-        return op(
-            "and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs)
-        )
+        return op("and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs))
     neutral = Const(REDUCTIONS[expr.name][1])
-    return op(
-        UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral]
-    )
+    return op(UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral])
 
 
 def _regrouped(parts: list[Term]) -> list[Term]:
     """The parts of one statement that read the same sites, added up again."""
     groups: dict[object, Term] = {}
     for part in parts:
-        key = (
-            part.axes,
-            part.mask,
-            part.hard,
-            part.body if is_wide(part.body) else frozenset(sites_of(part.body)),
-        )
+        key = (part.axes, part.mask, part.hard, part.body if is_wide(part.body) else frozenset(sites_of(part.body)))
         if key in groups:
             part = replace(part, body=op("and" if part.hard else "+", groups[key].body, part.body))
         groups[key] = part
@@ -216,15 +206,20 @@ def undefined_term(term: Term, is_nan: bool) -> ModelError:
             weights = all_values(part.arguments[0], term.mask)
             if weights is not None and (weights < 0).any():
                 message = f"this takes the logarithm of a negative weight, {weights.min():g}"
-                return ModelError(
-                    message, term.span, "a `factor` or `chain` takes weights; a `score` takes their logs"
-                )
-    hint = (
-        "`-inf * 0` is NaN: forbid with `require`" if is_nan else "a score must be finite, or -inf to forbid"
-    )
-    return ModelError(
-        f"this term is {'NaN' if is_nan else '+inf'} for some values of its variables", term.span, hint
-    )
+                return ModelError(message, term.span, "a `factor` or `chain` takes weights; a `score` takes their logs")
+    hint = "`-inf * 0` is NaN: forbid with `require`" if is_nan else "a score must be finite, or -inf to forbid"
+    return ModelError(f"this term is {'NaN' if is_nan else '+inf'} for some values of its variables", term.span, hint)
+
+
+def met_undefined(terms: Sequence[Term]) -> ModelError:
+    """For a NaN or +inf that no check could prove, and that a run has now met."""
+    suspects = [term for term in terms if not term.hard and not bounds(term.body).finite]
+    suspects = [term for term in suspects if is_wide(term.body)] or suspects or list(terms)
+    which = "this term" if len(suspects) == 1 else "one of these terms"
+    hint = "a score must be finite or -inf, and its subscripts in range, for all values of the variables"
+    error = ModelError(f"{which} is NaN or +inf for some values of its variables", suspects[0].span, hint)
+    error.diagnostics += [Diagnostic("or this one", term.span, severity="note") for term in suspects[1:5]]
+    return error
 
 
 def _merged(terms: list[Term]) -> list[Term]:
@@ -243,9 +238,7 @@ def _merged(terms: list[Term]) -> list[Term]:
         first, row = group[0][0], Index("k", len(group))
         columns = np.array([numbers for _, numbers in group]).T
         reads = (
-            Const(float(column[0]))
-            if (column == column[0]).all()
-            else Lookup(Input("listed", column), (row,))
+            Const(float(column[0])) if (column == column[0]).all() else Lookup(Input("listed", column), (row,))
             for column in columns
         )
         body = _with_numbers(first.body, [], reads)

@@ -14,6 +14,7 @@ import numpy as np
 from isaxc.analysis.colouring import colours
 from isaxc.analysis.families import Family, General, Opaque
 from isaxc.analysis.incidence import Incidence, Listing, incidences, listing
+from isaxc.analysis.rows import ranks
 from isaxc.model.objects import Bools, Floats, Ints, Variable
 
 # Costs, in units of one neighbour of one site.
@@ -86,13 +87,11 @@ def tile_arrays(layout: GraphLayout, incidence: Incidence, group: Group) -> dict
     rows = layout.placements[incidence.variable].rows[incidence.own] - group.first_row
     inside = (rows >= 0) & (rows < group.sites.size)
     tile, row = np.divmod(rows, group.sites.shape[1])
-    rank = _ranks(incidence.own)
+    rank = ranks(incidence.own)
 
-    def filled(
-        name: str, terms: Listing, chosen: Bools, tile: Ints, ranks: list[Ints], row: Ints
-    ) -> dict[str, Ints]:
-        widths = [width, *(_padded(int(r[chosen].max(initial=-1)) + 1) for r in ranks[1:])]
-        at = tile[chosen], *(r[chosen] for r in ranks), row[chosen]
+    def filled(name: str, terms: Listing, chosen: Bools, tile: Ints, places: list[Ints], row: Ints) -> dict[str, Ints]:
+        widths = [width, *(_padded(int(r[chosen].max(initial=-1)) + 1) for r in places[1:])]
+        at = tile[chosen], *(r[chosen] for r in places), row[chosen]
         numbers = np.full((len(group.sites), *widths, group.sites.shape[1]), -1, np.int32)
         numbers[at] = terms.numbers[chosen]
         sites = np.zeros((len(numbers), len(terms.sites), *numbers.shape[1:]), np.uint32)
@@ -103,9 +102,7 @@ def tile_arrays(layout: GraphLayout, incidence: Incidence, group: Group) -> dict
     width = _padded(int(rank[inside].max(initial=-1)) + 1)
     arrays = filled("", incidence.terms, inside, tile, [rank], row)
     for k, (owners, items) in enumerate(incidence.items):
-        arrays |= filled(
-            f"total_{k}.", items, inside[owners], tile[owners], [rank[owners], _ranks(owners)], row[owners]
-        )
+        arrays |= filled(f"total_{k}.", items, inside[owners], tile[owners], [rank[owners], ranks(owners)], row[owners])
     return arrays
 
 
@@ -113,13 +110,6 @@ def _padded(width: int) -> int:
     """The least width from here that splits evenly into sums of at most `SUM_CHUNK`."""
     chunks = -(-width // SUM_CHUNK)
     return width and -(-width // chunks) * chunks
-
-
-def _ranks(keys: Ints) -> Ints:
-    """For sorted keys, how many equal ones come before each."""
-    positions = np.arange(len(keys))
-    ranks: Ints = positions - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, positions, 0))
-    return ranks
 
 
 def _placement(colour: Ints, cost: Floats, classes: list[Bools], device: str) -> Placement:
@@ -130,9 +120,7 @@ def _placement(colour: Ints, cost: Floats, classes: list[Bools], device: str) ->
     for chosen in classes:
         sites, sequential = np.flatnonzero(chosen), chosen is alone
         own_colour = np.zeros_like(sites) if sequential else colour[sites]
-        for members, height in _buckets(
-            own_colour, cost[sites], 1 if sequential else LARGEST_TILE[device], device
-        ):
+        for members, height in _buckets(own_colour, cost[sites], 1 if sequential else LARGEST_TILE[device], device):
             tiles = _tiled(sites[members], own_colour[members], height)
             rows[tiles[tiles >= 0]] = row_count + np.flatnonzero(tiles >= 0)
             groups.append(Group(row_count, tiles, sequential))
@@ -147,7 +135,7 @@ def _tiled(sites: Ints, colour: Ints, height: int) -> Ints:
     order = np.argsort(colour, kind="stable")
     firsts = np.concatenate([[0], np.cumsum(-(-np.bincount(colour) // height) * height)])
     tiles = np.full(firsts[-1], -1)
-    tiles[firsts[colour[order]] + _ranks(colour[order])] = sites[order]
+    tiles[firsts[colour[order]] + ranks(colour[order])] = sites[order]
     return tiles.reshape(-1, height)
 
 
@@ -159,9 +147,7 @@ def _buckets(colour: Ints, cost: Floats, tallest: int, device: str) -> list[tupl
     count = int(levels.max()) + 1
     widest = np.zeros(count)
     np.maximum.at(widest, levels, cost)
-    sizes = np.bincount(
-        (levels + 1) * (colour.max() + 1) + colour, minlength=(count + 1) * (colour.max() + 1)
-    )
+    sizes = np.bincount((levels + 1) * (colour.max() + 1) + colour, minlength=(count + 1) * (colour.max() + 1))
     below = sizes.reshape(count + 1, -1).cumsum(axis=0)
     heights = np.unique(np.round(np.geomspace(1, min(tallest, below[-1].max()), 40))).astype(int)
     penalty = GROUP_COST + GROUP_SHARE * cost.sum()
@@ -173,6 +159,5 @@ def _buckets(colour: Ints, cost: Floats, tallest: int, device: str) -> list[tupl
         best.append((work.min() + penalty, [*best[start][1], stop], [*best[start][2], int(heights[choice])]))
     _, edges, chosen = best[-1]
     return [
-        ((low <= levels) & (levels < high), height)
-        for (low, high), height in zip(pairwise(edges), chosen, strict=True)
+        ((low <= levels) & (levels < high), height) for (low, high), height in zip(pairwise(edges), chosen, strict=True)
     ]

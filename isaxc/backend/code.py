@@ -52,9 +52,7 @@ class Code:
         """The same array, ready to broadcast against one over `axes`."""
         code, own = self, tuple(axis for axis in axes if axis in self.axes)
         if own != self.axes:
-            code = code.then(
-                ".T" if own == self.axes[::-1] else f".transpose{tuple(map(self.axes.index, own))}"
-            )
+            code = code.then(".T" if own == self.axes[::-1] else f".transpose{tuple(map(self.axes.index, own))}")
         subscripts = [":" if axis in own else "None" for axis in axes[axes.index(own[0]) :]] if own else []
         while subscripts[-1:] == [":"]:
             subscripts.pop()

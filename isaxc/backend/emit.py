@@ -11,10 +11,12 @@ from typing import Any
 import jinja2
 from numpy.typing import NDArray
 
+from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import uses_twin
 from isaxc.backend.code import as_tuple
+from isaxc.backend.contraction import ContractionWriter
 from isaxc.backend.graph_sampler import GraphWriter
 from isaxc.backend.lattice_sampler import LatticeWriter
 from isaxc.backend.library import library
@@ -23,12 +25,7 @@ from isaxc.backend.names import Identifiers, Inputs, number, quoted
 from isaxc.backend.wrapping import wrap
 from isaxc.model.objects import Variable
 
-SPECIFICATIONS = (
-    "Variable",
-    "Lattice",
-    "Stencil",
-    "Family",
-)  # constants are made of these, so they come first
+SPECIFICATIONS = ("Variable", "Lattice", "Stencil", "Family")  # constants are made of these, so they come first
 
 
 @dataclass(frozen=True)
@@ -51,58 +48,52 @@ class Emitted:
         return re.sub(r"(?m)^#<defaults>$", lambda _: "\n".join(lines), self.logic)
 
 
-def emit_gibbs(plan: GibbsPlan) -> Emitted:
-    model, inputs = plan.model, Inputs(plan.model)
+def emit(plan: GibbsPlan | ExactPlan) -> Emitted:
+    model = plan.model
+    inputs = Inputs(model, plan.network.structure if isinstance(plan, ExactPlan) else ())
     for variable, positions in plan.support.observed.items():
         inputs.values[f"{variable.name}.observed"] = positions.reshape(variable.shape)
-    layout, globals_ = plan.layout, Identifiers(is_local=False)
-    on_lattice = isinstance(layout, LatticeLayout)
-    functions = ModelFunctions(model, inputs, "first" if on_lattice else "last")
-    score, measure, reports = (
-        functions.score(plan.terms, plan.support.observed),
-        functions.measure(),
-        functions.reports(),
-    )
-    writer = (
-        LatticeWriter(plan, layout, inputs, globals_)
-        if isinstance(layout, LatticeLayout)
-        else GraphWriter(plan, layout, inputs, globals_)
-    )
-    tunable = ("beta", *(item.name for item in model.tunable))
+    on_graph = isinstance(plan, GibbsPlan) and not isinstance(plan.layout, LatticeLayout)
+    functions = ModelFunctions(model, inputs, "last" if on_graph else "first")
+    bodies = {
+        "score": functions.score(plan.terms, plan.support.observed),
+        "measure": functions.measure(),
+        "reports": functions.reports(),
+    }
+    writer = _writer(plan, inputs)
     text = (
         _environment()
         .get_template(writer.template)
         .render(
+            bodies,
             plan=plan,
             writer=writer,
-            tunable=as_tuple([quoted(name) for name in tunable]),
+            tunable=as_tuple([quoted(name) for name in inputs.params]),
             variables=[_variable(variable) for variable in model.variables],
             twins=uses_twin(model),
-            has_rules=any(line.startswith("legal") for line in score),
-            score=score,
-            measure=measure,
-            reports=reports,
-            prepare=writer.prepare.body
-            + [f"tables[{quoted(key)}] = {local}" for key, local in writer.tables.items()],
-            score_reads_inputs=_reads_inputs(score),
-            measure_reads_inputs=_reads_inputs(measure),
-            reports_read_inputs=_reads_inputs(reports),
+            has_rules=any(line.startswith("legal") for line in bodies["score"]),
         )
     )
     listed = tuple(filter(inputs.is_listed, inputs.values))
-    return Emitted(_with_kernels(text, len(listed) < len(inputs.values)), inputs.values, listed, tunable)
+    return Emitted(_with_kernels(text, len(listed) < len(inputs.values)), inputs.values, listed, inputs.params)
+
+
+def _writer(plan: GibbsPlan | ExactPlan, inputs: Inputs) -> ContractionWriter | LatticeWriter | GraphWriter:
+    if isinstance(plan, ExactPlan):
+        return ContractionWriter(plan, inputs)
+    if isinstance(plan.layout, LatticeLayout):
+        return LatticeWriter(plan, plan.layout, inputs, Identifiers(is_local=False))
+    return GraphWriter(plan, plan.layout, inputs, Identifiers(is_local=False))
 
 
 def _reads_inputs(lines: list[str]) -> bool:
-    return any("inputs[" in line for line in lines if not line.startswith("#"))
+    return any(re.search(r"\binputs[\[,]", line) for line in lines if not line.startswith("#"))
 
 
 def _variable(variable: Variable) -> str:
     domain = variable.domain
     values = (
-        f"range({domain.size})"
-        if domain.counts_up
-        else as_tuple([number(value) for value in domain.numbers.tolist()])
+        f"range({domain.size})" if domain.counts_up else as_tuple([number(value) for value in domain.numbers.tolist()])
     )
     return f"{quoted(variable.name)}: Variable(shape={variable.shape}, values={values})"
 
@@ -128,4 +119,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["quoted"] = quoted
+    environment.tests["reading_inputs"] = _reads_inputs
     return environment

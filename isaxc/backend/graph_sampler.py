@@ -56,17 +56,13 @@ class GraphWriter(SamplerWriter):
                 printer.quote(family.span)
                 printer.write("values =", "decoded(VARIABLES, unpack(tile.state, tables))")
                 arguments = f"{family.forbids}, VARIABLES[{quoted(variable.name)}], values"
-                conditional.add_scores(
-                    f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})"
-                )
+                conditional.add_scores(f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})")
         self._store_placement(variable)
-        self.prepare.lines += [""] * bool(self.prepare.lines)
+        self.prepare.paragraph()
         arguments = ", ".join(
             ["inputs", quoted(variable.name), field, *(f"{name}={local}" for name, local in lists.items())]
         )
-        self.groups[variable] = self.table(
-            ("groups", variable), f"tiles_{variable.name}", f"arrange({arguments})"
-        )
+        self.groups[variable] = self.table(("groups", variable), f"tiles_{variable.name}", f"arrange({arguments})")
         self.potts_couplings += lists.values() if kind == "potts" else []
         self.finish(conditional)
 
@@ -77,10 +73,7 @@ class GraphWriter(SamplerWriter):
         if members not in self.lists:
             parts = [
                 as_tuple(
-                    [
-                        self.coefficient(family, family.coefficient, family.axes).text,
-                        tuple(a.size for a in family.axes),
-                    ]
+                    [self.coefficient(family, family.coefficient, family.axes).text, tuple(a.size for a in family.axes)]
                 )
                 for family in members
                 if isinstance(family, Product | Agreement)
@@ -95,9 +88,7 @@ class GraphWriter(SamplerWriter):
         elif is_product:
             conditional.printer.write("field +=", f"tile.products({arguments})")
         else:
-            conditional.printer.write(
-                "field +=", f"tile.agreements({arguments}, {conditional.variable.domain.size})"
-            )
+            conditional.printer.write("field +=", f"tile.agreements({arguments}, {conditional.variable.domain.size})")
         return name
 
     def _term(self, family: General) -> tuple[str, str, str]:
@@ -108,22 +99,14 @@ class GraphWriter(SamplerWriter):
             for k, total in enumerate(family.totals):
                 apart = renamed_apart(total, frozenset(family.axes))
                 axes, sites = (*family.axes, *apart.axes), sites_of(apart.body)
-                items.append(
-                    self.term_function(f"{name}_item_{k}", family.span, axes, sites, apart.body, exact=True)
-                )
+                items.append(self.term_function(f"{name}_item_{k}", family.span, axes, sites, apart.body, exact=True))
                 specs.append(f"Family({_spec(f'{name}.total_{k}', axes, sites)})")
                 self.totals.quote(family.span)
                 code = self.totals.print(total, family.axes).spread((*family.axes, CHAIN))
-                self.totals.write(
-                    f"found[{quoted(f'{name}.total_{k}')}] =", code.then(".reshape(-1, chains)").text
-                )
+                self.totals.write(f"found[{quoted(f'{name}.total_{k}')}] =", code.then(".reshape(-1, chains)").text)
             options = ", forbids=True" * family.forbids + f", totals={as_tuple(specs)}" * bool(specs)
-            self.constants.append(
-                f"{name.upper()} = Family({_spec(name, family.axes, family.sites)}{options})"
-            )
-            term = self.term_function(
-                name, family.span, family.axes, family.sites, family.score, family.totals
-            )
+            self.constants.append(f"{name.upper()} = Family({_spec(name, family.axes, family.sites)}{options})")
+            term = self.term_function(name, family.span, family.axes, family.sites, family.score, family.totals)
             self.terms[family] = name, term, f", [{', '.join(items)}]" * bool(items)
         return self.terms[family]
 
@@ -152,9 +135,7 @@ class GraphWriter(SamplerWriter):
         for k, group in enumerate(placement.groups):
             tiles, height = group.sites.shape
             values[f"{variable.name}.{k}.sites"] = np.maximum(group.sites, 0).astype(np.uint32)
-            values[f"{variable.name}.{k}.first_row"] = (group.first_row + height * np.arange(tiles)).astype(
-                np.uint32
-            )
+            values[f"{variable.name}.{k}.first_row"] = (group.first_row + height * np.arange(tiles)).astype(np.uint32)
 
 
 def _spec(name: str, axes: tuple[Index, ...], sites: tuple[Site, ...] | list[Site]) -> str:

@@ -50,16 +50,12 @@ class LatticeWriter(SamplerWriter):
                 couplings.append(self._couple(conditional, stencil, family, roles))
         if variable in self.plan.support.observed:
             observed = f"split(LATTICE, inputs[{quoted(variable.name + '.observed')}] >= 0)"
-            self.prepare.quote(
-                next(seen.span for seen in self.plan.model.observations if seen.variable is variable)
-            )
+            self.prepare.quote(next(seen.span for seen in self.plan.model.observations if seen.variable is variable))
             conditional.observed = self.table(("observed", variable), f"observed_{variable.name}", observed)
         self.potts_couplings += couplings if kind == "potts" else []
         self.finish(conditional)
 
-    def _couple(
-        self, conditional: Conditional, stencil: Stencil, family: Product | Agreement, roles: list[int]
-    ) -> str:
+    def _couple(self, conditional: Conditional, stencil: Stencil, family: Product | Agreement, roles: list[int]) -> str:
         printer = conditional.printer
         wish = self.coefficient_name(family.coefficient)
         stored, uniform = self._placed(stencil, family.coefficient, wish)
@@ -80,20 +76,15 @@ class LatticeWriter(SamplerWriter):
             )
         if self.plan.conditionals[conditional.variable] == "potts":
             printer.write(
-                "bonds +=",
-                f"[{', '.join(f'({w}, {other})' for w, other in zip(weights, others, strict=True))}]",
+                "bonds +=", f"[{', '.join(f'({w}, {other})' for w, other in zip(weights, others, strict=True))}]"
             )
             return stored
         if isinstance(family, Agreement):
-            others = [
-                f"({other} == block.candidates({conditional.variable.domain.size}))" for other in others
-            ]
+            others = [f"({other} == block.candidates({conditional.variable.domain.size}))" for other in others]
         if uniform and len(others) > 1 and isinstance(family, Product):
             printer.write("field +=", f"{name} * ({' + '.join(others)})")
         else:
-            printer.write(
-                "field +=", " + ".join(f"{w} * {other}" for w, other in zip(weights, others, strict=True))
-            )
+            printer.write("field +=", " + ".join(f"{w} * {other}" for w, other in zip(weights, others, strict=True)))
         return stored
 
     def _reader(self, conditional: Conditional, variable: Variable) -> str:
@@ -108,9 +99,7 @@ class LatticeWriter(SamplerWriter):
         family = stencil.family
         full = stencil.extent == self.layout.shape
         if full and family.mask == ONE and not value.free and not as_mask:
-            return self.table(
-                ("uniform", value), wish, f"narrow({self.coefficient(family, value, ()).text})"
-            ), True
+            return self.table(("uniform", value), wish, f"narrow({self.coefficient(family, value, ()).text})"), True
         axes = [axis or Index(f"fixed {k}", 1) for k, axis in enumerate(stencil.axes)]
         text = self.coefficient(family, value, axes).text
         if not full or any(stencil.origin):

@@ -24,9 +24,7 @@ class _Definition:
 @dataclass(frozen=True)
 class Library:
     definitions: dict[str, _Definition]
-    imports: dict[
-        str, tuple[str, str]
-    ]  # for each name, the module that it comes from (if any) and its spelling
+    imports: dict[str, tuple[str, str]]  # for each name, the module that it comes from (if any) and its spelling
 
     @property
     def names(self) -> set[str]:
@@ -89,11 +87,7 @@ def _names_used(node: ast.AST) -> set[str]:
         return used
     inner = list(ast.walk(node))
     local = {part.arg for part in inner if isinstance(part, ast.arg)}
-    return (
-        used
-        - local
-        - {part.id for part in inner if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
-    )
+    return used - local - {part.id for part in inner if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
 
 
 def _import_order(entry: tuple[str, str]) -> tuple[str, bool, str]:

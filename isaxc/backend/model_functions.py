@@ -27,7 +27,7 @@ class ModelFunctions:
         printer = self.printer()
         for term in terms:
             printer.quote(term.span)
-            code = printer.print(_total(term))
+            code = printer.print(family_total(term))
             if term.hard:
                 printer.write("legal &=", code.cast("bool").text)
             else:
@@ -51,8 +51,7 @@ class ModelFunctions:
                 printer.quote(observable.report.span)
                 code = printer.print(observable.expr, observable.axes).cast("float")
                 printer.write(
-                    f"found[{quoted(observable.name)}] =",
-                    code.spread((CHAIN, *observable.axes), "len(energy)").text,
+                    f"found[{quoted(observable.name)}] =", code.spread((CHAIN, *observable.axes), "len(energy)").text
                 )
         return printer.body
 
@@ -60,9 +59,7 @@ class ModelFunctions:
         printer = self.printer()
         for report in self.model.reports:
             printer.quote(report.span)
-            samples = {
-                expr: f"samples[{quoted(self.observables[expr].name)}]" for expr in measured_for(report)
-            }
+            samples = {expr: f"samples[{quoted(self.observables[expr].name)}]" for expr in measured_for(report)}
             if report.histogram:
                 text = f"histogram({samples[report.value]})"
             else:
@@ -80,12 +77,10 @@ class ModelFunctions:
         return printer.body
 
 
-def _total(term: Term) -> Expr:
+def family_total(term: Term) -> Expr:
     """The whole family as one expression, with a uniform coefficient outside the sum."""
     if not term.axes:
-        return (
-            op("or", op("not", term.mask), term.body) if term.hard else op("where", term.mask, term.body, 0)
-        )
+        return op("or", op("not", term.mask), term.body) if term.hard else op("where", term.mask, term.body, 0)
     if term.hard:
         return Reduce(term.axes, term.mask, term.body, "all")
     factors = term.body.arguments if isinstance(term.body, Op) and term.body.name == "*" else (term.body,)

@@ -7,7 +7,7 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from itertools import count
 from typing import Any
 
@@ -21,6 +21,7 @@ from isaxc.model.bounds import bounds_of_values
 from isaxc.model.objects import Input
 
 TEMPLATE_NAMES = (
+    "constant factors fields given schedule "
     "advance BLOCKS block chains codes dtype energy field init inputs inputs_for key LATTICE legal main measure narrow "
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES defaults default_params bonds found"
@@ -42,9 +43,7 @@ class Identifiers:
             name = name if name.isidentifier() and not name.startswith("__") else f"x{name}"
             first = (
                 f"{name}_"
-                if name in _RESERVED_WORDS
-                or name in library().names
-                or (self.is_local and _GLOBAL.fullmatch(name))
+                if name in _RESERVED_WORDS or name in library().names or (self.is_local and _GLOBAL.fullmatch(name))
                 else name
             )
             options = (first if k == 1 else f"{name}_{k}" for k in count(1))
@@ -60,14 +59,13 @@ _RESERVED_WORDS = {*keyword.kwlist, *dir(builtins), *TEMPLATE_NAMES.split()}
 class Inputs:
     """Every number and array that a program reads, under the key that it reads it by."""
 
-    def __init__(self, model: Model) -> None:
-        self.tunable = set(model.tunable)
+    def __init__(self, model: Model, structure: Collection[Input] = ()) -> None:
+        self.tunable = set(model.tunable) - set(structure)
         self.keys: dict[Hashable, str] = {}
         self.values: dict[str, NDArray[Any]] = {"beta": np.array(model.beta)}
         self._taken = {"beta"}
         self._made: dict[Hashable, Input] = {}
-        for item in model.tunable:
-            self.key(item)
+        self.params = ("beta", *(self.key(item) for item in model.tunable if item in self.tunable))
 
     def unique(self, thing: Hashable, wish: str) -> str:
         """A key of the program's dictionaries, which its tables share with its inputs."""
@@ -83,13 +81,7 @@ class Inputs:
         key = self.unique(item, item.name)
         if key not in self.values:
             known = bounds_of_values(item.values)
-            whole = (
-                item.shape
-                and item not in self.tunable
-                and known.whole
-                and known.finite
-                and known.magnitude < 2**31
-            )
+            whole = item.shape and item not in self.tunable and known.whole and known.finite and known.magnitude < 2**31
             self.values[key] = item.values.astype(np.int32) if whole else item.values
         return key
 
@@ -103,10 +95,7 @@ class Inputs:
         """Whether it is short enough to stand in the source, rather than in the file of arrays."""
         value = self.values[key]
         return (
-            "." not in key
-            and 0 < value.size <= LONGEST_LITERAL
-            and value.ndim <= 2
-            and bool(np.isfinite(value).all())
+            "." not in key and 0 < value.size <= LONGEST_LITERAL and value.ndim <= 2 and bool(np.isfinite(value).all())
         )
 
 

@@ -14,15 +14,15 @@ KEEP_WHOLE = ("+", "*", "neg", "//", "%", "min", "max", "abs", "where", "pick")
 
 
 class Operands(Protocol):
+    spellings: dict[str, str]
+
     def code(self, expr: Expr) -> Code: ...
     def together(self, codes: Sequence[Code]) -> tuple[list[Code], tuple[Index, ...]]: ...
 
 
 def operation(expr: Op, printer: Operands) -> Code:
     name = expr.name
-    signs, arguments = (
-        zip(*map(_signed, expr.arguments), strict=True) if name == "+" else ((), expr.arguments)
-    )
+    signs, arguments = zip(*map(_signed, expr.arguments), strict=True) if name == "+" else ((), expr.arguments)
     parts, axes = printer.together([printer.code(argument) for argument in arguments])
     if name in COMPARISONS:
         return Code(f" {name} ".join(part.within(Level.OR) for part in parts), axes, "bool", Level.COMPARISON)
@@ -36,13 +36,11 @@ def operation(expr: Op, printer: Operands) -> Code:
         return parts[0].cast("bool")
     selector = [parts.pop(0).cast("bool" if name == "where" else "int")] if name in ("where", "pick") else []
     kind = _kind(expr, parts)
-    if not (
-        name == "*" and len(parts) == 2 and any(part.kind == "float" and not part.literal for part in parts)
-    ):
+    if not (name == "*" and len(parts) == 2 and any(part.kind == "float" and not part.literal for part in parts)):
         parts = [part.cast(kind) for part in parts]
     if all(part.literal for part in parts) and kind == "float" and all(part.kind == "int" for part in parts):
         parts[0] = Code(f"{parts[0].text}.0", level=parts[0].level)
-    text, level = _arithmetic(name, [*selector, *parts], signs)
+    text, level = _arithmetic(printer.spellings.get(name, name), [*selector, *parts], signs)
     return Code(text, axes, kind, level)
 
 
@@ -66,9 +64,7 @@ def _arithmetic(name: str, parts: list[Code], signs: Sequence[str]) -> tuple[str
     match name:
         case "+":
             text = first.within(Level.SUM) if signs[0] == "+" else f"-{first.within(Level.UNARY)}"
-            others = (
-                f" {sign} {part.within(Level.PRODUCT)}" for sign, part in zip(signs[1:], rest, strict=True)
-            )
+            others = (f" {sign} {part.within(Level.PRODUCT)}" for sign, part in zip(signs[1:], rest, strict=True))
             return text + "".join(others), Level.SUM
         case "*" | "/" | "//" | "%":
             return f" {name} ".join(

@@ -41,33 +41,38 @@ class Printer:
     """Prints over whole arrays: each index is an axis. So is the chain, first or last."""
 
     def __init__(
-        self,
-        inputs: Inputs,
-        chain: Literal["first", "last"] = "first",
-        names: Mapping[Expr, str] | None = None,
+        self, inputs: Inputs, chain: Literal["first", "last"] = "first", names: Mapping[Expr, str] | None = None
     ) -> None:
         self.inputs, self.chain, self.names = inputs, chain, names or {}
         self.identifiers = Identifiers()
         self.source = "inputs"
+        self.spellings: dict[str, str] = {}  # for functions that are not those of `jax.numpy`
         self.known: dict[object, Code] = {}
         self.header: list[str] = []
         self.lines: list[str] = []
         self._order: list[Index] = []
         self._shared: set[Expr] = set()
         self._span: Span | None = None
+        self._quoted: Span | None = None
 
     @property
     def body(self) -> list[str]:
         return [*self.header, *[""] * bool(self.header and self.lines), *self.lines]
 
     def quote(self, span: Span) -> None:
-        """Put a statement of the model above the lines that follow."""
-        if span != self._span:
-            self.lines += [""] * bool(self.lines) + [comment(span)]
+        """Put a statement of the model above the lines that follow, if any do."""
         self._span = span
 
     def write(self, start: str, text: str) -> None:
-        self.lines.append(f"{start} {text}")
+        if self._span and self._span != self._quoted:
+            self.lines += [""] * bool(self.lines) + [comment(self._span)]
+        self._quoted = self._span
+        self.lines.append(f"{start} {text}".lstrip())
+
+    def paragraph(self) -> None:
+        """What follows belongs to no one statement."""
+        self.lines += [""] * bool(self.lines)
+        self._span = None
 
     def print(self, expr: Expr, axes: Sequence[Index] = ()) -> Code:
         """Code for an expression. `axes` is the order that its indices should keep."""
@@ -87,7 +92,7 @@ class Printer:
 
     def arranged(self, axes: Sequence[Index] | set[Index]) -> tuple[Index, ...]:
         """Axes in the order that this function keeps them in."""
-        self._order += [axis for axis in axes if axis not in self._order]
+        self._order = list(dict.fromkeys((*self._order, *axes)))
         inner = [axis for axis in self._order if axis in axes and axis != CHAIN]
         chain = [CHAIN] * (CHAIN in axes)
         return (*chain, *inner) if self.chain == "first" else (*inner, *chain)
@@ -104,17 +109,13 @@ class Printer:
             else:
                 key = self.inputs.key(array)
                 whole = self.inputs.values[key].dtype.kind == "i"
-                self._load(
-                    array, array.name, Code(f"{self.source}[{quoted(key)}]", kind="int" if whole else "float")
-                )
+                self._load(array, array.name, Code(f"{self.source}[{quoted(key)}]", kind="int" if whole else "float"))
         return self.known[array]
 
     def subscripts(self, site: Site) -> tuple[list[Code], tuple[Index, ...]]:
         wrapped = (
             op("%", at, length) if wraps and not bounds(at).within(length) else at
-            for at, length, wraps in zip(
-                site.subscripts, site.variable.shape, site.variable.periodic, strict=True
-            )
+            for at, length, wraps in zip(site.subscripts, site.variable.shape, site.variable.periodic, strict=True)
         )
         return self.together([self.code(at).cast("int") for at in wrapped])
 
@@ -151,19 +152,13 @@ class Printer:
                 line, axes, (axis,) = self._items(expr, expr.body)
                 moves, accepting = (
                     self.array(
-                        self.inputs.made(
-                            (automaton, part), f"{automaton.name}_{part}", getattr(automaton, part)
-                        )
+                        self.inputs.made((automaton, part), f"{automaton.name}_{part}", getattr(automaton, part))
                     )
                     for part in ("moves", "accepting")
                 )
-                arguments = (
-                    f"{moves.text}, {automaton.start}, {accepting.text}, {line.cast('int').text}, axis={axis}"
-                )
+                arguments = f"{moves.text}, {automaton.start}, {accepting.text}, {line.cast('int').text}, axis={axis}"
                 return Code(f"accepts({arguments})", axes, "bool")
-        raise InferenceError(
-            "a sampler cannot evaluate a train or an extern", expr.span, "write the term out"
-        )
+        raise InferenceError("a sampler cannot evaluate a train or an extern", expr.span, "write the term out")
 
     def _position(self, value: Expr, numbers: tuple[float, ...]) -> Code:
         if numbers == (-1, 1) and isinstance(value, Site) and value.variable.domain.is_spin:
@@ -216,9 +211,7 @@ class Printer:
                 if not (periodic and periodic[axis] and size <= length):
                     return None
                 text, start = f"jnp.roll({text}, {-start}, axis={leading + axis})", 0
-            slices.append(
-                f"{start or ''}:{start + size if start + size < length else ''}" if index else str(start)
-            )
+            slices.append(f"{start or ''}:{start + size if start + size < length else ''}" if index else str(start))
         while slices[-1:] == [":"]:
             slices.pop()
         chain = [CHAIN] * (periodic is not None)
@@ -243,9 +236,7 @@ class Printer:
         items = items.cast("bool" if name in ("all", "any") else "float")
         kind: Literal["bool", "float"] = "bool" if name in ("all", "any", "distinct") else "float"
         if name == "distinct" or (name == "sum" and self.chain == "last" and CHAIN in left):
-            return Code(
-                f"{'add_up' if name == 'sum' else name}({items.text}, axis={as_tuple(axis)})", left, kind
-            )
+            return Code(f"{'add_up' if name == 'sum' else name}({items.text}, axis={as_tuple(axis)})", left, kind)
         options = [f"axis={axis[0] if len(axis) == 1 else axis}"] * bool(left)
         options += [f"initial={number(REDUCTIONS[name][1])}"] * (
             name in ("min", "max") and 0 in (a.size for a in reduction.axes)

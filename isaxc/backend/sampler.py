@@ -5,27 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isaxc.analysis.families import Family, General, Product, is_binary
+from isaxc.analysis.families import Family, is_binary
 from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.backend.code import Code, as_tuple
+from isaxc.backend.code import Code
+from isaxc.backend.fields import write_field
 from isaxc.backend.names import Identifiers, Inputs, comment, quoted
 from isaxc.backend.printer import PointPrinter, Printer
 from isaxc.diagnostics import Span
 from isaxc.model.algebra import FUNCTIONS, member_at, op, with_slots
-from isaxc.model.expr import (
-    ONE,
-    Expr,
-    Index,
-    Lookup,
-    Op,
-    Position,
-    Reduce,
-    Site,
-    inputs_of,
-    is_wide,
-    volume,
-    walk,
-)
+from isaxc.model.expr import ONE, Expr, Index, Lookup, Op, Position, Reduce, Site, inputs_of, is_wide, volume, walk
 from isaxc.model.objects import Variable
 
 LARGEST_TABLE = 2**24
@@ -69,9 +57,7 @@ class SamplerWriter:
         self.functions: list[Function] = []
         self.conditionals = [
             Conditional(
-                variable,
-                globals_.of(("conditional", variable), f"conditional_{variable.name}"),
-                Printer(inputs),
+                variable, globals_.of(("conditional", variable), f"conditional_{variable.name}"), Printer(inputs)
             )
             for variable in plan.model.variables
         ]
@@ -83,56 +69,14 @@ class SamplerWriter:
         return f"tables[{quoted(self.inputs.keys[thing])}]"
 
     def field_of(self, variable: Variable) -> str | None:
-        """The local of `prepare` that sums the terms on a variable's single sites, in float64."""
-        own = [family for family in self.plan.fields if family.sites[0].variable is variable]
-        if not own:
-            return None
-        name = self.prepare.identifiers.of(("field", variable), f"field_{variable.name}")
-        for k, family in enumerate(own):
-            self.prepare.quote(family.span)
-            site = family.sites[0]
-            placed = tuple(axis for axis in family.axes if axis in site.free)
-            whole = set(site.subscripts) == set(placed) and [
-                getattr(at, "size", 0) for at in site.subscripts
-            ] == list(variable.shape)
-            if whole and len(placed) == len(site.subscripts):
-                axes = tuple(at for at in site.subscripts if isinstance(at, Index))
-                self.prepare.write(f"{name} {'+=' if k else '='}", self._field_term(family, axes))
-                continue
-            self.prepare.print(ONE, placed)
-            at, axes = self.prepare.subscripts(site)
-            shape = as_tuple(variable.shape + (() if is_binary(variable.domain) else (variable.domain.size,)))
-            start = f"jnp.broadcast_to({name}, {shape})" if k else f"jnp.zeros({shape})"
-            self.prepare.write(
-                f"{name} =",
-                f"{start}.at[{', '.join(code.text for code in at)}].add({self._field_term(family, axes)})",
-            )
-        rank = len(variable.shape)
-        return (
-            f"narrow(jnp.array({name}, ndmin={rank}))"
-            if is_binary(variable.domain)
-            else f"narrow(values_first({name}, {rank}))"
+        """A variable's terms on single sites, summed in `prepare` and then narrowed."""
+        name, rank = (
+            write_field(self.prepare, variable, self.plan.fields, is_binary(variable.domain)),
+            len(variable.shape),
         )
-
-    def _field_term(self, family: Family, axes: tuple[Index, ...]) -> str:
-        domain, rest = (
-            family.sites[0].variable.domain,
-            tuple(axis for axis in family.axes if axis not in axes),
-        )
-        if isinstance(family, Product):
-            body, slots = family.coefficient, []
-        else:
-            assert isinstance(family, General)
-            (body,), by_site = with_slots(family.score)
-            slots = list(by_site.values())
-        summed = Reduce(rest, family.mask, body, "sum") if rest else op("where", family.mask, body, 0)
-        code = self.prepare.print(summed, (*axes, *slots)).cast("float")
-        if slots and slots[0] not in code.axes:
-            code = code.spread((*axes, *slots))
-        code = code.aligned((*axes, *slots))
-        if code.literal:
-            return f"jnp.array({code.text}, float)"
-        return f"slope({code.text}, {int(domain.numbers[0])})" if slots and is_binary(domain) else code.text
+        if is_binary(variable.domain):
+            return name and f"narrow(jnp.array({name}, ndmin={rank}))"
+        return name and f"narrow(values_first({name}, {rank}))"
 
     def coefficient(self, family: Family, expr: Expr, axes: Sequence[Index]) -> Code:
         """A coefficient in `prepare`, 0 where the family's mask leaves a term out."""
@@ -161,8 +105,7 @@ class SamplerWriter:
         printer = PointPrinter(self.prepare, self.tables)
         self.prepare.quote(span)
         parameters = [
-            printer.argument(axis or ("unused", k), axis.name if axis else "_axis")
-            for k, axis in enumerate(indices)
+            printer.argument(axis or ("unused", k), axis.name if axis else "_axis") for k, axis in enumerate(indices)
         ]
         (fixed, *_), slots = with_slots(ONE if totals else body, *sites)
         axes = (*(axis for axis in indices if axis in fixed.free), *(slots[site] for site in sites))
@@ -172,9 +115,7 @@ class SamplerWriter:
         ]
         if not totals and _worth_a_table(body) and volume(axes) <= LARGEST_TABLE:
             table = self.prepare.print(fixed, axes).cast("float").spread(axes).text
-            stored = self.table(
-                ("table", name), name, table if exact else f"narrow(centred({table}, {len(sites)}))"
-            )
+            stored = self.table(("table", name), name, table if exact else f"narrow(centred({table}, {len(sites)}))")
             text = f"{stored}[{', '.join(printer.code(axis).text for axis in axes)}]"
         else:
             for site in sites:
@@ -204,7 +145,6 @@ class SamplerWriter:
 def _worth_a_table(body: Expr) -> bool:
     """Arithmetic on a site's value vectorises, which a look-up does not. So only costly terms get a table."""
     return not is_wide(body) and any(
-        part.random
-        and (isinstance(part, Lookup) or (isinstance(part, Op) and part.name in (*FUNCTIONS, "%", "//")))
+        part.random and (isinstance(part, Lookup) or (isinstance(part, Op) and part.name in (*FUNCTIONS, "%", "//")))
         for part in walk(body)
     )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-WIDTH = 110
+WIDTH = 120
 TOKEN = re.compile(r""" "[^"]*" | [][(){}] | ,[ ] | [ ](?:\*\*|//|[-+*/%&|<>]|[=!<>]=)[ ] """, re.VERBOSE)
 WEAKEST_FIRST = ({","}, {"==", "!=", "<", "<=", ">", ">="}, {"|"}, {"&"}, {"+", "-"}, {"*", "/", "//", "%"})
-STATEMENT = re.compile(r"( *(?:return|[^ ]+ [+&]?=|\"[^\"]*\":) )(.*?)(,?)")
+STATEMENT = re.compile(r"( *(?:(?:return|[^ ]+ [+&]?=|\"[^\"]*\":) |(?=tables\.append)))(.*?)(,?)")
 
 
 def wrap(line: str) -> list[str]:
@@ -28,9 +28,7 @@ def _lines(indent: str, text: str, end: str = "") -> list[str]:
         listing = pieces[0].endswith(",")
         ends = [","] * len(pieces) if listing else [""] * (len(pieces) - 1) + [end]
         return [
-            line
-            for piece, own in zip(pieces, ends, strict=True)
-            for line in _lines(indent, piece.rstrip(","), own)
+            line for piece, own in zip(pieces, ends, strict=True) for line in _lines(indent, piece.rstrip(","), own)
         ]
     return _opened(indent, "", text, end) if _widest_brackets(text) else [indent + text + end]
 
@@ -56,9 +54,7 @@ def _pieces(text: str) -> list[str]:
     tokens = _outermost(text)
     for operators in WEAKEST_FIRST:
         cuts = [
-            t.end() if "," in operators else t.start()
-            for t in tokens
-            if t[0].strip() in operators and t.start() > 2
+            t.end() if "," in operators else t.start() for t in tokens if t[0].strip() in operators and t.start() > 2
         ]
         if cuts:
             return [text[a:b].strip() for a, b in zip([0, *cuts], [*cuts, len(text)], strict=True)]

@@ -29,11 +29,7 @@ def machine(node: ast.Automaton, scope: Scope) -> Machine:
             )
     if missing := [name for name in needed if name not in options]:
         raise ModelError(f"this automaton has no `{missing[0]}`", node.name.span, hint)
-    return (
-        _from_table(node, options, scope)
-        if node.moves is None
-        else _from_moves(node, node.moves, options, scope)
-    )
+    return _from_table(node, options, scope) if node.moves is None else _from_moves(node, node.moves, options, scope)
 
 
 def _items(node: ast.Expr) -> tuple[ast.Expr, ...]:
@@ -50,9 +46,7 @@ def _from_moves(
     node: ast.Automaton, moves: tuple[ast.Move, ...], options: dict[str, ast.Expr], scope: Scope
 ) -> Machine:
     names = (_state_name(state) for move in moves for state in (move.source, move.target))
-    states = {
-        name: k for k, name in enumerate(dict.fromkeys(names if moves else [_state_name(options["start"])]))
-    }
+    states = {name: k for k, name in enumerate(dict.fromkeys(names if moves else [_state_name(options["start"])]))}
 
     def state(named: ast.Expr) -> int:
         if (name := _state_name(named)) not in states:
@@ -87,13 +81,8 @@ def _position(node: ast.Expr, domain: Domain, scope: Scope) -> int:
     else:
         member = expressions.constant(node, scope, "the value of a move")
     if member not in domain.positions:
-        hint = (
-            suggestion(str(member), map(str, domain.members[:500]))
-            or f"its values are {Domain(domain.members)}"
-        )
-        raise ModelError(
-            f"`{node.span.text}` is not a value of the line that this automaton reads", node.span, hint
-        )
+        hint = suggestion(str(member), map(str, domain.members[:500])) or f"its values are {Domain(domain.members)}"
+        raise ModelError(f"`{node.span.text}` is not a value of the line that this automaton reads", node.span, hint)
     return domain.positions[member]
 
 
@@ -107,9 +96,7 @@ def _array(node: ast.Expr, scope: Scope) -> Floats:
 def _from_table(node: ast.Automaton, options: dict[str, ast.Expr], scope: Scope) -> Machine:
     table, where = _array(options["table"], scope), options["table"].span
     if table.ndim not in (2, 3):
-        raise ModelError(
-            "a table of moves is [states, values] or [length, states, values]", where, "check its axes"
-        )
+        raise ModelError("a table of moves is [states, values] or [length, states, values]", where, "check its axes")
     limits.require_within(table.shape[-2], limits.AUTOMATON_STATES, "automaton states", where)
     if not table.size:
         raise ModelError("this table is empty", where, "give it at least one state and one value")
@@ -129,13 +116,9 @@ def _from_table(node: ast.Automaton, options: dict[str, ast.Expr], scope: Scope)
     if not valid or start >= len(states):
         hint = "`accept` is a set of states, or an array with a 0 or 1 for each"
         raise ModelError(
-            f"this table has the states 0 to {len(states) - 1}",
-            (options["start"] if valid else accept).span,
-            hint,
+            f"this table has the states 0 to {len(states) - 1}", (options["start"] if valid else accept).span, hint
         )
-    automaton = Automaton(
-        node.name.text, table.reshape(-1, *table.shape[-2:]).astype(np.int64), start, accepting
-    )
+    automaton = Automaton(node.name.text, table.reshape(-1, *table.shape[-2:]).astype(np.int64), start, accepting)
 
     def build(domain: Domain, length: int, span: Span) -> Automaton:
         if table.shape[-1] != domain.size or table.shape[:-2] not in ((), (length,)):

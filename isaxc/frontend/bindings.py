@@ -53,9 +53,7 @@ def expected(
     declaration: str, shape: tuple[int | str, ...], axes: tuple[Domain | None, ...], domain: Domain | None
 ) -> data.Expected:
     labels = tuple(tuple(map(str, axis.members)) if axis and axis.labelled else None for axis in axes)
-    return data.Expected(
-        declaration, shape, "member" if domain else "real", domain.members if domain else (), labels
-    )
+    return data.Expected(declaration, shape, "member" if domain else "real", domain.members if domain else (), labels)
 
 
 def read_value(value: object, wanted: data.Expected, folder: Path = Path()) -> data.Array:
@@ -124,14 +122,10 @@ def positions_of(domain: Domain, numbers: Any) -> Ints:
 
 def extern_function(name: str, value: object, span: Span) -> Callable[..., Any]:
     if isinstance(value, Typed):
-        path, _, attribute = (
-            value.text.rpartition(":") if not value.text.endswith(".py") else (value.text, "", name)
-        )
+        path, _, attribute = value.text.rpartition(":") if not value.text.endswith(".py") else (value.text, "", name)
         if not os.path.isfile(path):
             raise UsageError(
-                f"{value.flag}: there is no file `{path or attribute}`",
-                None,
-                f"write `-D {name}=file.py:function`",
+                f"{value.flag}: there is no file `{path or attribute}`", None, f"write `-D {name}=file.py:function`"
             )
         sys.path.append(str(Path(path).resolve().parent))  # a simulator often imports its neighbours
         try:
@@ -141,15 +135,11 @@ def extern_function(name: str, value: object, span: Span) -> Callable[..., Any]:
                 f"loading `{path}` raised {error!r}", span, "run that file with Python to see where"
             ) from error
         if attribute not in namespace:
-            raise UsageError(
-                f"{value.flag}: `{path}` defines no `{attribute}`", None, "name one of its functions"
-            )
+            raise UsageError(f"{value.flag}: `{path}` defines no `{attribute}`", None, "name one of its functions")
         value = namespace[attribute]
     if not callable(value):
         raise UsageError(
-            f"the extern `{name}` needs a function, not {type(value).__name__}",
-            span,
-            "bind a Python function",
+            f"the extern `{name}` needs a function, not {type(value).__name__}", span, "bind a Python function"
         )
     function: Callable[..., Any] = value
     return function

@@ -44,9 +44,7 @@ def call(node: ast.Call, scope: Scope) -> Value:
     name = node.name.text
     if isinstance(callee := scope.peek(name), Train | Extern):
         scope.symbol(node.name)
-        return Value(
-            _train_entry(node, callee, scope) if isinstance(callee, Train) else _extern(node, callee, scope)
-        )
+        return Value(_train_entry(node, callee, scope) if isinstance(callee, Train) else _extern(node, callee, scope))
     if name in ("min", "max") and len(node.arguments) > 1:
         numbers = (expressions.number(argument, scope) for argument in node.arguments)
         return Value(op(name, *sizes.operands(numbers, node.span)))
@@ -56,9 +54,7 @@ def call(node: ast.Call, scope: Scope) -> Value:
         raise _no_function(node, scope)
     argument = _only_argument(node)
     if node.clause:
-        raise ModelError(
-            f"`{name}` takes no `for` clause", node.clause.span, f"write `sum({name}(...) for ...)`"
-        )
+        raise ModelError(f"`{name}` takes no `for` clause", node.clause.span, f"write `sum({name}(...) for ...)`")
     if name in FUNCTIONS:
         return Value(op(name, expressions.number(argument, scope)))
     if name in ("expect", "variance"):
@@ -89,9 +85,7 @@ def _no_function(node: ast.Call, scope: Scope) -> ModelError:
         return ModelError(f"`{name}` cannot stand here", node.span, MISPLACED[name])
     if scope.peek(name):
         scope.symbol(node.name)
-        return ModelError(
-            f"`{name}` is not a function", node.span, f"subscripts take brackets: `{name}[...]`"
-        )
+        return ModelError(f"`{name}` is not a function", node.span, f"subscripts take brackets: `{name}[...]`")
     known = (*REDUCTIONS, *OF_ONE_ARGUMENT)
     declared = [text for text, symbol in scope.declared.symbols.items() if isinstance(symbol, Train | Extern)]
     if name in scope.declared.later:
@@ -123,9 +117,7 @@ def _reduction(name: str, argument: ast.Expr, node: ast.Call, scope: Scope) -> E
             hint = f"put the `for` clause inside the brackets: `{name}(x[i] for i)`"
             raise ModelError(f"`{name}` needs a `for` clause or a whole array", node.span, hint)
     if value.labels and name != "distinct":
-        raise ModelError(
-            f"`{name}` cannot take labels", argument.span, "count them, as in `count(f[t] == a for t)`"
-        )
+        raise ModelError(f"`{name}` cannot take labels", argument.span, "count them, as in `count(f[t] == a for t)`")
     body = op("truth", value.expr, span=argument.span) if name in ("count", "all", "any") else value.expr
     if not (body.random or has_moment(body)):
         sizes.require_listable({*axes, *body.free, *mask.free}, "items in a fixed reduction", node.span)

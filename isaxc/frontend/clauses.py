@@ -35,9 +35,7 @@ class Space:
         limits.require_within(
             len(self.scope.axes) + 1, limits.INDICES, "indices at once", name.span, "split the statement"
         )
-        limits.require_within(
-            volume((*self.scope.axes, axis)), limits.TERMS, "combinations of indices", name.span
-        )
+        limits.require_within(volume((*self.scope.axes, axis)), limits.TERMS, "combinations of indices", name.span)
         return axis
 
     def bind(self, name: ast.Name, value: Value, *conditions: Expr) -> None:
@@ -76,9 +74,7 @@ def open_clause(
         condition = expressions.truth(clause.filter, space.scope)
         if condition.random:
             hint = "move the condition into the expression: `... if condition else 0`"
-            raise ModelError(
-                "a filter must be fixed, but this depends on a variable", clause.filter.span, hint
-            )
+            raise ModelError("a filter must be fixed, but this depends on a variable", clause.filter.span, hint)
         space.filter = scope.structural(condition, clause.filter.span)
         space.mask = op("and", space.mask, space.filter)
     sizes.require_listable(space.mask.free, "combinations to filter", clause.span)
@@ -89,12 +85,8 @@ def _check_binders(binders: tuple[ast.Binder, ...]) -> None:
     for first, second in pairwise(binders):
         if second.values and not first.values:
             a, b, values = first.name.text, second.name.text, second.values.span.summary(30)
-            hint = (
-                f"write `for {a} in {values}, {b} in {values}`, or `for {b} in {values}, {a}` to infer `{a}`"
-            )
-            raise ModelError(
-                f"this reads as if `{a}` had the set of `{b}` too", first.span.to(second.span), hint
-            )
+            hint = f"write `for {a} in {values}, {b} in {values}`, or `for {b} in {values}, {a}` to infer `{a}`"
+            raise ModelError(f"this reads as if `{a}` had the set of `{b}` too", first.span.to(second.span), hint)
     names = [binder.name.text for binder in binders]
     for k, binder in enumerate(binders):
         if names[k] in names[:k]:
@@ -117,9 +109,7 @@ def _over_listed(name: ast.Name, node: ast.SetLiteral, space: Space) -> None:
             for item, label in zip(node.items, labels, strict=True):
                 if not scope.declared.homes(str(label)):
                     expressions.lower(item, scope)  # its own error suggests a near name
-            raise ModelError(
-                "no one domain has all these labels", node.span, "list labels of a single domain"
-            )
+            raise ModelError("no one domain has all these labels", node.span, "list labels of a single domain")
         agree = len({tuple(home.positions[label] for label in labels) for home in homes}) == 1
         domain = homes[0] if agree else Domain(homes[0].members)
         items: list[Expr] = [Const(float(domain.positions[label])) for label in labels]
@@ -149,9 +139,7 @@ def _over_range(
         if step < 0 and as_subscripts:
             raise ModelError("the range of a `let` counts upwards here", span, "reverse this range")
         if as_subscripts and low < 0:
-            raise ModelError(
-                "this range gives a `let` a negative subscript", span, "start it at `max(0, ...)`"
-            )
+            raise ModelError("this range gives a `let` a negative subscript", span, "start it at `max(0, ...)`")
         low = 0 if as_subscripts else low
         value = shifted(space.add(name, high - low), low)
         conditions = [op("<=", start, value)] if start != Const(low) else []

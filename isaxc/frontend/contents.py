@@ -93,9 +93,7 @@ def _written(node: ast.Expr, wanted: data.Expected, scope: Scope) -> tuple[objec
             if leaf.text in members or (wanted.cells in ("member", "new") and not scope.knows(leaf.text)):
                 return leaf.text
             if wanted.cells == "real" and not scope.knows(leaf.text) and scope.declared.homes(leaf.text):
-                hint = (
-                    f"declare the data's type: `{wanted.declaration}: {scope.declared.homes(leaf.text)[0]}`"
-                )
+                hint = f"declare the data's type: `{wanted.declaration}: {scope.declared.homes(leaf.text)[0]}`"
                 raise ModelError(f"`{leaf.text}` is a label, but this data holds numbers", leaf.span, hint)
         formulas[id(leaf)] = scalar(leaf, scope)
         if math.isnan(number := float(tabulate(formulas[id(leaf)]))):

@@ -62,9 +62,7 @@ class Declarer:
             raise bindings.Unbound(
                 f"the extern `{name}` is not bound", node.span, f"bind it: `-D {name}=file.py:{name}`"
             )
-        self.declared.declare(
-            node.name, Extern(name, bindings.extern_function(name, self.bound[name], node.span))
-        )
+        self.declared.declare(node.name, Extern(name, bindings.extern_function(name, self.bound[name], node.span)))
 
     def domain(self, node: ast.Domain) -> None:
         self.declared.declare(node.name, sets.domain(node.values, self.scope, node.name.text))
@@ -76,15 +74,9 @@ class Declarer:
         limits.require_within(self.sites + math.prod(shape), limits.SITES, "sites", node.span)
         if 0 in shape:
             raise ModelError(
-                f"`{node.name.text}` has no sites",
-                node.axes[shape.index(0)].span,
-                "make each size at least 1",
+                f"`{node.name.text}` has no sites", node.axes[shape.index(0)].span, "make each size at least 1"
             )
-        domain = (
-            sets.domain(node.domain, self.scope)
-            if node.domain
-            else {"spin": SPINS, "bit": BITS}[node.keyword]
-        )
+        domain = sets.domain(node.domain, self.scope) if node.domain else {"spin": SPINS, "bit": BITS}[node.keyword]
         periodic = self._periodic(node)
         variable = Variable(node.name.text, shape, domain, periodic, tuple(d for _, d in axes), node.span)
         self.declared.declare(node.name, Array.of_variable(variable))
@@ -164,15 +156,11 @@ class Declarer:
     def _expected(self, node: ast.Data) -> tuple[Expected, tuple[Domain | None, ...], Domain | None]:
         limits.require_within(len(node.axes), limits.AXES, "axes", node.span)
         axes: list[tuple[int | str, Domain | None]] = [
-            (axis.text, None)
-            if isinstance(axis, ast.Name) and not self.scope.knows(axis.text)
-            else self._axis(axis)
+            (axis.text, None) if isinstance(axis, ast.Name) and not self.scope.knows(axis.text) else self._axis(axis)
             for axis in node.axes
         ]
         shape, domains = tuple(length for length, _ in axes), tuple(domain for _, domain in axes)
-        limits.require_within(
-            math.prod(n for n in shape if isinstance(n, int)), limits.ARRAY_CELLS, "cells", node.span
-        )
+        limits.require_within(math.prod(n for n in shape if isinstance(n, int)), limits.ARRAY_CELLS, "cells", node.span)
         domain = None
         if node.type and self.scope.peek(node.type.text):
             domain = sets.domain(node.type, self.scope)
@@ -185,19 +173,14 @@ class Declarer:
                 if d.name and d.name.casefold() == node.type.text.casefold()
             ]
             if near or node.type.text in FOREIGN_TYPES:
-                hint = (
-                    suggestion(node.type.text, near)
-                    or "reals need no type; the others are `int`, `tt` and domains"
-                )
+                hint = suggestion(node.type.text, near) or "reals need no type; the others are `int`, `tt` and domains"
                 raise ModelError(f"`{node.type.text}` is not a type", node.type.span, hint)
             wanted = replace(wanted, cells="int" if node.type.text == "int" else "new")
         return wanted, domains, domain
 
     def _new_domain(self, name: ast.Name, members: tuple[str, ...] | tuple[float, ...]) -> Domain:
         if not members:
-            raise ModelError(
-                f"the data has no values to make `{name.text}` from", name.span, "check the data"
-            )
+            raise ModelError(f"the data has no values to make `{name.text}` from", name.span, "check the data")
         domain = Domain(members, name.text)
         self.declared.declare(name, domain)
         return self.declared.add_domain(domain)

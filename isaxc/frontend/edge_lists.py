@@ -32,15 +32,13 @@ def site_numbers(node: ast.Expr, variable: Variable, scope: Scope) -> Ints:
         message = f"-1 is a member of {nodes}, so it may be a site here or a pad"
         raise ModelError(message, node.span, "pad with empty cells or `NA`, or give that site another name")
     if nodes and nodes.labelled and value.labels and value.labels is not nodes:
-        numbers = np.array([nodes.positions.get(label, -1) for label in value.labels.members])[
-            known.astype(int)
-        ]
+        numbers = np.array([nodes.positions.get(label, -1) for label in value.labels.members])[known.astype(int)]
     elif nodes and not (nodes.labelled or value.labels):
         numbers = positions_of(nodes, known)
     else:
-        numbers = np.where(
-            (known == np.floor(known)) & (known >= 0) & (known < variable.size), known, -1
-        ).astype(np.int64)
+        numbers = np.where((known == np.floor(known)) & (known >= 0) & (known < variable.size), known, -1).astype(
+            np.int64
+        )
     if (strays := (numbers < 0) & ~pads).any():
         raise _stray(cells, strays, expr, value.labels, variable, node.span)
     rows: Ints = np.where(pads, -1, numbers)

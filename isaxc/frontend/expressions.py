@@ -66,9 +66,7 @@ def number(node: ast.Expr, scope: Scope) -> Expr:
 
 def as_number(value: Value, node: ast.Expr) -> Expr:
     if value.labels:
-        hint = (
-            f"compare it with `==`, or use it as a subscript of data such as `level[{node.span.summary(30)}]`"
-        )
+        hint = f"compare it with `==`, or use it as a subscript of data such as `level[{node.span.summary(30)}]`"
         raise ModelError(f"this is a label of {value.labels}, not a number", node.span, hint)
     return value.expr
 
@@ -80,9 +78,7 @@ def truth(node: ast.Expr, scope: Scope) -> Expr:
 def fixed(expr: Expr, node: ast.Node, what: str) -> Expr:
     if expr.random or has_moment(expr):
         source = "a variable" if expr.random else "an expectation"
-        raise ModelError(
-            f"{what} must be fixed, but this depends on {source}", node.span, "use parameters and data"
-        )
+        raise ModelError(f"{what} must be fixed, but this depends on {source}", node.span, "use parameters and data")
     return expr
 
 
@@ -102,11 +98,7 @@ def constant(node: ast.Expr, scope: Scope, what: str) -> float:
 def whole_number(node: ast.Expr, scope: Scope, what: str, least: int | None = 0) -> int:
     value = constant(node, scope, what)
     if not value.is_integer() or (least is not None and value < least):
-        hint = (
-            "divide with `//`"
-            if value % 1 and "/" in node.span.text
-            else "check the values of its parameters"
-        )
+        hint = "divide with `//`" if value % 1 and "/" in node.span.text else "check the values of its parameters"
         wanted = "a whole number" if least is None else f"a whole number of at least {least}"
         raise ModelError(f"{what} must be {wanted}, but it is {value:.15g}", node.span, hint)
     return int(value)
@@ -121,14 +113,10 @@ def axis_numbers(nodes: Sequence[ast.Expr], rank: int, scope: Scope) -> list[int
     return numbers
 
 
-def whole_array(
-    node: ast.Expr, scope: Scope, expected: Domain | None = None
-) -> tuple[Value, tuple[Index, ...]]:
+def whole_array(node: ast.Expr, scope: Scope, expected: Domain | None = None) -> tuple[Value, tuple[Index, ...]]:
     """An elementwise expression of arrays, and an index for each of its axes."""
     value = lower(node, scope.elementwise(), expected)
-    implicit = sorted(
-        (i for i in value.expr.free if i.name.startswith(subscripts.IMPLICIT)), key=lambda i: i.name
-    )
+    implicit = sorted((i for i in value.expr.free if i.name.startswith(subscripts.IMPLICIT)), key=lambda i: i.name)
     for first, second in pairwise(implicit):
         if first.name == second.name:
             short, long = sorted((first.size, second.size))

@@ -70,9 +70,7 @@ def branches(node: ast.Conditional, scope: Scope, expected: Domain | None) -> tu
     if not (then.labels or otherwise.labels):
         return then, otherwise
     domains = [domain for domain in (expected, then.labels, otherwise.labels) if domain]
-    needed = {
-        member for value in (then, otherwise) if value.labels for member in _possible(value, value.labels)
-    }
+    needed = {member for value in (then, otherwise) if value.labels for member in _possible(value, value.labels)}
     if not (common := next((domain for domain in domains if needed <= domain.positions.keys()), None)):
         hint = "compare inside each branch, as in `f == a if condition else g == a`"
         raise ModelError("the branches of this choice are labels of different domains", node.span, hint)

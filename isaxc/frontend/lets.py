@@ -42,9 +42,7 @@ def let(node: ast.Let, scope: Scope) -> Array:
         expr = substitute(value.expr, at)
         if mask == ONE and own_ranges:
             return expr
-        return marked(
-            expr, holes, tuple(ZERO if index in unbounded else at[index] for index in indices), span
-        )
+        return marked(expr, holes, tuple(ZERO if index in unbounded else at[index] for index in indices), span)
 
     return Array("let", axes, written_out, value.domain, random=value.expr.random)
 
@@ -83,9 +81,7 @@ def _only_on_rings(expr: Expr) -> frozenset[Index]:
     return expr.free - rewrite(expr, without_rings).free
 
 
-def _axis(
-    node: ast.Let, number: int, index: Index, space: clauses.Space, scope: Scope, in_place: bool
-) -> Axis:
+def _axis(node: ast.Let, number: int, index: Index, space: clauses.Space, scope: Scope, in_place: bool) -> Axis:
     assert node.clause
     first = space.limits.get(index.name, (None, None))[0]
     start = int(first.value) if isinstance(first, Const) else 0
@@ -94,22 +90,14 @@ def _axis(
         reads = ranges.Finder(index.name, node.clause, scope).in_clause([node.value])
         deciding = [read for read in reads if read.axis.of_variable]
         if deciding and ranges.allowed(deciding) == space.limits[index.name]:
-            through = tuple(
-                (read.axis, int(read.offset.value)) for read in reads if isinstance(read.offset, Const)
-            )
+            through = tuple((read.axis, int(read.offset.value)) for read in reads if isinstance(read.offset, Const))
     domain = space.domains.get(index.name)
     own = tuple((axis, shift) for axis, shift in through if axis.of_variable)
     wraps = bool(own) and all(axis.periodic for axis, _ in own)
     on_variable = in_place and domain is not None
     # The data that it reads wraps with it, so only an open `let` passes on the limits of that data.
-    return Axis(
-        node.name.text, number, index.size, start, domain, wraps, on_variable, own if wraps else through
-    )
+    return Axis(node.name.text, number, index.size, start, domain, wraps, on_variable, own if wraps else through)
 
 
 def _wrapped(subscript: Expr, axis: Axis) -> Expr:
-    return (
-        op("%", subscript, axis.stop)
-        if axis.periodic and not bounds(subscript).within(axis.stop)
-        else subscript
-    )
+    return op("%", subscript, axis.stop) if axis.periodic and not bounds(subscript).within(axis.stop) else subscript

@@ -80,28 +80,19 @@ def _idle_variables(model: Model) -> Iterator[Diagnostic]:
     read |= {observation.variable for observation in model.observations}
     for variable in model.variables:
         if variable not in read:
-            yield _warning(
-                f"`{variable.name}` is in no term", variable.span, "all of its values are equally likely"
-            )
+            yield _warning(f"`{variable.name}` is in no term", variable.span, "all of its values are equally likely")
 
 
 def _edge_list(rows: Ints, cells: Floats, span: Span) -> Iterator[Diagnostic]:
     if rows.shape[1] > 2 and len(rows) and (np.abs(cells[:, -1]) == 1).all():
         hint = 'if these are weights, read them as data of their own: `"file:0,1"` and `"file:2"`'
-        yield _warning(
-            "the last column of this edge list is all 1 or -1, and is read as sites and pads", span, hint
-        )
+        yield _warning("the last column of this edge list is all 1 or -1, and is read as sites and pads", span, hint)
     if rows.shape[1] == 2:
         first, second = rows[(rows >= 0).all(axis=1)].T
         stride = rows.max(initial=0) + 1
-        forward, backward = (
-            (first * stride + second)[first < second],
-            (second * stride + first)[first > second],
-        )
+        forward, backward = ((first * stride + second)[first < second], (second * stride + first)[first > second])
         both = np.isin(backward, forward, kind="sort").sum() if len(forward) and len(backward) else 0
         if both and 2 * both >= len(backward):
             yield _warning(
-                "this edge list holds both directions, so those edges count twice",
-                span,
-                "keep one row for each edge",
+                "this edge list holds both directions, so those edges count twice", span, "keep one row for each edge"
             )

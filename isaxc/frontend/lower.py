@@ -9,27 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from isaxc import limits
-from isaxc.diagnostics import (
-    MOST_ERRORS,
-    Diagnostic,
-    ModelError,
-    Source,
-    Span,
-    UsageError,
-    combined,
-    suggestion,
-)
-from isaxc.frontend import (
-    automata,
-    clauses,
-    expressions,
-    lets,
-    lints,
-    observations,
-    reports,
-    runs,
-    short_forms,
-)
+from isaxc.diagnostics import MOST_ERRORS, Diagnostic, ModelError, Source, Span, UsageError, combined, suggestion
+from isaxc.frontend import automata, clauses, expressions, lets, lints, observations, reports, runs, short_forms
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.bindings import Unbound
 from isaxc.frontend.declarations import Declarer
@@ -59,9 +40,7 @@ class ModelFile:
 
     @cached_property
     def bindable(self) -> set[str]:
-        return self.parameters | {
-            node.name.text for node in self.statements if isinstance(node, ast.Data | ast.Extern)
-        }
+        return self.parameters | {node.name.text for node in self.statements if isinstance(node, ast.Data | ast.Extern)}
 
     @cached_property
     def task(self) -> str:
@@ -103,9 +82,7 @@ def _declared_names(node: ast.Statement) -> list[ast.Name]:
     names = [name] if isinstance(name := getattr(node, "name", None), ast.Name) else []
     if isinstance(node, ast.Data):
         names += [
-            part
-            for part in (*node.axes, node.type)
-            if isinstance(part, ast.Name) and part.text not in ("int", "tt")
+            part for part in (*node.axes, node.type) if isinstance(part, ast.Name) and part.text not in ("int", "tt")
         ]
     return names
 
@@ -214,9 +191,7 @@ class _Lowering:
                 declare(node.name, symbol)
                 self.reports.append(report)
             case ast.Run() if self.run:
-                raise ModelError(
-                    "a model has one `run` at most", node.span, "use a scan, or flags, for other runs"
-                )
+                raise ModelError("a model has one `run` at most", node.span, "use a scan, or flags, for other runs")
             case ast.Run():
                 self.run = runs.run(node, scope, self.file.folder)
 
@@ -243,11 +218,5 @@ def _refuse_report_parts(term: Term) -> None:
             hint = "remove it: beta already scales every term"
             raise ModelError("`beta` is used in this term, so it would apply twice", term.span, hint)
         if isinstance(part, Energy | Moment) or (isinstance(part, Site) and part.twin):
-            what = (
-                "`energy`"
-                if isinstance(part, Energy)
-                else "`twin`"
-                if isinstance(part, Site)
-                else "an expectation"
-            )
+            what = "`energy`" if isinstance(part, Energy) else "`twin`" if isinstance(part, Site) else "an expectation"
             raise ModelError(f"{what} cannot be part of a term", term.span, "it belongs in a `report`")

@@ -26,9 +26,7 @@ def observation(node: ast.Observe, scope: Scope) -> Observation:
     site = validated(target.expr, mask)
     if not isinstance(site, Site) or site.twin:
         raise ModelError(
-            "only a variable or one of its sites can be observed",
-            node.target.span,
-            "use `require` for a formula",
+            "only a variable or one of its sites can be observed", node.target.span, "use `require` for a formula"
         )
     if isinstance(node.value, ast.String) and not target.labels:
         hint = f"read the file first: `data seen[n] = {node.value.span.summary(40)}`"
@@ -44,9 +42,7 @@ def observation(node: ast.Observe, scope: Scope) -> Observation:
         )
     if value.labels and not target.labels:
         raise ModelError(
-            f"this is a label, but `{site.variable.name}` holds numbers",
-            node.value.span,
-            f"its domain is {domain}",
+            f"this is a label, but `{site.variable.name}` holds numbers", node.value.span, f"its domain is {domain}"
         )
     seen = scope.structural(expressions.fixed(value.expr, node.value, "an observed value"), node.value.span)
     seen = validated(seen, mask, missing_ok=True)
@@ -60,11 +56,7 @@ def observation(node: ast.Observe, scope: Scope) -> Observation:
         k = int(positions.argmin())
         shown = "this label" if value.labels else f"{numbers[k]:g}"
         message = f"`{site.variable.site_name(int(sites[k]))}` cannot be {shown}: its domain is {domain}"
-        hint = (
-            "a spin is -1 or 1"
-            if domain.is_spin
-            else "leave a cell empty, or write `NA`, to leave its site free"
-        )
+        hint = "a spin is -1 or 1" if domain.is_spin else "leave a cell empty, or write `NA`, to leave its site free"
         raise ModelError(message, node.value.span, hint)
     return Observation(site.variable, sites, positions, node.span)
 
@@ -81,13 +73,9 @@ def given_sites(model: Model, given: Mapping[str, object], option: str) -> Itera
             yield variable, bindings.site_positions(variable, value, option)
             continue
         if (site := _site_number(variable, subscripts.rstrip("] ").split(","))) is None:
-            raise UsageError(
-                f"{option}: `{target}` is not a site", None, f"`{name}` is shaped {list(variable.shape)}"
-            )
+            raise UsageError(f"{option}: `{target}` is not a site", None, f"`{name}` is shaped {list(variable.shape)}")
         positions = np.full(variable.shape, -1)
-        positions.flat[site] = bindings.site_positions(
-            replace(variable, shape=(), axis_domains=()), value, option
-        )
+        positions.flat[site] = bindings.site_positions(replace(variable, shape=(), axis_domains=()), value, option)
         yield variable, positions
 
 
@@ -116,7 +104,5 @@ def with_observations(model: Model, given: Mapping[str, object]) -> Model:
     added = []
     for target, (variable, positions) in zip(given, given_sites(model, given, "observe"), strict=True):
         sites, text = np.flatnonzero(positions >= 0), f"observe {target}"
-        added.append(
-            Observation(variable, sites, positions.flat[sites], Span(Source("options", text), 0, len(text)))
-        )
+        added.append(Observation(variable, sites, positions.flat[sites], Span(Source("options", text), 0, len(text))))
     return replace(model, observations=(*model.observations, *added))

@@ -90,9 +90,7 @@ def _parse_from(source: Source, start: int, progress: Progress, lead: str = "") 
         raise syntax_errors.unexpected_character(Span(source, at, at + 1)) from None
     except UnexpectedToken as error:
         accepted = _accepted_after(lead + " " + source.text[progress.start : progress.end])
-        raise syntax_errors.unexpected_token(
-            error.token.type, _place(error.token), accepted, progress
-        ) from None
+        raise syntax_errors.unexpected_token(error.token.type, _place(error.token), accepted, progress) from None
     for statement in statements:
         _require_shallow(statement)
     return statements

@@ -29,18 +29,14 @@ def automaton(pattern: ast.String, domain: Domain, scope: Scope) -> Automaton:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         at = pattern.span.start + 1 + (len(pattern.text) if ended else max(error.pos_in_stream or 0, 0))
         hint = "separate values by spaces, and use only . [ ] [^ ] | ( ) * + ? { }"
-        raise ModelError(
-            "this pattern is not well formed", Span(pattern.span.source, at, at + 1), hint
-        ) from None
+        raise ModelError("this pattern is not well formed", Span(pattern.span.source, at, at + 1), hint) from None
     machine = _Nondeterministic(pattern, domain, scope)
     end = machine.follow(tree, machine.new_state())
     # Values that the pattern never tells apart move alike, so a wide domain costs no more than a narrow one.
     named = sorted({value for listed, _, _ in machine.moves.values() for value in listed})
     others = [OTHER] if len(named) < domain.size else []
     moves, accepting = _minimal(*machine.determinised(end, [*named, *others]))
-    limits.require_within(
-        len(moves) * domain.size, limits.AUTOMATON_MOVES, "automaton moves", pattern.span, TOO_BIG
-    )
+    limits.require_within(len(moves) * domain.size, limits.AUTOMATON_MOVES, "automaton moves", pattern.span, TOO_BIG)
     columns = np.full(domain.size, len(named))
     columns[named] = np.arange(len(named))
     return Automaton("pattern", moves[None][:, :, columns], 0, accepting)
@@ -57,9 +53,7 @@ class _Nondeterministic:
     def __init__(self, pattern: ast.String, domain: Domain, scope: Scope) -> None:
         self.pattern, self.domain, self.scope = pattern, domain, scope
         self.free_moves: list[list[int]] = []
-        self.moves: dict[
-            int, tuple[set[int], bool, int]
-        ] = {}  # values, whether it takes them, and the target
+        self.moves: dict[int, tuple[set[int], bool, int]] = {}  # values, whether it takes them, and the target
         self.listed: dict[int, set[int]] = {}  # by the id of a tree, which a repeat follows many times
         self.work = 0
 
@@ -119,9 +113,7 @@ class _Nondeterministic:
         return frozenset(state for state in reached if state in self.moves or state == end)
 
     def _too_big(self) -> ModelError:
-        message = (
-            f"this pattern is too large for an automaton, whose limit is {limits.AUTOMATON_STATES:,} states"
-        )
+        message = f"this pattern is too large for an automaton, whose limit is {limits.AUTOMATON_STATES:,} states"
         return ModelError(message, self.pattern.span, TOO_BIG)
 
     def _repeat(self, part: Tree[Token], state: int, least: int, most: int | None) -> int:
@@ -141,18 +133,12 @@ class _Nondeterministic:
             return {"*": (0, None), "+": (1, None), "?": (0, 1)}[words[0]]
         least, most = (self._count(word) if word else None for word in (words[0], words[-1]))
         if least and most is not None and most < least:
-            raise ModelError(
-                f"this repeats from {least} down to {most}", self._span(words[0]), "put the smaller first"
-            )
+            raise ModelError(f"this repeats from {least} down to {most}", self._span(words[0]), "put the smaller first")
         return least or 0, most
 
     def _count(self, word: Token) -> int:
         span = self._span(word)
-        node = (
-            ast.Number(float(word), span=span)
-            if word[0] in "+-0123456789"
-            else ast.Name(str(word), span=span)
-        )
+        node = ast.Number(float(word), span=span) if word[0] in "+-0123456789" else ast.Name(str(word), span=span)
         return expressions.whole_number(node, self.scope, "a number of repeats")
 
     def _position(self, word: Token) -> int:

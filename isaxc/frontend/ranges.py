@@ -39,9 +39,7 @@ class _Part:
     of_data: tuple[Expr, Expr] | None = None
 
 
-def infer(
-    index: ast.Name, clause: ast.Clause, bodies: Sequence[ast.Expr], scope: Scope
-) -> Domain | tuple[Expr, Expr]:
+def infer(index: ast.Name, clause: ast.Clause, bodies: Sequence[ast.Expr], scope: Scope) -> Domain | tuple[Expr, Expr]:
     """The domain that the index runs over, or its start and stop."""
     finder = Finder(index.text, clause, scope)
     reads = finder.in_clause(bodies)
@@ -167,11 +165,7 @@ class Finder:
             return None
         signed = list(zip(("+", *node.operators), node.operands, strict=True))
         indexed = [(sign, operand) for sign, operand in signed if ast.names_in(operand) & local]
-        if (
-            len(indexed) != 1
-            or indexed[0][0] == "-"
-            or (offset := self._offset(indexed[0][1], local)) is None
-        ):
+        if len(indexed) != 1 or indexed[0][0] == "-" or (offset := self._offset(indexed[0][1], local)) is None:
             return None
         for sign, operand in signed:
             if operand is not indexed[0][1]:

@@ -34,9 +34,7 @@ def report(node: ast.Report, scope: Scope) -> tuple[Report, Array]:
     value, axes = expressions.whole_array(body, space.scope)
     sizes.require_listable((*space.axes, *axes), "numbers in one report", node.span)
     if value.labels and not histogram:
-        raise ModelError(
-            "a label has no expectation", body.span, "use `histogram(...)`, or compare it with `==`"
-        )
+        raise ModelError("a label has no expectation", body.span, "use `histogram(...)`, or compare it with `==`")
     mask = validated(space.mask)
     expr, axes = validated(value.expr, mask), (*space.axes, *axes)
     if histogram and has_moment(expr):
@@ -102,9 +100,7 @@ def _flat_symbol(made: Report) -> Array:
         return {index: Input(f"{made.name}_{index.name}", at.astype(float)) for index, at in points.items()}
 
     def read(at: Sequence[Expr], span: Span) -> Expr:
-        value = substitute(
-            made.value, {index: Lookup(column, tuple(at)) for index, column in columns().items()}
-        )
+        value = substitute(made.value, {index: Lookup(column, tuple(at)) for index, column in columns().items()})
         return marked(value, Holes.outside(ONE, made.name, (row,), span), tuple(at), span)
 
     return Array("report", (Axis(made.name, 0, row.size),), read)

@@ -25,9 +25,7 @@ def run(node: ast.Run, scope: Scope, folder: Path) -> Run:
     for option in node.options:
         if spans[option.name] is not option.span:
             raise ModelError(f"`{option.name}` is given twice", spans[option.name], "keep one")
-    return Run(
-        node.task.text, {option.name: _option(option, scope, folder) for option in node.options}, spans
-    )
+    return Run(node.task.text, {option.name: _option(option, scope, folder) for option in node.options}, spans)
 
 
 def scan(clause: ast.Clause, parameters: set[str], scope: Scope) -> dict[str, tuple[float, ...]]:
@@ -46,16 +44,12 @@ def scan(clause: ast.Clause, parameters: set[str], scope: Scope) -> dict[str, tu
                 f"the values of `{name}` cannot depend on `{others[0]}`, which is scanned", binder.span, hint
             )
         if isinstance(binder.values, ast.SetLiteral):
-            numbers = tuple(
-                expressions.constant(item, scope, "a scanned value") for item in binder.values.items
-            )
+            numbers = tuple(expressions.constant(item, scope, "a scanned value") for item in binder.values.items)
         else:
             members = sets.members(binder.values, scope) if binder.values else ()
             numbers = tuple(member for member in members if isinstance(member, float))
         if not numbers:
-            raise ModelError(
-                f"this scan has no numbers for `{name}`", binder.span, f"write `for {name} in {{1, 2}}`"
-            )
+            raise ModelError(f"this scan has no numbers for `{name}`", binder.span, f"write `for {name} in {{1, 2}}`")
         values[name], points = numbers, points * len(numbers)
         limits.require_within(points, limits.SCAN_POINTS, "scan points", clause.span)
     return values

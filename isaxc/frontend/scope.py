@@ -56,10 +56,7 @@ class Array:
 
     @staticmethod
     def of_values(
-        kind: str,
-        source: Input | Derived,
-        domains: Sequence[Domain | None] = (),
-        domain: Domain | None = None,
+        kind: str, source: Input | Derived, domains: Sequence[Domain | None] = (), domain: Domain | None = None
     ) -> Array:
         axes = (
             Axis(source.name, k, length, domain=domains[k] if domains else None)
@@ -75,12 +72,7 @@ class Array:
             for k, (length, domain, periodic) in enumerate(described)
         )
         return Array(
-            "variable",
-            axes,
-            lambda at, span: site_at(variable, at, span=span),
-            variable.domain,
-            variable,
-            True,
+            "variable", axes, lambda at, span: site_at(variable, at, span=span), variable.domain, variable, True
         )
 
 
@@ -121,9 +113,7 @@ class Declarations:
             hint = f"choose another name; the first is on line {self.places[name.text].line}"
             raise ModelError(f"`{name.text}` is declared twice", name.span, hint)
         if name.text in ("true", "false", "inf", "NA", "energy"):
-            raise ModelError(
-                f"`{name.text}` is built in", name.span, f"choose another name, such as `{name.text}_`"
-            )
+            raise ModelError(f"`{name.text}` is built in", name.span, f"choose another name, such as `{name.text}_`")
         if name.text == "beta" and not (isinstance(symbol, Array) and symbol.kind == "param"):
             raise ModelError("`beta` is the inverse temperature", name.span, "set it with `param beta = ...`")
         if name.text in self.used:
@@ -198,9 +188,7 @@ class Scope:
         text = name.text
         if self.knows(text):
             what = "an index" if text in self.indices else "a single number"
-            return ModelError(
-                f"`{text}` is {what} here", name.span, "use it on its own, or rename one of them"
-            )
+            return ModelError(f"`{text}` is {what} here", name.span, "use it on its own, or rename one of them")
         if homes := self.declared.homes(text):
             return ModelError(f"`{text}` is a label of {homes[0]}", name.span, "name a declaration here")
         if (place := self.declared.later.get(text)) and place.start > name.span.start:
@@ -219,9 +207,7 @@ class Scope:
         if len(unknown) == 1:  # any single letter is near any other
             known = [name for name in known if name.casefold() == unknown.casefold()]
             near = suggestion(unknown, known)
-            return (
-                f"{near} Or add" if near else "declare it first or, for an index, add"
-            ) + f" `for {unknown}`"
+            return (f"{near} Or add" if near else "declare it first or, for an index, add") + f" `for {unknown}`"
         return suggestion(unknown, known) or f"declare it first or, for an index, add `for {unknown}`"
 
     def structural(self, expr: Expr, span: Span) -> Expr:

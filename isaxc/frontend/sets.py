@@ -33,9 +33,7 @@ def range_limits(node: ast.Expr, scope: Scope) -> tuple[Expr, Expr, int]:
     ends = [expressions.structural(end, scope, "a range") for end in node.arguments[:2]]
     step = expressions.constant(node.arguments[2], scope, "a step") if len(node.arguments) == 3 else 1.0
     if step == 0 or not step.is_integer():
-        raise ModelError(
-            f"a range cannot step by {step:g}", node.arguments[2].span, "use a whole number other than 0"
-        )
+        raise ModelError(f"a range cannot step by {step:g}", node.arguments[2].span, "use a whole number other than 0")
     return ends[0] if len(ends) == 2 else ZERO, ends[-1], int(step)
 
 
@@ -48,8 +46,7 @@ def holds_labels(node: ast.SetLiteral, scope: Scope) -> bool:
         return scalar or name in scope.indices or name in CONSTANTS
 
     return any(
-        isinstance(item, ast.String) or (isinstance(item, ast.Name) and not is_number(item.text))
-        for item in node.items
+        isinstance(item, ast.String) or (isinstance(item, ast.Name) and not is_number(item.text)) for item in node.items
     )
 
 
@@ -59,9 +56,7 @@ def members(node: ast.Expr, scope: Scope) -> tuple[str, ...] | tuple[float, ...]
         return domain.members
     if isinstance(node, ast.Call) and is_range(node):
         step = range_limits(node, scope)[2]
-        ends = [
-            expressions.whole_number(end, scope, "the end of a range", None) for end in node.arguments[:2]
-        ]
+        ends = [expressions.whole_number(end, scope, "the end of a range", None) for end in node.arguments[:2]]
         numbers = range(ends[0] if len(ends) == 2 else 0, ends[-1], step)
         count = max(0, -((numbers.start - numbers.stop) // step))
         limits.require_within(count, limits.DOMAIN, "values in one set", node.span)
@@ -74,9 +69,7 @@ def members(node: ast.Expr, scope: Scope) -> tuple[str, ...] | tuple[float, ...]
         if not isinstance(item, ast.Name | ast.String):
             named = next(i for i in node.items if isinstance(i, ast.Name | ast.String))
             message = f"this set mixes numbers with the label `{named.text}`"
-            raise ModelError(
-                message, item.span, "quote a number to make it a label, or declare the name first"
-            )
+            raise ModelError(message, item.span, "quote a number to make it a label, or declare the name first")
     return tuple(item.text for item in node.items if isinstance(item, ast.Name | ast.String))
 
 

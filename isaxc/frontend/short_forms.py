@@ -52,9 +52,7 @@ def along(node: ast.Along, scope: Scope) -> list[Term]:
     weights, size = _coefficient(node.coefficient, scope), variable.domain.size
     if node.keyword == "chain":
         if not variable.shape:
-            raise ModelError(
-                f"`{variable.name}` has no axis to chain along", node.variable.span, "give it a length"
-            )
+            raise ModelError(f"`{variable.name}` has no axis to chain along", node.variable.span, "give it a length")
         axes, sites = _bonds(variable, (0,) * (len(variable.shape) - 1) + (1,), node.span)
         weights.require_shape((size, size), (axes[-1].size, size, size))
         weight = weights.at(axes[-1], *(position_in(variable.domain, site) for site in sites))
@@ -70,9 +68,7 @@ def along(node: ast.Along, scope: Scope) -> list[Term]:
 
 def hyperedge(node: ast.Hyperedge, scope: Scope) -> list[Term]:
     space = clauses.open_clause(node.clause, [node.coefficient, *node.sites], scope)
-    weight = expressions.fixed(
-        expressions.number(node.coefficient, space.scope), node.coefficient, "a coefficient"
-    )
+    weight = expressions.fixed(expressions.number(node.coefficient, space.scope), node.coefficient, "a coefficient")
     for site in node.sites:
         if isinstance(site, ast.Name) and not node.clause and getattr(scope.peek(site.text), "axes", None):
             name = site.text
@@ -126,9 +122,7 @@ def _coefficient(node: ast.Expr, scope: Scope) -> _Coefficient:
 
 
 def _site_axes(shape: Sequence[int]) -> tuple[Index, ...]:
-    return tuple(
-        Index(letter, length) for letter, length in zip(expressions.INDEX_NAMES, shape, strict=False)
-    )
+    return tuple(Index(letter, length) for letter, length in zip(expressions.INDEX_NAMES, shape, strict=False))
 
 
 def _bonds(variable: Variable, offset: tuple[int, ...], span: Span) -> tuple[tuple[Index, ...], list[Site]]:
@@ -142,10 +136,7 @@ def _bonds(variable: Variable, offset: tuple[int, ...], span: Span) -> tuple[tup
 def _numbered_site(variable: Variable, number: Expr, span: Span) -> Site:
     strides = np.cumprod((1, *variable.shape[:0:-1]))[::-1].tolist()
     rows = [number if stride == 1 else op("//", number, stride) for stride in strides]
-    at = [
-        op("%", row, length) if k else row
-        for k, (row, length) in enumerate(zip(rows, variable.shape, strict=False))
-    ]
+    at = [op("%", row, length) if k else row for k, (row, length) in enumerate(zip(rows, variable.shape, strict=False))]
     return site_at(variable, at, span=span)
 
 
@@ -159,14 +150,10 @@ def _offsets(name: str, graph: ast.Expr, variable: Variable, scope: Scope) -> Se
     rank = len(variable.shape)
     if rank == 0 or (name != "grid" and rank != 2):
         needs = "at least one axis" if name == "grid" else "two axes"
-        raise ModelError(
-            f"`{name}` needs a variable with {needs}", graph.span, "check the variable's declaration"
-        )
+        raise ModelError(f"`{name}` needs a variable with {needs}", graph.span, "check the variable's declaration")
     if name != "grid":
         return PLANE_LATTICES[name]
-    used = (
-        expressions.axis_numbers(graph.arguments, rank, scope) if isinstance(graph, ast.Call) else range(rank)
-    )
+    used = expressions.axis_numbers(graph.arguments, rank, scope) if isinstance(graph, ast.Call) else range(rank)
     return [tuple(int(axis == chosen) for axis in range(rank)) for chosen in used]
 
 
@@ -182,9 +169,7 @@ def _lattice(
 
 def _complete(node: ast.Coupling, variable: Variable, weights: _Coefficient) -> Term:
     count = variable.size
-    limits.require_within(
-        count**2, limits.LISTED_TERMS, "pairs of sites", node.graph.span, "write it with `sum(s)**2`"
-    )
+    limits.require_within(count**2, limits.LISTED_TERMS, "pairs of sites", node.graph.span, "write it with `sum(s)**2`")
     weights.require_shape((), (count * (count - 1) // 2,), (count, count))
     i, j = Index("i", count), Index("j", count)
     if len(weights.shape) == 2:
@@ -219,9 +204,7 @@ def _listed(node: ast.Coupling, variable: Variable, weights: _Coefficient, scope
             f"{name}_sites" if whole else f"{name}_sites_{size}",
             members[members >= 0].reshape(len(chosen), size).astype(float),
         )
-        weight = weights.at(
-            edge if whole else Lookup(Input(f"{name}_rows_{size}", chosen.astype(float)), (edge,))
-        )
+        weight = weights.at(edge if whole else Lookup(Input(f"{name}_rows_{size}", chosen.astype(float)), (edge,)))
 
         def site(column: Expr, table: Input = table, edge: Index = edge) -> Site:
             return _numbered_site(variable, Lookup(table, (edge, column)), node.span)
@@ -232,7 +215,5 @@ def _listed(node: ast.Coupling, variable: Variable, weights: _Coefficient, scope
         elif node.keyword == "edge":
             body = op("*", weight, Reduce((column,), ONE, site(column), "prod"))
         else:
-            body = op(
-                "where", Reduce((column,), ONE, op("==", site(column), site(Const(0.0))), "all"), weight, 0
-            )
+            body = op("where", Reduce((column,), ONE, op("==", site(column), site(Const(0.0))), "all"), weight, 0)
         yield Term((edge,), ONE, body, node.span)

@@ -54,11 +54,7 @@ def require_count(name: ast.Name, array: Array, count: int, span: Span) -> None:
     if count != len(array.axes):
         axes = plural(len(array.axes), "axis", "axes")
         message = f"`{name.text}` has {axes}, but here it has {plural(count, 'subscript')}"
-        hint = (
-            "give one subscript for each axis; `:` takes a whole axis"
-            if array.axes
-            else "remove the brackets"
-        )
+        hint = "give one subscript for each axis; `:` takes a whole axis" if array.axes else "remove the brackets"
         raise ModelError(message, span, hint)
 
 
@@ -73,11 +69,7 @@ def listed(node: ast.ListLiteral, scope: Scope, expected: Domain | None) -> Valu
     values = [(leaf, _cell(leaf, single, expected)) for leaf in _leaves(node, shape)]
     domain = expected or next((value.labels for _, value in values if value and value.labels), None)
     items = [
-        Const(math.nan)
-        if not value
-        else labels.relabelled(value, domain, leaf.span)
-        if domain
-        else value.expr
+        Const(math.nan) if not value else labels.relabelled(value, domain, leaf.span) if domain else value.expr
         for leaf, value in values
     ]
     axes = tuple(_implicit(len(shape) - 1 - k, length) for k, length in enumerate(shape))

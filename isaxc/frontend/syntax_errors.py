@@ -93,18 +93,14 @@ def unexpected_token(kind: str, span: Span, accepted: set[str], progress: Progre
         # The statement that is cut short is at fault, not the one after it.
         if progress.brackets:
             opener = progress.brackets[-1]
-            return ModelError(
-                f"this `{opener.text}` is never closed", opener, f"add `{CLOSERS[opener.text]}`"
-            )
+            return ModelError(f"this `{opener.text}` is never closed", opener, f"add `{CLOSERS[opener.text]}`")
         message = f"expected {wanted} after `{progress.last.summary(30)}`"
         return ModelError(message, progress.last, _form(progress.statement))
     if starts_line and kind == "NAME" and progress.brackets and suggestion(text, STATEMENT_FORMS):
         hint = _still_open(progress.brackets[-1])
     else:
         hint = _hint(kind, text, accepted, progress)
-    return ModelError(
-        f"unexpected `{text}`" if may_start else f"expected {wanted}, found `{text}`", span, hint
-    )
+    return ModelError(f"unexpected `{text}`" if may_start else f"expected {wanted}, found `{text}`", span, hint)
 
 
 def _starts_line(span: Span) -> bool:

@@ -146,9 +146,7 @@ class _Validator:
     def _narrowed(self, guard: _Guard, condition: Expr) -> _Guard:
         if condition == ONE:
             return guard
-        return self.guards.setdefault(
-            (guard, condition), _Guard(condition, guard, guard.free | condition.free)
-        )
+        return self.guards.setdefault((guard, condition), _Guard(condition, guard, guard.free | condition.free))
 
     def _lookup(self, lookup: Lookup, guard: _Guard, missing_ok: bool) -> None:
         array, at = lookup.array, lookup.subscripts
@@ -167,13 +165,9 @@ class _Validator:
         """Some of its entries are at fault, so the ones that this use reads are checked in place."""
         self.expansions = self.expansions + 1 if self.in_let else 0
         hint = "fill the missing cells in the first `let`: `y[i] if known(y[i]) else 0`"
-        limits.require_within(
-            self.expansions, self.most_expansions, "reads of lets with gaps", lookup.span, hint
-        )
+        limits.require_within(self.expansions, self.most_expansions, "reads of lets with gaps", lookup.span, hint)
         outer, self.in_let = self.in_let, True
-        self.visit(
-            substitute(let.marked, dict(zip(let.axes, lookup.subscripts, strict=True))), guard, missing_ok
-        )
+        self.visit(substitute(let.marked, dict(zip(let.axes, lookup.subscripts, strict=True))), guard, missing_ok)
         self.in_let = outer
 
     def _subscripts(
@@ -212,9 +206,7 @@ def _out_of_range(access: Expr, name: str, at: list[float], axis: int, length: i
         hint = "subscripts start at 0; " + hint
     if isinstance(access, Site):
         hint += ", or declare the variable `periodic`"
-    return ModelError(
-        f"{_cell(name, at)} is out of range: axis {axis} has length {length}", access.span, hint
-    )
+    return ModelError(f"{_cell(name, at)} is out of range: axis {axis} has length {length}", access.span, hint)
 
 
 def _require_member(lookup: Lookup, mark: Membership, guard: _Guard) -> None:

@@ -21,22 +21,6 @@ class Stretch(NamedTuple):
     thin: Any
 
 
-def xla_options() -> dict[str, Any]:
-    """What makes the CPU code fastest. Any XLA runs the program without them, only more slowly."""
-    if jax.default_backend() != "cpu":
-        return {}
-    skipped = (
-        "cpu-parallel-task-assigner",  # each thread has its own chains
-        "cse_barrier_expander",  # it drops barriers before fusion, which they are there to stop
-        "small-while-loop-hoisting",  # it cannot compile a barrier
-    )
-    return {
-        "xla_cpu_prefer_vector_width": 512,
-        "xla_cpu_experimental_ynn_fusion_type": "",  # the library's reductions cannot fuse with a gather
-        "xla_disable_hlo_passes": ",".join(skipped),
-    }
-
-
 def run_stretch(
     step: Callable[[Array, Any], Any],
     observe: Callable[[Array, Any, Any], Any],
@@ -56,15 +40,11 @@ def run_stretch(
         stop = jnp.minimum(due, stretch.stop)
         state = lax.fori_loop(start, stop, lambda sweep, state: step(sweep_key(key, sweep), state), state)
         # A loop of no turns or one updates `seen` in place, which a conditional does not.
-        seen = lax.fori_loop(
-            number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen
-        )
+        seen = lax.fori_loop(number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen)
         return stop, number + 1, state, seen
 
     start = jnp.asarray(stretch.start)
-    return lax.while_loop(
-        lambda carry: carry[0] < stretch.stop, leg, (start, jnp.zeros_like(start), state, seen)
-    )[2:]
+    return lax.while_loop(lambda carry: carry[0] < stretch.stop, leg, (start, jnp.zeros_like(start), state, seen))[2:]
 
 
 def empty_counts(stored: Any, size: int) -> Any:
@@ -75,9 +55,7 @@ def count_values(counts: Mapping[str, Any], state: Mapping[str, Any]) -> dict[st
     """Adds a state to counts of the codes from 1 up, which are each array's first axis."""
 
     def add(count: Array, codes: Array) -> Array:
-        return count + (
-            codes == jnp.arange(1, len(count) + 1, dtype=codes.dtype).reshape(-1, *[1] * codes.ndim)
-        )
+        return count + (codes == jnp.arange(1, len(count) + 1, dtype=codes.dtype).reshape(-1, *[1] * codes.ndim))
 
     return {name: jax.tree.map(add, count, state[name]) for name, count in counts.items()}
 

@@ -113,8 +113,7 @@ class Potts(NamedTuple):
         weights = []
         for k, own in enumerate(self.neighbours):
             earlier = (
-                jnp.where(other == own, factor, 1)
-                for other, factor in zip(self.neighbours[:k], factors, strict=False)
+                jnp.where(other == own, factor, 1) for other, factor in zip(self.neighbours[:k], factors, strict=False)
             )
             weights.append(reduce(jnp.multiply, earlier, factors[k] - 1))
         return self._pick(words[0], jnp.float32(self.colours), uniform_below(words[1], self.colours), weights)
@@ -123,12 +122,9 @@ class Potts(NamedTuple):
         """Each neighbouring colour has its own weight, and all the other colours share one."""
         taken, logits = [], []
         for k, own in enumerate(self.neighbours):
-            first = reduce(
-                jnp.logical_and, (other != own for other in self.neighbours[:k]), jnp.ones_like(own, bool)
-            )
+            first = reduce(jnp.logical_and, (other != own for other in self.neighbours[:k]), jnp.ones_like(own, bool))
             agreeing = (
-                jnp.where(other == own, j, 0)
-                for other, j in zip(self.neighbours[k:], self.couplings[k:], strict=True)
+                jnp.where(other == own, j, 0) for other, j in zip(self.neighbours[k:], self.couplings[k:], strict=True)
             )
             taken.append(jnp.where(first, own.astype(jnp.int32), self.colours))
             logits.append(jnp.where(first, reduce(jnp.add, agreeing), -jnp.inf))
@@ -138,9 +134,7 @@ class Potts(NamedTuple):
         apart = rank = uniform_below(words[1], spare)
         for _ in taken:  # step over the colours that are taken
             apart = rank + sum(colour <= apart for colour in taken)
-        return self._pick(
-            words[0], spare * jnp.exp(unused - top), apart, [jnp.exp(logit - top) for logit in logits]
-        )
+        return self._pick(words[0], spare * jnp.exp(unused - top), apart, [jnp.exp(logit - top) for logit in logits])
 
     def _pick(self, word: Array, other_weight: Array, other: Array, weights: Sequence[Array]) -> Array:
         *ends, total = accumulate(weights, initial=other_weight)

@@ -36,9 +36,7 @@ class Family(NamedTuple):
 
 def listed(*families: tuple[ArrayLike, tuple[int, ...]]) -> Array:
     """The coefficients of several families in one list, and then the 0 that a pad reads."""
-    return jnp.append(
-        jnp.concatenate([jnp.broadcast_to(values, shape).ravel() for values, shape in families]), 0
-    )
+    return jnp.append(jnp.concatenate([jnp.broadcast_to(values, shape).ravel() for values, shape in families]), 0)
 
 
 def arrange(inputs: Mapping[str, Array], name: str, field: Array, **coefficients: Array) -> list[Group]:
@@ -54,9 +52,7 @@ def arrange(inputs: Mapping[str, Array], name: str, field: Array, **coefficients
         prefix = f"{name}.{len(groups)}."
         group = {key.removeprefix(prefix): array for key, array in inputs.items() if key.startswith(prefix)}
         group["field"] = jnp.moveaxis(field[..., group["sites"]], -2, 0)
-        groups.append(
-            group | {kind: values[group.pop(f"{kind}.terms")] for kind, values in coefficients.items()}
-        )
+        groups.append(group | {kind: values[group.pop(f"{kind}.terms")] for kind, values in coefficients.items()})
     return groups
 
 
@@ -76,9 +72,7 @@ class Tile(NamedTuple):
     arrays: Group
     state: Mapping[str, Any]
     name: str
-    moves: dict[
-        str, tuple[Array, Array]
-    ]  # for each running total read so far: its terms, and what each value adds
+    moves: dict[str, tuple[Array, Array]]  # for each running total read so far: its terms, and what each value adds
 
     @property
     def field(self) -> Array:
@@ -111,9 +105,7 @@ class Tile(NamedTuple):
 
     def bonds(self, kind: str, other: str) -> list[tuple[Array, Array]]:
         """Each coupling of each site, with the neighbour at its other end."""
-        return list(
-            zip(self.arrays[kind][..., None], self.read(other, self.arrays[f"{kind}.sites"][0]), strict=True)
-        )
+        return list(zip(self.arrays[kind][..., None], self.read(other, self.arrays[f"{kind}.sites"][0]), strict=True))
 
     def agreements(self, kind: str, other: str, size: int) -> Array:
         """For each value, the sum of the couplings to the neighbours that have it."""
@@ -121,11 +113,7 @@ class Tile(NamedTuple):
         return add_up(jnp.where(same, self.arrays[kind][..., None], 0), (1,))
 
     def scores(
-        self,
-        term: Callable[..., Array],
-        family: Family,
-        size: int,
-        items: Sequence[Callable[..., Array]] = (),
+        self, term: Callable[..., Array], family: Family, size: int, items: Sequence[Callable[..., Array]] = ()
     ) -> Scores:
         """The terms of one family that touch each site, for each of its `size` values."""
         candidates = self.candidates(size)
@@ -135,9 +123,7 @@ class Tile(NamedTuple):
             self.moves[total.name] = terms, changes
             totals.append(self.state[total.name][terms] + changes)
         scores, present = self._evaluate(term, family, candidates, totals)
-        found: Scores = jax.tree.map(
-            lambda part: add_up(part, (1,)), split_scores(scores, present, family.forbids)
-        )
+        found: Scores = jax.tree.map(lambda part: add_up(part, (1,)), split_scores(scores, present, family.forbids))
         return found
 
     def whole_scores(
@@ -148,9 +134,7 @@ class Tile(NamedTuple):
         trials = {name: jnp.concatenate([array] * size) for name, array in values.items()}
         tried = decode(variable, encode(variable, jnp.repeat(jnp.arange(size), chains)))
         own = trials[self.name].reshape(size * chains, -1).at[:, self.arrays["sites"][0]].set(tried)
-        scores = term(trials | {self.name: own.reshape(size * chains, *variable.shape)}).reshape(
-            -1, size, 1, chains
-        )
+        scores = term(trials | {self.name: own.reshape(size * chains, *variable.shape)}).reshape(-1, size, 1, chains)
         found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), forbids))
         return found
 
@@ -167,9 +151,7 @@ class Tile(NamedTuple):
                     row = lax.dynamic_index_in_dim(state[name], term) + amount
                     state[name] = lax.dynamic_update_index_in_dim(state[name], row, term, 0)
         stored, first = state[self.name], self.arrays["first_row"]
-        return state | {
-            self.name: lax.dynamic_update_slice_in_dim(stored, codes.astype(stored.dtype), first, 0)
-        }
+        return state | {self.name: lax.dynamic_update_slice_in_dim(stored, codes.astype(stored.dtype), first, 0)}
 
     def _changes(self, item: Callable[..., Array], total: Family, candidates: Array) -> Array:
         """How far each total would move for each value: [values, terms, sites, chains]."""
@@ -183,15 +165,11 @@ class Tile(NamedTuple):
         """Each listed term with `own` wherever it names the tile's site, and which terms are no pads."""
         terms = self.arrays[f"{family.name}.terms"][..., None]
         own = jnp.expand_dims(own, range(1, terms.ndim - 1))
-        indices = [
-            jnp.maximum(terms, 0) // prod(family.shape[k + 1 :]) % n for k, n in enumerate(family.shape)
-        ]
+        indices = [jnp.maximum(terms, 0) // prod(family.shape[k + 1 :]) % n for k, n in enumerate(family.shape)]
         positions = []
         for name, rows in zip(family.sites, self.arrays[f"{family.name}.sites"], strict=True):
             stored = positions_of(self.read(name, rows))
-            positions.append(
-                jnp.where((rows == self.rows)[..., None], own, stored) if name == self.name else stored
-            )
+            positions.append(jnp.where((rows == self.rows)[..., None], own, stored) if name == self.name else stored)
         shape = (len(own), *terms.shape[:-1], len(self.state["chain"]))
         return jnp.broadcast_to(term(*indices, *positions, *totals), shape), terms >= 0
 

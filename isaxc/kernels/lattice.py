@@ -70,12 +70,9 @@ def join(lattice: Lattice, parts: Sublattices) -> Array:
         for cell in product(*map(range, lattice.period[:axis])):
             own = parts[*cell, 0].ndim - len(lattice.shape) + axis
             inner = [
-                lax.slice_in_dim(parts[*cell, k], margin, margin - (-length // period), 1, own)
-                for k in range(period)
+                lax.slice_in_dim(parts[*cell, k], margin, margin - (-length // period), 1, own) for k in range(period)
             ]
-            joined[cell] = lax.slice_in_dim(
-                lax.collapse(jnp.stack(inner, own + 1), own, own + 2), 0, length, 1, own
-            )
+            joined[cell] = lax.slice_in_dim(lax.collapse(jnp.stack(inner, own + 1), own, own + 2), 0, length, 1, own)
         parts = joined
     return parts[()]
 
@@ -86,9 +83,7 @@ def place(lattice: Lattice, values: ArrayLike, origin: Offset, extent: Offset) -
     for axis, length in enumerate(lattice.shape):
         if extent[axis] < length:
             array = jnp.broadcast_to(array, (*array.shape[:axis], extent[axis], *array.shape[axis + 1 :]))
-            array = jnp.pad(
-                array, [(0, length - extent[axis] if k == axis else 0) for k in range(array.ndim)]
-            )
+            array = jnp.pad(array, [(0, length - extent[axis] if k == axis else 0) for k in range(array.ndim)])
         array = jnp.roll(array, origin[axis], axis) if origin[axis] else array
     return array
 
@@ -104,15 +99,11 @@ class Block(NamedTuple):
     def read(self, parts: Sublattices, *offset: int) -> Array:
         """What each site of the block sees at an offset."""
         steps = offset or (0,) * len(self.sites)
-        firsts, cell = zip(
-            *(divmod(r.start + d, r.step) for r, d in zip(self.sites, steps, strict=True)), strict=True
-        )
+        firsts, cell = zip(*(divmod(r.start + d, r.step) for r, d in zip(self.sites, steps, strict=True)), strict=True)
         array = parts[cell]
         for axis, (first, sites) in enumerate(zip(firsts, self.sites, strict=True)):
             own, start = array.ndim - len(self.sites) + axis, first + halo(self.lattice, axis)
-            array = (
-                lax.slice_in_dim(array, start, start + len(sites), 1, own) if array.shape[own] > 1 else array
-            )
+            array = lax.slice_in_dim(array, start, start + len(sites), 1, own) if array.shape[own] > 1 else array
         return array
 
     def reader(self, parts: Sublattices) -> Callable[..., Array]:
@@ -146,16 +137,12 @@ class Block(NamedTuple):
                 starts = zip(self.coordinates(), own, stencil.origin, self.lattice.shape, strict=True)
                 indices = [(here - offset - origin) % length for here, offset, origin, length in starts]
                 positions = [
-                    positions_of(
-                        self.read(self.state[other], *(b - a for a, b in zip(own, offset, strict=True)))
-                    )
+                    positions_of(self.read(self.state[other], *(b - a for a, b in zip(own, offset, strict=True))))
                     for other, offset in stencil.sites
                 ]
                 positions[role] = self.candidates(size)
                 scores = term(*indices, *positions) + jnp.zeros_like(positions[role], jnp.float32)
-                found.append(
-                    split_scores(scores, self.read(present, *(-offset for offset in own)), stencil.forbids)
-                )
+                found.append(split_scores(scores, self.read(present, *(-offset for offset in own)), stencil.forbids))
         return reduce(Scores.plus, found)
 
     def write(self, codes: Array, observed: Sublattices | None = None) -> dict[str, Any]:
@@ -164,9 +151,7 @@ class Block(NamedTuple):
         if observed is not None:
             codes = jnp.where(self.read(observed), self.read(parts), codes)
         cell = tuple(sites.start % sites.step for sites in self.sites)
-        starts = [
-            sites.start // sites.step + halo(self.lattice, axis) for axis, sites in enumerate(self.sites)
-        ]
+        starts = [sites.start // sites.step + halo(self.lattice, axis) for axis, sites in enumerate(self.sites)]
         parts[cell] = lax.dynamic_update_slice(parts[cell], codes.astype(parts[cell].dtype), (0, *starts))
         parts[cell] = lax.optimization_barrier(parts[cell])  # or XLA draws the block again for each reader
         changed = [cell]

@@ -33,9 +33,7 @@ def key_words(key: Array) -> Array:
 
 def sweep_key(key: Array, sweep: Array) -> Array:
     """The key of one sweep, so that a run can stop and go on anywhere."""
-    return jnp.stack(
-        threefry(key_words(key), sweep.astype(jnp.uint32), (sweep >> 16 >> 16).astype(jnp.uint32), 20)
-    )
+    return jnp.stack(threefry(key_words(key), sweep.astype(jnp.uint32), (sweep >> 16 >> 16).astype(jnp.uint32), 20))
 
 
 @jax.jit

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from isaxc.kernels.arrays import namespace
 from isaxc.kernels.expressions import position_of
 from isaxc.kernels.noise import noise, uniform_below
 
@@ -34,11 +35,11 @@ def positions_of(codes: Array) -> Array:
     return jnp.maximum(codes, 0).astype(jnp.int32)
 
 
-def decode(variable: Variable, codes: Array) -> Array:
+def decode(variable: Variable, codes: Any) -> Any:
     """The values that codes stand for."""
     if variable.values in ((-1, 1), range(len(variable.values))):
         return codes
-    return jnp.asarray(variable.values)[codes]
+    return namespace(codes).asarray(variable.values)[codes]
 
 
 def decoded(variables: Mapping[str, Variable], codes: Mapping[str, Array]) -> dict[str, Array]:
@@ -57,10 +58,7 @@ def first_codes(
     size = len(variable.values)
     ordered = size - 1 - (chain // 2 % size).astype(jnp.int32)
     positions = jnp.where(chain % 2 == 1, ordered, uniform_below(noise(key, stream, sites, chain)[0], size))
-    for known in (
-        None if given is None else position_of(jnp.asarray(given), jnp.asarray(variable.values)),
-        observed,
-    ):
+    for known in (None if given is None else position_of(jnp.asarray(given), jnp.asarray(variable.values)), observed):
         positions = positions if known is None else jnp.where(known >= 0, known, positions)
     return encode(variable, positions)
 

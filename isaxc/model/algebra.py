@@ -62,9 +62,7 @@ def op(name: str, *given: Expr | float, span: Span | None = None) -> Expr:
     """An operation, simplified only in ways that hold for infinities and NaN too."""
     arguments = [part if isinstance(part, Expr) else Const(float(part)) for part in given]
     if name in NEUTRAL:
-        nested = (
-            part.arguments if isinstance(part, Op) and part.name == name else (part,) for part in arguments
-        )
+        nested = (part.arguments if isinstance(part, Op) and part.name == name else (part,) for part in arguments)
         arguments = [part for parts in nested for part in parts if part != NEUTRAL[name]]
         if len(arguments) < 2:
             return arguments[0] if arguments else NEUTRAL[name]
@@ -171,13 +169,11 @@ def _simplified(expr: Expr) -> Expr:
         case Position(value, numbers):
             return _position(value, numbers)
         case Site(variable, subscripts, twin):
-            return site_at(variable, subscripts, twin, expr.span)
+            return replace(site_at(variable, subscripts, twin, expr.span), size=expr.size)
     return expr
 
 
-def site_at(
-    variable: Variable, subscripts: Iterable[Expr], twin: bool = False, span: Span | None = None
-) -> Site:
+def site_at(variable: Variable, subscripts: Iterable[Expr], twin: bool = False, span: Span | None = None) -> Site:
     axes = zip(subscripts, variable.shape, variable.periodic, strict=True)
     return Site(variable, tuple(_site_subscript(*axis) for axis in axes), twin, span=span)
 
@@ -237,7 +233,7 @@ def with_slots(*roots: Expr) -> tuple[list[Expr], dict[Site, Index]]:
     slots: dict[Site, Index] = {}
     taken = set[Index]().union(*(root.free for root in roots))
     for site in sites_of(*roots):
-        slots[site] = fresh(f"{site.variable.name}_{len(slots)}", site.variable.domain.size, taken)
+        slots[site] = fresh(f"{site.variable.name}_{len(slots)}", site.size or site.variable.domain.size, taken)
         taken.add(slots[site])
     values: dict[Expr, Expr] = {}
     for site, slot in slots.items():

@@ -134,9 +134,7 @@ def _bounds(expr: Expr) -> Bounds:
             if array not in _array_bounds:
                 _array_bounds[array] = bounds_of_values(array_values(array))
             found = _array_bounds[array]
-            strays = any(
-                at.random and not bounds(at).within(n) for at, n in zip(subscripts, array.shape, strict=True)
-            )
+            strays = any(at.random and not bounds(at).within(n) for at, n in zip(subscripts, array.shape, strict=True))
             return Bounds(found.low, found.high, found.whole, found.undefined or strays)
         case Op("where" | "pick", (_, *options)):
             return reduce(_either, map(bounds, options))

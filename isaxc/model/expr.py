@@ -118,6 +118,7 @@ class Site(Expr):
     variable: Variable
     subscripts: tuple[Expr, ...]
     twin: bool = False
+    size: int | None = None  # how many of the domain's values it can take, if a rule bars the rest
     operands = ("subscripts",)
 
 

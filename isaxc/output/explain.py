@@ -6,12 +6,17 @@ import math
 from collections.abc import Iterator
 
 from isaxc.analysis.costs import costs, default_chains
+from isaxc.analysis.exact.elimination import EliminationPlan
+from isaxc.analysis.exact.plan import ExactPlan
+from isaxc.analysis.exact.trains import MarkovPlan
+from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.tiles import GraphLayout
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import in_bytes, plural, printable
 from isaxc.model import Model
 from isaxc.model.evaluate import count_points
+from isaxc.model.objects import Ints
 
 CONDITIONALS = {
     "two-valued": "one exponential a site",
@@ -22,7 +27,9 @@ MOST_LINES = 12
 
 
 def explanation(compilation: Compilation, points: int) -> str:
-    sections = [*_model(compilation.model), *_gibbs(compilation)]
+    plan = compilation.plan
+    method = _exact(plan, compilation) if isinstance(plan, ExactPlan) else _gibbs(plan, compilation)
+    sections = [*_model(compilation.model), *method]
     sections += [("scan", [f"{points:,} points; this is the first"])] * (points > 1)
     lines = []
     for heading, entries in sections:
@@ -48,41 +55,60 @@ def _model(model: Model) -> Iterator[tuple[str, list[str]]]:
         counts[term.span] += count_points(term.axes, term.mask)
     yield (
         "terms",
-        [f"{count:,} from line {span.line}: {span.summary(70)}" for span, count in counts.items()]
-        or ["none"],
+        [f"{count:,} from line {span.line}: {span.summary(70)}" for span, count in counts.items()] or ["none"],
     )
 
 
-def _gibbs(compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
-    plan, options = compilation.plan, compilation.options
+def _exact(plan: ExactPlan, compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
+    schedule, numbering = plan.schedule, plan.network.numbering
+    yield "method", ["exact"]
+    yield "why", [compilation.reason]
+    if isinstance(schedule, EliminationPlan):
+        yield (
+            "schedule",
+            [
+                f"elimination of {plural(len(schedule.order), 'free site')}, of width {schedule.width}; order: {schedule.found_by}"
+            ],
+        )
+    elif isinstance(schedule, MarkovPlan):
+        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {numbering.widest}"]
+    else:
+        order = [numbering.name(site) for site in schedule.order[:4].tolist()] + ["..."] * (numbering.count > 4)
+        cores = plural(len(schedule.cores.catalogue.items), "distinct core")
+        yield "schedule", [f"a tensor train along {', '.join(order)}, with {cores}"]
+        yield (
+            "automata",
+            [f"line {each.formula.term.span.line}: bond sizes {_sizes(each.bonds)}" for each in schedule.automata],
+        )
+        yield "bonds", [_sizes(schedule.cores.states)]
+    yield "memory", [f"about {in_bytes(8 * schedule.numbers)}"]
+
+
+def _sizes(bonds: Ints) -> str:
+    if len(bonds) <= 41:
+        return " ".join(map(str, bonds))
+    return f"{_sizes(bonds[:10])} ... {_sizes(bonds[-10:])} (largest {bonds.max():,})"
+
+
+def _gibbs(plan: GibbsPlan, compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
+    options = compilation.options
     chains = options.chains or default_chains(plan)
     cost = costs(plan, chains)
     length = plural(options.sweeps, "sweep") if options.sweeps else "until converged"
     yield (
         "method",
-        [
-            f"gibbs: {plural(chains, 'chain')}, {length}, measured every {plural(options.thin or cost.thin, 'sweep')}"
-        ],
+        [f"gibbs: {plural(chains, 'chain')}, {length}, measured every {plural(options.thin or cost.thin, 'sweep')}"],
     )
+    yield "why", [compilation.reason]
     if rule := plan.freezing_rule:
         yield "refused", [f"line {rule.span.line} may freeze single-site moves, so a run would exit 3"]
     layout = plan.layout
-    yield (
-        "layout",
-        [f"{'lattice' if isinstance(layout, LatticeLayout) else 'graph'}, because {plan.layout_reason}"],
-    )
+    yield ("layout", [f"{'lattice' if isinstance(layout, LatticeLayout) else 'graph'}, because {plan.layout_reason}"])
     yield "blocks", _lattice(layout) if isinstance(layout, LatticeLayout) else _graph(layout)
-    yield (
-        "updates",
-        [f"{variable.name}: {CONDITIONALS[kind]}" for variable, kind in plan.conditionals.items()],
-    )
+    yield ("updates", [f"{variable.name}: {CONDITIONALS[kind]}" for variable, kind in plan.conditionals.items()])
     yield (
         "precision",
-        [
-            "float64, because the couplings are large"
-            if plan.needs_float64
-            else "float32, on tables centred in float64"
-        ],
+        ["float64, because the couplings are large" if plan.needs_float64 else "float32, on tables centred in float64"],
     )
     yield "memory", [f"about {in_bytes(cost.memory + cost.marginal_memory)}"]
 
@@ -94,9 +120,7 @@ def _lattice(layout: LatticeLayout) -> list[str]:
     for colour, blocks in enumerate(layout.colours):
         sites = sum(math.prod(map(len, block)) for block in blocks)
         others = [str(a + b - colour) for a, b in layout.links if colour in (a, b)]
-        lines.append(
-            f"colour {colour}: {plural(sites, 'site')}" + f", next to {', '.join(others)}" * bool(others)
-        )
+        lines.append(f"colour {colour}: {plural(sites, 'site')}" + f", next to {', '.join(others)}" * bool(others))
     return lines
 
 

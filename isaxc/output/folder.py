@@ -25,9 +25,7 @@ MOST_COLUMNS = 64  # of one report in summary.csv; a longer one is in the JSON a
 
 def require_unused(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise UsageError(
-            f"`{path}` is already in use", None, "give a new or empty folder; isaxc overwrites nothing"
-        )
+        raise UsageError(f"`{path}` is already in use", None, "give a new or empty folder; isaxc overwrites nothing")
 
 
 def new_folder(model_name: str, chosen: Path | None) -> Path:
@@ -100,17 +98,11 @@ class RunFolder:
         write_arrays(self.path / f"result-{point}.npz", result.arrays())
         self.results.append(result)
         self._entries.append(json.dumps(result.to_json(), allow_nan=False))
-        if (
-            len(self.results) < 100 or time.monotonic() > self._saved_at + 1
-        ):  # or a long scan would take quadratic time
+        if len(self.results) < 100 or time.monotonic() > self._saved_at + 1:  # or a long scan would take quadratic time
             self.save()
 
     def json(self) -> str:
-        return (
-            f'{{"format": {FORMAT}, "task": "{self.task}", "results": [\n'
-            + ",\n".join(self._entries)
-            + "\n]}\n"
-        )
+        return f'{{"format": {FORMAT}, "task": "{self.task}", "results": [\n' + ",\n".join(self._entries) + "\n]}\n"
 
     def save(self) -> None:
         write_text(self.path / "result.json", self.json())
@@ -121,9 +113,7 @@ class RunFolder:
 def _summary(results: Sequence[Result]) -> str:
     rows = [dict(_cells(result)) for result in results]
     text = io.StringIO()
-    table = csv.DictWriter(
-        text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n"
-    )
+    table = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)), lineterminator="\n")
     table.writeheader()
     table.writerows(rows)
     return text.getvalue()
@@ -138,6 +128,8 @@ def _cells(result: Result) -> Iterator[tuple[str, object]]:
         return f"run.{name}" if name in taken else name
 
     yield from ((own("method"), result.method), (own("converged"), str(result.converged).lower()))
+    if result.best:
+        yield from ((own("objective"), result.best.objective), (own("optimal"), str(result.best.optimal).lower()))
     for name, estimate in {own("log_z"): result.log_z, "energy": result.energy, **result.reports}.items():
         if estimate and np.size(estimate.value) <= MOST_COLUMNS:
             for at in np.ndindex(np.shape(estimate.value)):

@@ -20,11 +20,7 @@ from isaxc.results import Result
 MOST_PIXELS = 2048  # along one side; a larger lattice is shown by every k-th site
 MOST_SNAPSHOTS = 64
 MOST_PANELS = 12
-STYLE = {
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}  # a `$` in a label is text
+STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}  # a `$` in a label is text
 
 
 def save_plots(folder: Path, results: Sequence[Result], scanned: Sequence[str]) -> list[str]:
@@ -73,12 +69,8 @@ def _snapshot(variable: Variable, values: np.ndarray, title: str) -> Figure:
     where = f"{variable.name}[{'0, ' * (values.ndim - 2)}:, :]" if values.ndim > 2 else variable.name
     axes.set_title(f"{where} at {title}" if title else where)
     ticks = range(0, domain.size, -(-domain.size // 20))
-    labels = [
-        printable(member) if isinstance(member := domain.members[k], str) else f"{member:g}" for k in ticks
-    ]
-    figure.colorbar(image, cax=figure.add_axes((0.84, 0.07, 0.03, 0.85))).set_ticks(
-        list(ticks), labels=labels
-    )
+    labels = [printable(member) if isinstance(member := domain.members[k], str) else f"{member:g}" for k in ticks]
+    figure.colorbar(image, cax=figure.add_axes((0.84, 0.07, 0.03, 0.85))).set_ticks(list(ticks), labels=labels)
     return figure
 
 
@@ -92,25 +84,19 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 def _scan(results: Sequence[Result], scanned: Sequence[str]) -> Figure | None:
     """Each single number against the parameter with the most values, with a curve for each value of the others."""
     along = max(reversed(scanned), key=lambda name: len({result.params[name] for result in results}))
-    curves: dict[str, dict[str, list[tuple[float, float, float, bool]]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    curves: dict[str, dict[str, list[tuple[float, float, float, bool]]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         label = ", ".join(f"{name} = {result.params[name]:g}" for name in scanned if name != along)
         for name, estimate in {**result.reports, "energy": result.energy, "log Z": result.log_z}.items():
             if estimate and np.ndim(estimate.value) == 0:
-                curves[name][label].append(
-                    (result.params[along], estimate.value, estimate.error, result.converged)
-                )
+                curves[name][label].append((result.params[along], estimate.value, estimate.error, result.converged))
     if not curves:
         return None
     figure, panels = _panels(min(len(curves), MOST_PANELS))
     for axes, (name, by_label) in zip(panels, curves.items(), strict=False):
         for label, points in by_label.items():
             x, y, error, converged = np.array(sorted(points)).T
-            line = axes.errorbar(x, y, error, marker="o", markersize=4, capsize=2, linewidth=1, label=label)[
-                0
-            ]
+            line = axes.errorbar(x, y, error, marker="o", markersize=4, capsize=2, linewidth=1, label=label)[0]
             axes.plot(
                 x[converged == 0],
                 y[converged == 0],

@@ -8,15 +8,18 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from isaxc.compiler import Compilation
-from isaxc.output.folder import RunFolder, new_folder
+from isaxc.frontend.formats.uai import UaiFile
+from isaxc.frontend.lower import ModelFile
+from isaxc.output.competition import uai_answers
+from isaxc.output.folder import RunFolder, new_folder, write_text
 from isaxc.results import Listener, Result
 
 
 class Recording(Listener):
     """The folder is made only once the model has compiled, so that a mistake leaves nothing behind."""
 
-    def __init__(self, name: str, task: str, chosen: Path | None, points: int) -> None:
-        self.name, self.task, self.chosen, self.points = name, task, chosen, points
+    def __init__(self, file: ModelFile, task: str, chosen: Path | None, points: int) -> None:
+        self.file, self.task, self.chosen, self.points = file, task, chosen, points
         self.folder: RunFolder | None = None
         console = Console(stderr=True)
         columns = (
@@ -42,7 +45,7 @@ class Recording(Listener):
             self.folder.save()
 
     def compiled(self, point: int, compilation: Compilation) -> None:
-        self.folder = self.folder or RunFolder(new_folder(self.name, self.chosen), self.task)
+        self.folder = self.folder or RunFolder(new_folder(Path(self.file.source.name).stem, self.chosen), self.task)
         self.folder.add_program(point, compilation.emitted)
 
     def progressed(self, point: int, share: float, doing: str) -> None:
@@ -60,3 +63,6 @@ class Recording(Listener):
     def finished(self, point: int, result: Result) -> None:
         assert self.folder
         self.folder.add_result(point, result)
+        for kind, text in uai_answers(result, self.file.sizes).items() if isinstance(self.file, UaiFile) else ():
+            name = Path(self.file.source.name).name + f"-{point}" * (self.points > 1)
+            write_text(self.folder.path / f"{name}.{kind}", text)

@@ -26,9 +26,7 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.10g}" if error == 0 else f"{value:.6g} ± ?"
     places = 1 - math.floor(math.log10(error))
     if places > 9 or abs(value) >= 1e12:
-        return (
-            f"{value:.{max(1, min(12, places + math.floor(math.log10(abs(value) or error))))}e} ± {error:.1e}"
-        )
+        return f"{value:.{max(1, min(12, places + math.floor(math.log10(abs(value) or error))))}e} ± {error:.1e}"
     return f"{value:.{max(places, 0)}f} ± {error:.{max(places, 0)}f}"
 
 
@@ -39,9 +37,7 @@ def show_results(console: Console, name: str, results: Sequence[Result], scanned
     methods = dict.fromkeys(result.method for result in results)
     facts = [plural(sites.pop(), "site")] if len(sites) == 1 else []
     console.print(
-        Text.assemble(
-            (printable(name), "bold"), "  ", (" · ".join([*facts, *methods, *_effort(results)]), "dim")
-        )
+        Text.assemble((printable(name), "bold"), "  ", (" · ".join([*facts, *methods, *_effort(results)]), "dim"))
     )
     for table in [_scan_table(results, scanned)] if scanned else _tables(results[0]):
         console.print(Padding(table, (1, 0, 0, 2), expand=False))
@@ -52,55 +48,46 @@ def show_results(console: Console, name: str, results: Sequence[Result], scanned
 def _effort(results: Sequence[Result]) -> list[str]:
     runs = {(result.sampling["chains"], result.sampling["sweeps"]) for result in results if result.sampling}
     return (
-        [f"{plural(chains, 'chain')} of {plural(sweeps, 'sweep')}" for chains, sweeps in runs]
-        if len(runs) == 1
-        else []
+        [f"{plural(chains, 'chain')} of {plural(sweeps, 'sweep')}" for chains, sweeps in runs] if len(runs) == 1 else []
     )
 
 
 def _verdict(results: Sequence[Result]) -> Text:
     unsure = [result for result in results if not result.converged]
     if not unsure:
-        line = Text("exact" if all(result.exact for result in results) else "converged", "green")
+        word = "optimal" if results[0].best else "exact" if all(result.exact for result in results) else "converged"
+        line = Text.assemble((word, "green"), (printable("".join(f"; {note}" for note in results[0].notes)), "dim"))
     else:
         where = f" at {len(unsure)} of {len(results)} points" if len(results) > 1 else ""
         line = Text(f"NOT CONVERGED{where}", "bold yellow")
         line.append(printable(f": {unsure[0].notes[-1]}" if unsure[0].notes else ""), "yellow")
-    running, updates = (
-        sum(result.seconds["run"] for result in results),
-        sum(result.updates for result in results),
-    )
+    running, updates = (sum(result.seconds["run"] for result in results), sum(result.updates for result in results))
     rate = f", {_rounded(updates / running)} updates/s" if updates and running else ""
     return line.append(
-        f"\ncompiled in {max(r.seconds['compile'] for r in results):.1f} s, ran in {running:.2f} s{rate}",
-        "dim",
+        f"\ncompiled in {max(r.seconds['compile'] for r in results):.1f} s, ran in {running:.2f} s{rate}", "dim"
     )
 
 
 def _rounded(count: float) -> str:
-    size, word = next(
-        ((size, word) for size, word in ((1e9, " billion"), (1e6, " million")) if count >= size), (1, "")
-    )
+    size, word = next(((size, word) for size, word in ((1e9, " billion"), (1e6, " million")) if count >= size), (1, ""))
     return f"{count / size:.3g}{word}" if word else f"{count:,.0f}"
 
 
-def _table(headings: Iterable[str], rows: Iterable[Sequence[str]], labelled: bool = True) -> Table:
-    table = Table(box=None, header_style="dim", pad_edge=False)
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], labelled: bool = True) -> Table:
+    table = Table(box=None, show_header=any(headings), header_style="dim", pad_edge=False)
     for k, heading in enumerate(headings):
         left = (k == 0 and labelled) or not heading
         table.add_column(
-            Text(printable(heading)),
-            justify="left" if left else "right",
-            overflow="fold",
-            style="cyan" if left else "",
+            Text(printable(heading)), justify="left" if left else "right", overflow="fold", style="cyan" if left else ""
         )
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text("\n".join(map(printable, cell.split("\n")))) for cell in row))
     return table
 
 
 def _estimates(result: Result) -> dict[str, Estimate]:
-    found = {"log Z": result.log_z, **result.reports, "energy": result.energy}
+    objective = result.best and Estimate(result.best.objective, 0.0)
+    found = {"objective": objective, "log Z": result.log_z, **result.reports, "energy": result.energy}
     return {name: estimate for name, estimate in found.items() if estimate}
 
 
@@ -112,6 +99,10 @@ def _tables(result: Result) -> Iterator[Table]:
     for name, estimate in result.reports.items():
         if name not in numbers:
             yield _histogram(name, estimate)
+    if result.best:
+        yield _table(
+            ["", ""], [[name, _state(result.variables[name], values)] for name, values in result.best.state.items()]
+        )
     if not result.reports:
         for name, shares in list(result.marginals.items())[: 4 * MOST_ROWS]:
             yield _marginals(result.variables[name], shares)
@@ -153,29 +144,38 @@ def _member(member: str | float) -> str:
     return member if isinstance(member, str) else f"{member:.10g}"
 
 
+def _state(variable: Variable, values: np.ndarray) -> str:
+    """A small grid as a grid, and anything else as its first few values."""
+    domain = variable.domain
+    is_grid = values.ndim == 2 and max(values.shape) <= 32
+    words = [
+        _member(domain.members[value] if domain.labelled else value)
+        for value in values.ravel()[: values.size if is_grid else 48].tolist()
+    ]
+    if not is_grid:
+        return " ".join(words) + " …" * (values.size > len(words))
+    rows = np.char.rjust(np.array(words), max(map(len, words))).reshape(values.shape)
+    return "\n".join(" ".join(row) for row in rows)
+
+
 def _marginals(variable: Variable, shares: Floats) -> Table:
     members, shares = variable.domain.members, shares.reshape(variable.size, -1)[:MOST_ROWS]
     shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:MOST_VALUES])
     more = ["…"] * (len(members) > len(shown))
-    rows = [
-        [variable.site_name(k), *(f"{share:.4f}" for share in row[shown])] for k, row in enumerate(shares)
-    ]
+    rows = [[variable.site_name(k), *(f"{share:.4f}" for share in row[shown])] for k, row in enumerate(shares)]
     rest = [[f"… {variable.size - MOST_ROWS:,} more"]] * (variable.size > MOST_ROWS)
     return _table([f"P({variable.name})", *(_member(members[k]) for k in shown), *more], rows + rest)
 
 
 def _scan_table(results: Sequence[Result], scanned: Sequence[str]) -> Table:
     names = list(
-        dict.fromkeys(
-            name for result in results for name, e in _estimates(result).items() if np.ndim(e.value) == 0
-        )
+        dict.fromkeys(name for result in results for name, e in _estimates(result).items() if np.ndim(e.value) == 0)
     )
     rows = []
     for result in results:
         estimates = _estimates(result)
         cells = [
-            with_error(estimates[name].value, estimates[name].error) if name in estimates else ""
-            for name in names
+            with_error(estimates[name].value, estimates[name].error) if name in estimates else "" for name in names
         ]
         state = "refused" if result.refusal else "" if result.converged else "not converged"
         rows.append([*(f"{result.params[name]:.6g}" for name in scanned), *cells, state])

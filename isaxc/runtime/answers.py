@@ -33,9 +33,7 @@ class Answers:
         return all(found.converged for found in self.verdicts.values())
 
     def complaint(self) -> str:
-        name, worst = max(
-            self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].r_hat, -item[1].ess)
-        )
+        name, worst = max(self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].r_hat, -item[1].ess))
         r_hat = f"{worst.r_hat:.3f}" if worst.r_hat < 1000 else "over 1000"
         return f"{name} has R-hat {r_hat} and an effective sample size of {worst.ess:.0f}"
 
@@ -48,9 +46,7 @@ def answers(
 
 
 class _Reader:
-    def __init__(
-        self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]
-    ) -> None:
+    def __init__(self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]) -> None:
         self.records, self.schedule, self.observed = records, schedule, observed
         self.count = schedule.measurements * schedule.chains
         self.batches = {
@@ -70,9 +66,7 @@ class _Reader:
             found.marginals[name] = np.moveaxis(shares, 0, -1)
             free = slice(len(shares) == 2, None)  # of two values, one says it all
             between = np.maximum(tally.squares[name][free] - halves * shares[free] ** 2, 0) / (halves - 1)
-            judged = verdict(
-                shares[free] * (1 - shares[free]), between, None, self.schedule.chains, self.count
-            )
+            judged = verdict(shares[free] * (1 - shares[free]), between, None, self.schedule.chains, self.count)
             marginal_verdicts[f"a marginal of `{name}`"] = judged
         found.marginals_converged = all(judged.converged for judged in marginal_verdicts.values())
         found.verdicts |= {} if model.reports else marginal_verdicts
@@ -112,13 +106,9 @@ class _Reader:
                 not np.isfinite(self.batches[e].mean()).all() for e in measured_for(report)
             ):
                 raise ModelError(
-                    "this report was NaN or infinite in a sample",
-                    report.span,
-                    "guard it with `... if ... else ...`",
+                    "this report was NaN or infinite in a sample", report.span, "guard it with `... if ... else ...`"
                 )
-        judged = Verdict(
-            max(p.r_hat for p in parts), min(p.ess for p in parts), all(p.converged for p in parts)
-        )
+        judged = Verdict(max(p.r_hat for p in parts), min(p.ess for p in parts), all(p.converged for p in parts))
         if isinstance(report.value, Moment) and is_truth(report.value.body):
             # An event that never happened may still be as likely as one in the effective sample.
             error = np.where(error == 0, 1 / self.verdicts[Energy()].ess, error)

@@ -13,6 +13,7 @@ from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import ONE, Expr, Index, Lookup, Moment, walk
 from isaxc.model.objects import Floats, Input
+from isaxc.results import Estimate
 from isaxc.runtime.statistics import Batches, standard_error
 
 MOST_BINS = 100_000
@@ -35,9 +36,7 @@ def report_value(
             return None
         return Lookup(Input(part.name, np.asarray(moments[part])), (*leading, *observed[part.body].axes))
 
-    return listed_entries(
-        report, tabulate_fully(rewrite(report.value, known), (*leading, *report.axes)), len(leading)
-    )
+    return listed_entries(report, tabulate_fully(rewrite(report.value, known), (*leading, *report.axes)), len(leading))
 
 
 def listed_entries(report: Report, values: Floats, skip: int = 0) -> Floats:
@@ -60,10 +59,29 @@ def jackknife(
     if length * chains < 2:
         return value, np.full_like(value, np.nan)
     leading = Index("each batch", length), Index("each chain", chains)
-    partial = report_value(
-        report, {m: batches[m.body].without_each(m.name) for m in moments}, observed, leading
-    )
+    partial = report_value(report, {m: batches[m.body].without_each(m.name) for m in moments}, observed, leading)
     return value, standard_error((value - partial) * (length * chains - 1))
+
+
+def weighted_report(
+    report: Report, series: Mapping[str, Floats], weights: Floats, observed: Mapping[Expr, Observable]
+) -> Estimate:
+    """A report over a few assignments, given their probabilities."""
+    possible = weights > 0
+    if report.histogram:
+        observable = observed[report.value]
+        values = binned(series[observable.name][possible], report.value)
+        support, bins = np.unique(values, return_inverse=True)
+        shares = np.zeros((*values.shape[1:], len(support)))
+        rows, *cells = np.indices(values.shape)
+        np.add.at(shares, (*cells, bins.reshape(values.shape)), weights[possible][rows])
+        return Estimate.exactly(spread_over(report, observable, shares), support_of(report, support))
+    moments = {}
+    for moment in moments_of(report):
+        values = series[observed[moment.body].name][possible]
+        mean = np.average(values, 0, weights[possible])
+        moments[moment] = mean if moment.name == "expect" else np.average((values - mean) ** 2, 0, weights[possible])
+    return Estimate.exactly(report_value(report, moments, observed))
 
 
 def binned(values: Floats, expr: Expr) -> Floats:

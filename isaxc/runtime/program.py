@@ -34,9 +34,7 @@ class Program:
     def __init__(self, emitted: Emitted, plan: object) -> None:
         self.source, self.plan = emitted.source, plan
         self.module = load_module(emitted.source, lambda: emitted.inputs)
-        self.params: dict[str, Any] = {
-            name: value.copy() for name, value in self.module.default_params().items()
-        }
+        self.params: dict[str, Any] = {name: value.copy() for name, value in self.module.default_params().items()}
 
     def values(self, state: Any) -> dict[str, Any]:
         """Each variable's values in a sampler's state, as a [chains, *shape] array."""

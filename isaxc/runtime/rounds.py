@@ -73,9 +73,7 @@ class Tally:
         for name, (counts, squares, together) in tallies.items():
             others = counts.sum(axis=0)
             first_squares = chains * length**2 - 2 * length * others + together
-            self.counts[name] = self.counts.get(name, 0) + np.concatenate(
-                [[chains * length - others], counts]
-            )
+            self.counts[name] = self.counts.get(name, 0) + np.concatenate([[chains * length - others], counts])
             self.squares[name] = (
                 self.squares.get(name, 0) + np.concatenate([[first_squares], squares]) / max(length, 1) ** 2
             )
@@ -100,6 +98,15 @@ class Record:
     undefined: bool = False  # whether an energy was NaN or -inf
     illegal: bool = False
 
+    @staticmethod
+    def empty(schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr]) -> Record:
+        numbers = schedule.chains * sum(volume(each.axes) for each in observed.values())
+        batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 4, MOST_BATCHES))
+        return Record(
+            {expr: MomentRecorder(schedule.measurements, batches) for expr in observed},
+            {expr: HistogramRecorder(schedule.measurements, min(batches, HISTOGRAM_BATCHES)) for expr in counted},
+        )
+
     def add(self, series: Mapping[str, Floats], observed: Mapping[Expr, Observable], trace_step: int) -> None:
         energy, before = series["energy"], self.moments[Energy()].taken
         if not len(energy):
@@ -114,24 +121,13 @@ class Record:
             if len(histogram.support) > MOST_BINS:
                 report = observed[expr].report
                 hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
-                raise ModelError(
-                    f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint
-                )
+                raise ModelError(f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint)
 
 
 def run_round(
-    shard: Shard,
-    schedule: Schedule,
-    observed: Mapping[Expr, Observable],
-    counted: Sequence[Expr],
-    watch: Watch,
+    shard: Shard, schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr], watch: Watch
 ) -> Record:
-    numbers = schedule.chains * sum(volume(each.axes) for each in observed.values())
-    batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 4, MOST_BATCHES))
-    record = Record(
-        {expr: MomentRecorder(schedule.measurements, batches) for expr in observed},
-        {expr: HistogramRecorder(schedule.measurements, min(batches, HISTOGRAM_BATCHES)) for expr in counted},
-    )
+    record = Record.empty(schedule, observed, counted)
     first, thin, end = schedule.first_measured, schedule.thin, schedule.start + schedule.sweeps
     draws = {schedule.start + k * schedule.sweeps // schedule.draws for k in range(1, schedule.draws + 1)}
     half_ends = {first + (schedule.halves[0] - 1) * thin + 1: schedule.halves[0], end: schedule.halves[1]}

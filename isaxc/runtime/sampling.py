@@ -9,18 +9,18 @@ import jax
 import numpy as np
 
 from isaxc.analysis.costs import costs, default_chains
+from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.observables import observables, uses_twin
-from isaxc.compiler import Compilation
-from isaxc.diagnostics import Diagnostic, InferenceError, ModelError, in_bytes
+from isaxc.analysis.terms import met_undefined
+from isaxc.compiler import DEFAULT_SECONDS, Compilation
+from isaxc.diagnostics import InferenceError, in_bytes
 from isaxc.frontend.observations import given_sites
-from isaxc.model.bounds import bounds
-from isaxc.model.expr import is_wide, volume
-from isaxc.results import Result
+from isaxc.model.expr import volume
+from isaxc.results import Result, widened
 from isaxc.runtime.answers import Answers, answers
 from isaxc.runtime.rounds import Record, Schedule, Watch, run_round
 from isaxc.runtime.shards import Shard, compiling, in_parallel, kernels_for, shard_count
 
-DEFAULT_SECONDS = 60.0
 CALL_NANOSECONDS = 2e8
 SERIES_NUMBERS = 2**15  # what one call may measure
 FIRST_ROUND_NANOSECONDS = 1e8  # a small model gets more precision than convergence needs, for no visible time
@@ -28,9 +28,9 @@ FEWEST_MEASUREMENTS = 128
 
 
 class Sampler:
-    def __init__(self, compilation: Compilation, point: int, watch: Watch) -> None:
+    def __init__(self, compilation: Compilation, plan: GibbsPlan, point: int, watch: Watch) -> None:
         self.compilation, self.point, self.watch = compilation, point, watch
-        self.plan, self.model, self.options = compilation.plan, compilation.model, compilation.options
+        self.plan, self.model, self.options = plan, compilation.model, compilation.options
         self.chains = self.options.chains or default_chains(self.plan)
         self.copies = 2 if uses_twin(self.model) else 1
         self.costs = costs(self.plan, self.chains * self.copies)
@@ -46,12 +46,10 @@ class Sampler:
                 self._start()
                 started = time.perf_counter()
                 result.seconds["compile"] = started - self.compilation.started
-                limit = self.options.time_limit or (np.inf if self.options.sweeps else DEFAULT_SECONDS)
+                limit = self.options.time_limit or (np.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
                 self.watch.deadline = started + limit
                 try:
-                    self._fixed_length(
-                        self.options.sweeps
-                    ) if self.options.sweeps else self._until_converged()
+                    self._fixed_length(self.options.sweeps) if self.options.sweeps else self._until_converged()
                 finally:
                     result.seconds["run"] = time.perf_counter() - started
                     self._keep_state()
@@ -70,9 +68,7 @@ class Sampler:
         draws = self.options.draws * self.chains * self.model.site_count * 8
         needed = self.costs.memory + draws + (0 if self.model.reports else self.costs.marginal_memory)
         if needed > self.options.memory:
-            message = (
-                f"this needs {in_bytes(needed)} of memory, over the limit of {in_bytes(self.options.memory)}"
-            )
+            message = f"this needs {in_bytes(needed)} of memory, over the limit of {in_bytes(self.options.memory)}"
             raise InferenceError(message, None, "use fewer chains or draws, or raise `memory_limit`")
 
     def _start(self) -> None:
@@ -82,9 +78,7 @@ class Sampler:
             given[variable.name] = np.where(
                 positions >= 0, variable.domain.numbers[positions], given.get(variable.name, np.nan)
             )
-        counted = (
-            not self.model.reports or self.costs.memory + self.costs.marginal_memory <= self.options.memory
-        )
+        counted = not self.model.reports or self.costs.memory + self.costs.marginal_memory <= self.options.memory
         size = -(-self.chains // shard_count(self.chains))
         numbers = self.chains * sum(volume(each.axes) for each in self.observed.values())
         capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
@@ -97,9 +91,7 @@ class Sampler:
                     range(first, first + size),
                     min(size, self.chains - first),
                 )
-                self.shards.append(
-                    Shard(kernels, inputs, seed, own, kept, self.copies == 2, given, counted, capacity)
-                )
+                self.shards.append(Shard(kernels, inputs, seed, own, kept, self.copies == 2, given, counted, capacity))
                 self.shards[-1].advance(0, 0, 1)
                 self.shards[-1].take_tallies()
 
@@ -117,9 +109,7 @@ class Sampler:
             )
         self._accept(found)
         if not found.converged:
-            self.result.notes.append(
-                "one chain is never converged" if self.chains == 1 else found.complaint()
-            )
+            self.result.notes.append("one chain is never converged" if self.chains == 1 else found.complaint())
 
     def _until_converged(self) -> None:
         """Rounds double in length, and each takes all before it as warm-up."""
@@ -144,9 +134,7 @@ class Sampler:
     def _round(self, schedule: Schedule, seen: str) -> Answers | None:
         """None if a forbidden assignment was measured."""
         counted = [report.value for report in self.model.reports if report.histogram]
-        records = in_parallel(
-            lambda shard: run_round(shard, schedule, self.observed, counted, self.watch), self.shards
-        )
+        records = in_parallel(lambda shard: run_round(shard, schedule, self.observed, counted, self.watch), self.shards)
         self.result.sampling = {
             "chains": self.chains,
             "sweeps": schedule.sweeps,
@@ -155,7 +143,7 @@ class Sampler:
         }
         self._keep_trace(records, schedule)
         if any(record.undefined for record in records):
-            raise self._undefined_term()
+            raise met_undefined(self.plan.terms)
         if not all(record.finished for record in records):
             raise self._out_of_time(seen)
         if any(record.illegal for record in records):
@@ -180,10 +168,7 @@ class Sampler:
             traces = [np.concatenate(record.trace) for record in records]
             length = min(map(len, traces))
             sweeps = schedule.first_measured + 1 + schedule.thin * schedule.trace_step * np.arange(length)
-            self.result.trace = {
-                "energy": np.concatenate([trace[:length].T for trace in traces]),
-                "sweep": sweeps,
-            }
+            self.result.trace = {"energy": np.concatenate([trace[:length].T for trace in traces]), "sweep": sweeps}
 
     def _keep_state(self) -> None:
         self.result.final = _joined([shard.values() for shard in self.shards])
@@ -200,26 +185,8 @@ class Sampler:
                 f"the time ran out after {done:,} sweeps", None, "raise `time_limit`, or lower `sweeps`"
             )
         hint = "raise `time_limit`; or give `sweeps` to see what the chains hold, converged or not"
-        return InferenceError(
-            f"not converged within the time limit, after {done:,} sweeps: {seen}", None, hint
-        )
-
-    def _undefined_term(self) -> ModelError:
-        suspects = [term for term in self.plan.terms if not term.hard and not bounds(term.body).finite]
-        suspects = [term for term in suspects if is_wide(term.body)] or suspects or list(self.plan.terms)
-        hint = "a score must be finite or -inf, and its subscripts in range, for all values of the variables"
-        which = "this term" if len(suspects) == 1 else "one of these terms"
-        error = ModelError(
-            f"{which} was NaN or +inf for an assignment that the sampler met", suspects[0].span, hint
-        )
-        error.diagnostics += [Diagnostic("or this one", term.span, severity="note") for term in suspects[1:5]]
-        return error
+        return InferenceError(f"not converged within the time limit, after {done:,} sweeps: {seen}", None, hint)
 
 
 def _joined(by_shard: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """All chains together. Bytes overflow in a user's arithmetic, so only very large arrays stay that narrow."""
-    arrays = {name: np.concatenate([part[name] for part in by_shard]) for name in by_shard[0]}
-    return {
-        name: a.astype(np.int64) if a.dtype.kind == "i" and a.size <= 2**22 else a
-        for name, a in arrays.items()
-    }
+    return {name: widened(np.concatenate([part[name] for part in by_shard])) for name in by_shard[0]}

@@ -10,9 +10,10 @@ from threading import Event
 
 import jax
 
-from isaxc.analysis.costs import default_chains
+from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.compiler import Compilation
 from isaxc.results import Listener, Result
+from isaxc.runtime.contracting import Contractor
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.sampling import Sampler
 from isaxc.runtime.shards import core_count, shard_count
@@ -37,9 +38,20 @@ def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener)
             for point, compile_point in enumerate(points):
                 compilation = compile_point(device_kind())
                 listener.compiled(point, compilation)
-                watch = Watch(stop, partial(listener.progressed, point))
-                running.append((point, pool.submit(Sampler(compilation, point, watch).run)))
-                while len(running) >= _side_by_side(compilation):
+                plan = compilation.plan
+                if isinstance(plan, ExactPlan):
+                    # In this thread, so that Ctrl-C is heard, and alone, so that the limit on memory holds.
+                    while running:
+                        yield next_result()
+                    listener.progressed(point, 0, "contracting")
+                    listener.finished(point, result := Contractor(compilation, plan, point).run())
+                    yield result
+                    continue
+                sampler = Sampler(compilation, plan, point, Watch(stop, partial(listener.progressed, point)))
+                running.append((point, pool.submit(sampler.run)))
+                while len(running) >= (
+                    max(1, core_count() // shard_count(sampler.chains)) if device_kind() == "cpu" else 1
+                ):
                     yield next_result()
             while running:
                 yield next_result()
@@ -50,9 +62,3 @@ def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener)
             while running and not running[0][1].exception():
                 next_result()
             stop.set()
-
-
-def _side_by_side(compilation: Compilation) -> int:
-    if device_kind() != "cpu":
-        return 1
-    return max(1, core_count() // shard_count(compilation.options.chains or default_chains(compilation.plan)))

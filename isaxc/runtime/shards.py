@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from isaxc.kernels.chains import Stretch, count_values, empty_counts, run_stretch, xla_options
+from isaxc.kernels.chains import Stretch, count_values, empty_counts, run_stretch
+from isaxc.kernels.compiling import xla_options
 from isaxc.runtime.program import shared_module
 
 T = TypeVar("T")
@@ -55,15 +56,11 @@ class Kernels:
         self.advance = jit(self._advance, static_argnames="capacity", donate_argnames=("state", "counts"))
         self.read = jit(self._read, static_argnames="kept")
 
-    def _start(
-        self, key: Array, inputs: Any, chains: Array, given: Any, counted: bool
-    ) -> tuple[Any, Any, Any]:
+    def _start(self, key: Array, inputs: Any, chains: Array, given: Any, counted: bool) -> tuple[Any, Any, Any]:
         """The tables that are not just inputs, the first state, and empty counts of each value."""
         state = self.program.init(key, inputs, chains, given)
         counts = {
-            name: empty_counts(state[name], len(v.values))
-            for name, v in self.program.VARIABLES.items()
-            if counted
+            name: empty_counts(state[name], len(v.values)) for name, v in self.program.VARIABLES.items() if counted
         }
         return (
             {name: table for name, table in self.program.prepare(inputs).items() if name not in inputs},
@@ -77,15 +74,11 @@ class Kernels:
         program = self.program
         inputs = {name: table for name, table in tables.items() if isinstance(table, Array)}
         beta = jnp.full(state["chain"].shape, tables["beta"], program.PRECISION)
-        measure = jax.jit(
-            lambda state: program.measure(program.values_of(state, inputs), inputs), inline=True
-        )
+        measure = jax.jit(lambda state: program.measure(program.values_of(state, inputs), inputs), inline=True)
 
         def observe(number: Array, state: Any, seen: tuple[Any, Any]) -> tuple[Any, Any]:
             series = jax.tree.map(
-                lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, number, 0),
-                seen[0],
-                measure(state),
+                lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, number, 0), seen[0], measure(state)
             )
             return series, count_values(seen[1], state)
 
@@ -103,11 +96,7 @@ class Kernels:
                 counts[name]
             )
             natural = natural[:, :kept].astype(float)
-            tallies[name] = (
-                natural.sum(axis=1),
-                (natural**2).sum(axis=1),
-                (natural.sum(axis=0) ** 2).sum(axis=0),
-            )
+            tallies[name] = (natural.sum(axis=1), (natural**2).sum(axis=1), (natural.sum(axis=0) ** 2).sum(axis=0))
         return values, tallies
 
 
@@ -152,7 +141,5 @@ class Shard:
 
     def take_tallies(self) -> dict[str, tuple[np.ndarray, ...]]:
         tallies = jax.device_get(self.kernels.read(self.inputs, self.state, self.counts, self.kept)[1])
-        self.counts = jax.tree.map(
-            lambda count: jax.device_put(np.zeros(count.shape, count.dtype)), self.counts
-        )
+        self.counts = jax.tree.map(lambda count: jax.device_put(np.zeros(count.shape, count.dtype)), self.counts)
         return tallies  # type: ignore[no-any-return]

@@ -29,8 +29,7 @@ class Batches:
     @staticmethod
     def joined(parts: Sequence[Batches]) -> Batches:
         means, variances = (
-            np.concatenate(arrays, axis=1)
-            for arrays in zip(*((p.means, p.variances) for p in parts), strict=True)
+            np.concatenate(arrays, axis=1) for arrays in zip(*((p.means, p.variances) for p in parts), strict=True)
         )
         return Batches(parts[0].sizes, means, variances)
 
@@ -48,9 +47,7 @@ class Batches:
         return np.asarray(first + (self.weights * (self.means - first)).sum(axis=(0, 1)))
 
     def variance(self) -> Floats:
-        return np.asarray(
-            (self.weights * (self.variances + (self.means - self.mean()) ** 2)).sum(axis=(0, 1))
-        )
+        return np.asarray((self.weights * (self.variances + (self.means - self.mean()) ** 2)).sum(axis=(0, 1)))
 
     def without_each(self, moment: str) -> Floats:
         """The mean or the variance with one batch left out, for each batch in turn."""
@@ -61,9 +58,7 @@ class Batches:
         return (self.variance() - weights * (self.variances + offsets**2)) / (1 - weights) - moved**2
 
     def error(self) -> Floats:
-        return standard_error(
-            (self.means - self.mean()) * self.weights * self.means.shape[0] * self.means.shape[1]
-        )
+        return standard_error((self.means - self.mean()) * self.weights * self.means.shape[0] * self.means.shape[1])
 
     def between_halves(self) -> Floats:
         """The variance of the half chains' means."""
@@ -71,9 +66,7 @@ class Batches:
         if not middle:
             return np.full(self.means.shape[2:], np.nan)
         offsets = self.means - self.mean()
-        halves = [
-            np.average(offsets[part], 0, self.sizes[part]) for part in (slice(middle), slice(middle, None))
-        ]
+        halves = [np.average(offsets[part], 0, self.sizes[part]) for part in (slice(middle), slice(middle, None))]
         return np.asarray(np.concatenate(halves).var(axis=0, ddof=1))
 
 
@@ -167,9 +160,7 @@ class Verdict:
     converged: bool
 
 
-def verdict(
-    variance: Floats, between_halves: Floats, error: Floats | None, chains: int, count: int
-) -> Verdict:
+def verdict(variance: Floats, between_halves: Floats, error: Floats | None, chains: int, count: int) -> Verdict:
     """`error` is that of the mean. Without one, the scatter of the half chains stands in."""
     halves, length = 2 * chains, count / (2 * chains)
     varying = ~(variance == 0)
@@ -178,9 +169,7 @@ def verdict(
     variance, between = variance[varying], between_halves[varying]
     with np.errstate(all="ignore"):
         within = (
-            np.maximum(variance - between * (halves - 1) / halves, 1e-12 * variance)
-            * length
-            / max(length - 1, 1e-9)
+            np.maximum(variance - between * (halves - 1) / halves, 1e-12 * variance) * length / max(length - 1, 1e-9)
         )
         scatter = between / within
         inverse_ess = (between / halves if error is None else error[varying] ** 2) / variance

@@ -19,9 +19,7 @@ class Oracle:
         self._model = Model(text, bindings)
         self.variables = self._model.variables
         self.beta = self._model.beta
-        self._places = [
-            (name, at) for name, variable in self.variables.items() for at in variable.sites.cells
-        ]
+        self._places = [(name, at) for name, variable in self.variables.items() for at in variable.sites.cells]
 
     def score(self, assignment):
         """Without beta; -inf if forbidden."""

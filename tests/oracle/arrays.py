@@ -89,8 +89,7 @@ class Array:
 
     def _slice(self, subscripts):
         choices = [
-            axis.values[k] if isinstance(k, slice) else [k]
-            for axis, k in zip(self.axes, subscripts, strict=True)
+            axis.values[k] if isinstance(k, slice) else [k] for axis, k in zip(self.axes, subscripts, strict=True)
         ]
         kept = [Axis(range(len(c))) for c, k in zip(choices, subscripts, strict=True) if isinstance(k, slice)]
         return Array.of(kept, [self.subscript(chosen) for chosen in product(*choices)])

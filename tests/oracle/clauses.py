@@ -24,9 +24,7 @@ def unfiltered_tuples(scope, clause, bodies):
             tuples = [earlier | {index: value} for earlier in tuples for value in values]
         else:
             tuples = [
-                earlier | {index: value}
-                for earlier in tuples
-                for value in scope.bind(earlier).evaluate(binder.values)
+                earlier | {index: value} for earlier in tuples for value in scope.bind(earlier).evaluate(binder.values)
             ]
     return tuples
 

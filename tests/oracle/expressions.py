@@ -74,9 +74,7 @@ class Scope:
             case ast.Call(name, arguments, None):
                 return self._call(name.text, [self.evaluate(argument) for argument in arguments])
             case ast.Call(name, (body,), clause):
-                return _reduce(
-                    name.text, [inner.evaluate(body) for inner in each_scope(self, clause, [body])]
-                )
+                return _reduce(name.text, [inner.evaluate(body) for inner in each_scope(self, clause, [body])])
         raise ValueError(f"cannot evaluate `{node.span.text}`")
 
     def _compare(self, operator, left, right):

@@ -25,9 +25,7 @@ class LetArray(Array):
         try:
             return super().cell(subscripts)
         except Undefined:
-            written_out = self._scope.bind(dict(zip(self._indices, subscripts, strict=True))).evaluate(
-                self._body
-            )
+            written_out = self._scope.bind(dict(zip(self._indices, subscripts, strict=True))).evaluate(self._body)
             if isinstance(written_out, Random):
                 return written_out
             raise
@@ -36,9 +34,7 @@ class LetArray(Array):
 def axis_over(values):
     """The axis of an index that took these values, perhaps several times each."""
     values = list(dict.fromkeys(values))
-    counts_upward = all(isinstance(value, int) and value >= 0 for value in values) and values == sorted(
-        values
-    )
+    counts_upward = all(isinstance(value, int) and value >= 0 for value in values) and values == sorted(values)
     return Axis(values, is_domain=not counts_upward)
 
 

@@ -35,18 +35,14 @@ def expect(model, value):
 
 
 def variance(model, value):
-    return expect(
-        model, elementwise(lambda outcome, mean: (outcome - mean) ** 2, value, expect(model, value))
-    )
+    return expect(model, elementwise(lambda outcome, mean: (outcome - mean) ** 2, value, expect(model, value)))
 
 
 def histogram(model, value):
     probabilities, first_seen = {}, {}
     for outcome, p in model.distribution.outcomes(value):
         # Sums of the same reals in another order must fall in one bin.
-        key = first_seen.setdefault(
-            outcome if isinstance(outcome, str) else round(outcome, 10), tidy(outcome)
-        )
+        key = first_seen.setdefault(outcome if isinstance(outcome, str) else round(outcome, 10), tidy(outcome))
         probabilities[key] = probabilities.get(key, 0.0) + p
     return dict(sorted(probabilities.items()))
 

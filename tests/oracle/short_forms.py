@@ -8,10 +8,7 @@ from oracle.arithmetic import log
 from oracle.arrays import entry, shape_of
 from oracle.values import MISSING, lift, position_of, whole
 
-PLANE_OFFSETS = {
-    "triangular": [(1, 0), (0, 1), (1, 1)],
-    "king": [(1, 0), (0, 1), (1, 1), (1, -1)],
-}
+PLANE_OFFSETS = {"triangular": [(1, 0), (0, 1), (1, 1)], "king": [(1, 0), (0, 1), (1, 1), (1, -1)]}
 
 
 def field(h, variable):
@@ -62,9 +59,7 @@ def _edges(scope, graph, variable, coupling_axes):
 
 
 def _lattice(variable, offsets):
-    return [
-        ((*at, kind), pair) for kind, offset in enumerate(offsets) for at, pair in _bonds(variable, offset)
-    ]
+    return [((*at, kind), pair) for kind, offset in enumerate(offsets) for at, pair in _bonds(variable, offset)]
 
 
 def _listed(table, variable):

@@ -48,9 +48,7 @@ def _numbers(cells: Cells, expected: Expected) -> NDArray[np.float64]:
     values = cells.numbers
     if cells.text is not None:
         values, gaps = values.copy(), np.isnan(values)
-        values[gaps] = _look_up(
-            cells.text[gaps], lambda w: math.nan if w in MISSING else TRUTH.get(w.lower(), -1)
-        )
+        values[gaps] = _look_up(cells.text[gaps], lambda w: math.nan if w in MISSING else TRUTH.get(w.lower(), -1))
         _refuse(gaps & (values == -1), cells, expected, "is not a number", _number_hint)
         _refuse(
             _rounded(cells),
@@ -114,9 +112,7 @@ def _new_domain(cells: Cells) -> Array:
         text = text.copy()
         text[unwritten] = [_spell(number) for number in numbers[unwritten].tolist()]
     places: dict[str, int] = {}
-    values = _look_up(
-        text, lambda word: math.nan if word in MISSING else places.setdefault(word, len(places))
-    )
+    values = _look_up(text, lambda word: math.nan if word in MISSING else places.setdefault(word, len(places)))
     return Array(values, tuple(places), cells.origin)
 
 
@@ -153,9 +149,7 @@ def _refuse(
     word = cells.spelled(index)
     place = cells.origin(index) or (f"entry {list(index)}" if index else "the value")
     others = f" (the first of {count:,} such cells)" if count > 1 else ""
-    raise ModelError(
-        f"{place}: {quote(word)} {problem}, for `{expected.declaration}`{others}", None, hint(word)
-    )
+    raise ModelError(f"{place}: {quote(word)} {problem}, for `{expected.declaration}`{others}", None, hint(word))
 
 
 def _number_hint(word: str) -> str:

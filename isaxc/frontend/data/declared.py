@@ -35,9 +35,7 @@ class Expected:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        return tuple(
-            unicodedata.normalize("NFC", member) for member in self.members if isinstance(member, str)
-        )
+        return tuple(unicodedata.normalize("NFC", member) for member in self.members if isinstance(member, str))
 
     def labels_of(self, axis: int) -> tuple[str, ...]:
         return (self.axis_labels[axis] or ()) if axis < len(self.axis_labels) else ()
@@ -75,9 +73,7 @@ def check_shape(shape: tuple[int, ...], expected: Expected, source: str, hint: s
     if expected.fits(shape[::-1]):
         hint = "it looks transposed: swap its rows and columns, or the axes of the declaration"
     wanted = _describe(expected.shape or ())
-    raise ModelError(
-        f"{source} has {_describe(shape)}, but `{expected.declaration}` needs {wanted}", None, hint
-    )
+    raise ModelError(f"{source} has {_describe(shape)}, but `{expected.declaration}` needs {wanted}", None, hint)
 
 
 def label_order(names: Sequence[str], axis: int, expected: Expected, source: str) -> list[int] | None:
@@ -130,9 +126,7 @@ def find_name(name: str, names: Sequence[str]) -> list[int]:
 def pick_name(name: str, names: Sequence[str], noun: str, source: str) -> int:
     places = find_name(name, names)
     if len(places) > 1:
-        raise ModelError(
-            f"{source} has {plural(len(places), noun)} named `{name}`", None, "rename all but one"
-        )
+        raise ModelError(f"{source} has {plural(len(places), noun)} named `{name}`", None, "rename all but one")
     if not places:
         hint = suggestion(name, names) or (f"it has {listing(names)}" if names else None)
         raise ModelError(f"{source} has no {noun} `{name}`", None, hint)

@@ -32,17 +32,11 @@ def read_array(reference: str, folder: Path, expected: Expected) -> Array:
         case ".npz":
             with _archive(path) as archive:
                 names = list(members := _members(archive))
-                name = (
-                    _only(names, path) if pick is None else names[pick_name(pick, names, "array", path.name)]
-                )
+                name = _only(names, path) if pick is None else names[pick_name(pick, names, "array", path.name)]
                 return as_array(_read_member(archive, members[name], path), expected, f"{path.name}:{name}")
         case ".json":
             value = _read_json(path)
-            if (
-                pick is None
-                and isinstance(value, dict)
-                and not are_labels(list(value), expected.labels_of(0))
-            ):
+            if pick is None and isinstance(value, dict) and not are_labels(list(value), expected.labels_of(0)):
                 pick = _only(list(value), path)
         case ".png":
             if pick:
@@ -61,9 +55,7 @@ def read_bundle(path: Path) -> dict[str, object]:
         with _archive(path) as archive:
             members = _members(archive)
             limits.check_bytes(
-                sum(member.file_size for member in members.values()),
-                limits.BINARY_BYTES,
-                f"unpacked, {path.name}",
+                sum(member.file_size for member in members.values()), limits.BINARY_BYTES, f"unpacked, {path.name}"
             )
             return {name: _read_member(archive, member, path) for name, member in members.items()}
     if path.suffix.lower() == ".json" and isinstance(value := _read_json(path), dict):
@@ -76,9 +68,7 @@ def _only(names: list[str], path: Path) -> str:
     if not names:
         raise ModelError(f"{path.name} is empty")
     if len(names) > 1:
-        raise ModelError(
-            f"{path.name} holds {listing(names)}", None, f'pick one, as in "{path.name}:{names[0]}"'
-        )
+        raise ModelError(f"{path.name} holds {listing(names)}", None, f'pick one, as in "{path.name}:{names[0]}"')
     return names[0]
 
 
@@ -115,9 +105,7 @@ def _damage(path: Path, kind: str) -> Iterator[None]:
         raise
     # The decoders raise a dozen unrelated types on damaged input.
     except Exception as error:
-        raise ModelError(
-            f"{path.name} is damaged, or is not {kind}", None, str(error)[:200] or None
-        ) from None
+        raise ModelError(f"{path.name} is damaged, or is not {kind}", None, str(error)[:200] or None) from None
 
 
 @contextmanager
@@ -179,11 +167,7 @@ def _read_json(path: Path) -> object:
 def _read_png(path: Path, colour: bool) -> NDArray[np.float64]:
     from PIL import Image
 
-    with (
-        open_file(path, limits.BINARY_BYTES) as file,
-        _damage(path, "a PNG image"),
-        warnings.catch_warnings(),
-    ):
+    with open_file(path, limits.BINARY_BYTES) as file, _damage(path, "a PNG image"), warnings.catch_warnings():
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         too_large = ModelError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels")
         try:

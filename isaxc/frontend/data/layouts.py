@@ -63,9 +63,7 @@ def _from(first: Row, sheet: Sheet) -> Layout:
     above = [row for row in sheet.head if row.line < first.line and len(row.cells) == sheet.width]
     has_title = any(row.filled for row in sheet.head if row.line < first.line)
     names = sheet.comment if len(sheet.comment) == sheet.width else ()
-    return Layout(
-        above[0].line if above and not has_title else first.line, names, f"row {first.line} is data"
-    )
+    return Layout(above[0].line if above and not has_title else first.line, names, f"row {first.line} is data")
 
 
 def _row_with_names(sheet: Sheet, rows: list[Row], pick: str) -> Row | None:
@@ -75,8 +73,7 @@ def _row_with_names(sheet: Sheet, rows: list[Row], pick: str) -> Row | None:
     named = [
         row
         for row in rows
-        if _spans(row, sheet)
-        and (find_name(pick, row.cells) or all(find_name(word, row.cells) for word in words))
+        if _spans(row, sheet) and (find_name(pick, row.cells) or all(find_name(word, row.cells) for word in words))
     ]
     # A title may repeat a name, but it fills fewer cells than the header.
     return next((row for row in named if row.filled > 1), named[0] if named else None)
@@ -102,9 +99,7 @@ def _typed_columns(sheet: Sheet) -> list[int]:
     rows = [row.cells for row in sheet.typical if len(row.cells) >= sheet.width]
     columns = [[cells[at] for cells in rows] for at in range(min(sheet.width, HEAD_COLUMNS))]
     typed = [
-        at
-        for at, cells in enumerate(columns)
-        if sum(map(sheet.is_value, cells)) >= sum(map(sheet.is_word, cells))
+        at for at, cells in enumerate(columns) if sum(map(sheet.is_value, cells)) >= sum(map(sheet.is_word, cells))
     ]
     filled = [at for at in typed if any(columns[at])]
     return filled if filled or sheet.expected.cells == "new" else typed
@@ -140,11 +135,7 @@ def _has_axis_labels(row: Row, sheet: Sheet) -> bool:
     shape = sheet.expected.shape or ()
     labels = sheet.expected.labels_of(len(shape) - 1) if shape else ()
     names = [cell for cell in row.cells if cell]
-    return (
-        sheet.width > 1
-        and _spans(row, sheet)
-        and (are_labels(names, labels) or are_labels(names[1:], labels))
-    )
+    return sheet.width > 1 and _spans(row, sheet) and (are_labels(names, labels) or are_labels(names[1:], labels))
 
 
 def _header(lead: list[Row], sheet: Sheet, typed: list[int]) -> Row | None:

@@ -137,9 +137,7 @@ class Sheet:
     def _is_comment(self, cells: list[str]) -> bool:
         if not cells or cells[0] in self._labels:
             return False
-        return cells[0].startswith("# ") or (
-            cells[0] == "#" and (self.delimiter == SPACES or len(cells) == 1)
-        )
+        return cells[0].startswith("# ") or (cells[0] == "#" and (self.delimiter == SPACES or len(cells) == 1))
 
     def _to_width(self, cells: list[str], line: int) -> list[str]:
         width = self.width
@@ -181,8 +179,7 @@ class Sheet:
                 yield cells
         except csv.Error as error:
             raise ModelError(
-                f"{self.name}, row {line + done}: cannot split this row, "
-                f"for `{self.expected.declaration}`: {error}",
+                f"{self.name}, row {line + done}: cannot split this row, for `{self.expected.declaration}`: {error}",
                 None,
                 'check its quotes; a quote inside a quoted cell is written twice, as ""',
             ) from None

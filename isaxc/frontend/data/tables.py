@@ -24,15 +24,7 @@ from isaxc.frontend.data.declared import (
 )
 from isaxc.frontend.data.layouts import Layout, layouts
 from isaxc.frontend.data.sheets import HEAD_COLUMNS, HEAD_ROWS, WHOLE_LINE, Sheet, plausible_sheets
-from isaxc.frontend.data.spelling import (
-    Mark,
-    Text,
-    chunks,
-    decimal_mark,
-    is_number,
-    parse_number,
-    parse_numbers,
-)
+from isaxc.frontend.data.spelling import Mark, Text, chunks, decimal_mark, is_number, parse_number, parse_numbers
 
 _TOTALS = {"total", "totals", "grandtotal", "sum", "average"}
 _UNNAMED = {"", "unnamed:0"}
@@ -42,9 +34,7 @@ _INDEX_NAMES = {"index", "idx", "id", "row", "#", "no", "no."}
 def read_table(text: str, name: str, pick: str | None, expected: Expected) -> Array:
     if len(expected.shape or ()) > 2:
         hint = "save an array of three axes or more as .npy, .npz or JSON"
-        raise ModelError(
-            f"{name} is a table, but `{expected.declaration}` has more than two axes", None, hint
-        )
+        raise ModelError(f"{name} is a table, but `{expected.declaration}` has more than two axes", None, hint)
     # An accented letter has two encodings, which must not make two labels.
     sheets = plausible_sheets(unicodedata.normalize("NFC", text), name, expected)
     if not any(row.cells for row in sheets[0].head):
@@ -147,9 +137,7 @@ class _Reading:
             return [pick_name(word, self.names, "column", source) for word in words]
         columns = [int(word[:18]) for word in words]
         if max(columns) >= width:
-            raise ModelError(
-                f"{source} has no column {max(columns)}", None, f"its columns are 0 to {width - 1}"
-            )
+            raise ModelError(f"{source} has no column {max(columns)}", None, f"its columns are 0 to {width - 1}")
         if not self._has_unnamed_index() or max(columns) == width - 1:
             return columns
         if 0 in columns:
@@ -183,10 +171,7 @@ class _Reading:
             not labels
             or text is None
             or width < 2
-            or (
-                self._fits(int(self.occupied.sum()), width)
-                and (self.expected.labels or any(map(is_number, labels)))
-            )
+            or (self._fits(int(self.occupied.sum()), width) and (self.expected.labels or any(map(is_number, labels))))
         ):
             return False
         return any(find_name(name, labels) for name in text[:HEAD_ROWS, 0].tolist() if name)
@@ -219,9 +204,7 @@ class _Reading:
         """Whether rows stand on their own, as edges do, or have a key that a real row would not lack."""
         if self.expected.cells in ("int", "new") and len(columns) > 1:
             return True
-        return 0 not in columns and (
-            self._has_unnamed_index() or bool((np.diff(self._first_column()) > 0).all())
-        )
+        return 0 not in columns and (self._has_unnamed_index() or bool((np.diff(self._first_column()) > 0).all()))
 
     def _refuse_totals(self, last: int, columns: list[int]) -> None:
         """A row of totals looks like data once its label is picked away."""
@@ -260,9 +243,7 @@ class _Reading:
         known = set(map(fold, labels))
         return max(spare, key=lambda names: len(known.intersection(map(fold, names))), default=[])
 
-    def _cells(
-        self, rows: NDArray[np.intp], columns: list[int], padding: int, shape: tuple[int, ...]
-    ) -> Cells:
+    def _cells(self, rows: NDArray[np.intp], columns: list[int], padding: int, shape: tuple[int, ...]) -> Cells:
         block, lines = self.body.cells, self.body.lines[rows]
         if len(rows) < len(block):
             block = block.take(rows, axis=0)

@@ -29,9 +29,7 @@ def as_train(value: object) -> Train:
     if isinstance(cores, Mapping):
         cores = _in_order(cores, "the train")
     if isinstance(cores, str | bytes) or not (isinstance(cores, Sequence) or getattr(cores, "shape", None)):
-        raise ModelError(
-            f"a train is a sequence of cores, or an object with `.cores`, not a {type(value).__name__}"
-        )
+        raise ModelError(f"a train is a sequence of cores, or an object with `.cores`, not a {type(value).__name__}")
     return _checked(list(cores), "the train")
 
 

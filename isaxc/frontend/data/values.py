@@ -87,9 +87,7 @@ def _cells(value: object, expected: Expected, source: str) -> Cells:
     for place, leaf in enumerate(leaves):
         if (cell := _cell(leaf)) is None:
             where = f"entry {_index(place, shape)} of {subject}" if shape else subject
-            message = (
-                f"{where} is a {type(leaf).__name__}, but `{expected.declaration}` needs numbers or labels"
-            )
+            message = f"{where} is a {type(leaf).__name__}, but `{expected.declaration}` needs numbers or labels"
             raise ModelError(message)
         numbers[place] = cell[0]
         words.append(cell[1])
@@ -147,9 +145,7 @@ def _unwrap(item: Any, axis: int, expected: Expected, subject: str) -> Any:
         if order is None or len(order) < len(keys):
             labels = expected.labels_of(axis)
             wanted = f"the keys {listing(labels)}" if labels else "a list"
-            raise ModelError(
-                f"{subject} has the keys {listing(keys)} where `{expected.declaration}` needs {wanted}"
-            )
+            raise ModelError(f"{subject} has the keys {listing(keys)} where `{expected.declaration}` needs {wanted}")
         return [entries[place] for place in order]
     return item.tolist() if hasattr(item, "tolist") else item
 

@@ -4,30 +4,34 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from isaxc import limits
 from isaxc.diagnostics import Source, UsageError, suggestion
 from isaxc.frontend.data import read_text
 from isaxc.frontend.formats.gset import read_gset
+from isaxc.frontend.formats.uai import read_uai
 from isaxc.frontend.lower import ModelFile
 
-READERS = {"gset": read_gset}
-FORMATS = ("isx", *READERS)
+FORMATS = ("isx", "gset", "uai")
 
 
-def open_file(path: Path, format: str | None = None) -> ModelFile:
+def open_file(path: Path, format: str | None = None, evidence: Path | None = None) -> ModelFile:
     if format not in (None, *FORMATS):
+        hint = suggestion(str(format), FORMATS) or "the formats are " + ", ".join(FORMATS)
+        raise UsageError(f"there is no format `{format}`", None, hint)
+    kind = format or path.suffix.lower().removeprefix(".")
+    source = _source(path) if kind in FORMATS[1:] else Source(str(path), read_text(path, 4 * limits.MODEL_CHARACTERS))
+    if evidence and kind != "uai":
+        raise UsageError("only a UAI model takes an evidence file", None, "use `--observe NAME=VALUE`")
+    if kind == "uai":
+        return read_uai(source, _source(evidence) if evidence else None)
+    if kind == "gset":
+        return read_gset(source)
+    if kind != "isx" and source.text.lstrip()[:1].isdigit():
         raise UsageError(
-            f"there is no format `{format}`",
-            None,
-            suggestion(str(format), FORMATS) or "the formats are " + ", ".join(FORMATS),
-        )
-    suffix = path.suffix.lower().removeprefix(".")
-    source = Source(str(path), read_text(path))
-    if reader := READERS.get(format or suffix):
-        return reader(source)
-    if not format and suffix != "isx" and source.text.lstrip()[:1].isdigit():
-        raise UsageError(
-            f"the name of `{path}` does not say what kind of file it is",
-            None,
-            "give its format, as in `--format gset`",
+            f"the name of `{path}` does not say what kind of file it is", None, "give its format, as in `--format gset`"
         )
     return ModelFile(source, path.parent)
+
+
+def _source(path: Path) -> Source:
+    return Source(str(path), read_text(path))

@@ -32,11 +32,7 @@ def read_gset(source: Source) -> ModelFile:
     if (strays := (ends < 1) | (ends > vertices) | (ends % 1 != 0)).any():
         row = int(strays.any(axis=1).argmax())
         raise ModelError(
-            f"there is no vertex {ends[strays][0]:g}",
-            lines.span(row + 1),
-            f"vertices count from 1 to {vertices}",
+            f"there is no vertex {ends[strays][0]:g}", lines.span(row + 1), f"vertices count from 1 to {vertices}"
         )
     text = MODEL.format(vertices=vertices)
-    return ModelFile(
-        Source(source.name, text), Path(), {"edges": ends.astype(np.int64) - 1, "weight": rows[:, 2]}
-    )
+    return ModelFile(Source(source.name, text), Path(), {"edges": ends.astype(np.int64) - 1, "weight": rows[:, 2]})

@@ -16,14 +16,10 @@ class Lines:
     def __init__(self, source: Source, comments: tuple[str, ...]) -> None:
         self.source, self.everything = source, source.text.split("\n")
         self.numbers = [
-            k
-            for k, line in enumerate(self.everything)
-            if (text := line.strip()) and not text.startswith(comments)
+            k for k, line in enumerate(self.everything) if (text := line.strip()) and not text.startswith(comments)
         ]
         if not self.numbers:
-            raise ModelError(
-                "this file is empty", Span(source, 0, 0), "check that it was saved or downloaded whole"
-            )
+            raise ModelError("this file is empty", Span(source, 0, 0), "check that it was saved or downloaded whole")
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -47,20 +43,14 @@ class Lines:
         except ValueError:
             pass
         line = next((k for k in range(first, len(self)) if not _are_numbers(self.words(k), width)), first)
-        hint = (
-            "the file may be cut short"
-            if line == len(self) - 1
-            else f"give {width} numbers, separated by spaces"
-        )
+        hint = "the file may be cut short" if line == len(self) - 1 else f"give {width} numbers, separated by spaces"
         raise ModelError(f"this line is not {form}", self.span(line), hint)
 
     def require_count(self, found: int, promised: int, noun: str, header: int) -> None:
         if found != promised:
             message = f"line {self.numbers[header] + 1} promises {plural(promised, noun)}, but the file has {found:,}"
             raise ModelError(
-                message,
-                self.span(-1),
-                "the file may be cut short" if found < promised else "correct the header",
+                message, self.span(-1), "the file may be cut short" if found < promised else "correct the header"
             )
 
 

@@ -1,0 +1,159 @@
+"""A model as fields, tables and formulas, with the values that its rules leave to each site."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate
+
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.formulas import Formula, formulas
+from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
+from isaxc.analysis.incidence import listing
+from isaxc.analysis.support import Support
+from isaxc.analysis.terms import unrolled_reduction
+from isaxc.model import Model, Term
+from isaxc.model.algebra import renamed_apart, rewrite
+from isaxc.model.bounds import can_forbid
+from isaxc.model.expr import ONE, Aggregate, Expr, Index, Site, inputs_of, is_wide, sites_of, volume
+from isaxc.model.objects import Bools, Input, Ints
+
+LARGEST_LOCAL = 2**16  # choices of one term's sites; past this an automaton is tried first
+MOST_ENUMERATED = 2**27  # assignments times the sites that each holds
+MANY_FORMULAS = 16  # that many short ones are cheaper as tables
+PRUNING_WORK = 2**27
+
+Factor = Table | Enumerated | Formula
+
+
+@dataclass(frozen=True)
+class Network:
+    model: Model
+    support: Support
+    numbering: Numbering
+    constants: tuple[Term, ...]
+    fields: tuple[Term, ...]
+    factors: tuple[Factor, ...]
+    probes: frozenset[Factor] = frozenset()
+
+    @cached_property
+    def starts(self) -> dict[Factor, int]:
+        """Where each table starts among all entries. The first entry is a 0, for pads to read."""
+        return dict(zip(self.factors, accumulate((factor.size for factor in self.factors), initial=1), strict=False))
+
+    @property
+    def entry_count(self) -> int:
+        return 1 + sum(factor.size for factor in self.factors)
+
+    @property
+    def tables(self) -> list[Table | Enumerated]:
+        return [factor for factor in self.factors if not isinstance(factor, Formula)]
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [factor for factor in self.factors if isinstance(factor, Formula)]
+
+    @property
+    def structure(self) -> set[Input]:
+        return {item for formula in self.formulas for item in formula.structure}
+
+    @cached_property
+    def rules(self) -> dict[Table, Bools]:
+        """The entries that each table allows, for those that forbid the same ones whatever the parameters are."""
+        tunable = set(self.model.tunable)
+        tables = (table for table in self.factors if isinstance(table, Table) and table not in self.probes)
+        settled = (t for t in tables if can_forbid(t.entry) and tunable.isdisjoint(inputs_of(t.entry)))
+        return {table: legal for table in settled if not (legal := table.values() != -np.inf).all()}
+
+    @cached_property
+    def allowed(self) -> Bools:
+        """[sites, values], after observations, and after the rules have removed what has no support."""
+        numbering = self.numbering
+        allowed = np.zeros((numbering.count, numbering.widest), bool)
+        for variable in numbering.variables:
+            allowed[numbering.rows(variable), : variable.domain.size] = self.support.values_of(variable)
+        work = sum(len(table.uses[0]) * math.prod(table.sizes) * len(table.sizes) for table in self.rules)
+        for _ in range(min(PRUNING_WORK // max(work, 1), 200)):
+            if not sum(_prune(table, legal, allowed) for table, legal in self.rules.items()):
+                break
+        return allowed
+
+    def with_probes(self, probes: Sequence[Factor]) -> Network:
+        """The same network with further tables of weight 1, whose beliefs answer reports."""
+        return replace(self, factors=(*self.factors, *probes), probes=frozenset(probes))
+
+
+def network(model: Model, terms: Sequence[Term], support: Support) -> Network:
+    numbering = Numbering(model.variables)
+    constants, fields, factors = [], [], []
+    for term in terms:
+        if not term.body.random:
+            constants.append(term)
+        elif not is_wide(term.body) and len(sites_of(term.body)) == 1:
+            fields.append(term)
+        else:
+            factors += factors_of(term, model, numbering)
+    return Network(model, support, numbering, tuple(constants), tuple(fields), tuple(factors))
+
+
+def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[Index] = ()) -> list[Factor]:
+    if is_wide(term.body) and volume(term.axes) > MANY_FORMULAS:
+        unrolled = rewrite(term.body, partial(unrolled_reduction, most=10))
+        term = replace(term, body=unrolled) if not is_wide(unrolled) and _choices(unrolled) <= 2**10 else term
+    wide = is_wide(term.body)
+    if not wide and (
+        _choices(term.body) <= LARGEST_LOCAL
+        or len(sites_of(term.body)) <= 3
+        or any(site.size for site in sites_of(term.body))
+    ):
+        return [Table.of(term, numbering, apart)]
+    try:
+        found = formulas(term, numbering, frozenset(model.tunable), model.learned)
+        if all(formula.accumulators for formula in found):
+            return list(found)
+        raise TooLarge(f"line {term.span.line} reads no site after all")
+    except TooLarge as reason:
+        if not wide:
+            return [Table.of(term, numbering, apart)]
+        numbers = _sites_read(term.body, term.axes, term, numbering)
+        sizes = tuple(numbering.sizes[numbers].tolist())
+        choices = math.prod(sizes) if len(sizes) < 900 else math.inf
+        if choices * max(numbering.count, volume(term.axes)) > MOST_ENUMERATED:
+            raise TooLarge(reason.reason, reason.numbers or float(min(choices, 1e300))) from None
+        return [Enumerated(term, numbers, sizes)]
+
+
+def _choices(expr: Expr) -> int:
+    return math.prod(site.size or site.variable.domain.size for site in sites_of(expr))
+
+
+def _sites_read(expr: Expr, axes: tuple[Index, ...], term: Term, numbering: Numbering) -> Ints:
+    if isinstance(expr, Site):
+        own = tuple(axis for axis in axes if axis in expr.free)
+        return np.unique(listing(own, ONE, [expr], term.span).sites[0]) + numbering.first[expr.variable]
+    if isinstance(expr, Aggregate):
+        expr = renamed_apart(expr, frozenset(axes))
+        axes = (*axes, *expr.axes)
+    parts = [_sites_read(child, axes, term, numbering) for child in expr.children if child.random]
+    return np.unique(np.concatenate(parts))
+
+
+def _prune(table: Table, legal: Bools, allowed: Bools) -> bool:
+    """Removes the values that no legal entry of a term uses, and says whether there were any."""
+    rows, sites = table.uses
+    possible = legal[rows].reshape(len(rows), *table.sizes)
+    axes = range(1, possible.ndim)
+    for axis, column, size in zip(axes, sites, table.sizes, strict=True):
+        possible &= np.expand_dims(allowed[column, :size], [other for other in axes if other != axis])
+    changed = False
+    for axis, column, size in zip(axes, sites, table.sizes, strict=True):
+        terms, values = np.nonzero(
+            allowed[column, :size] & ~possible.any(axis=tuple(other for other in axes if other != axis))
+        )
+        allowed[column[terms], values] = False
+        changed |= bool(len(terms))
+    return changed

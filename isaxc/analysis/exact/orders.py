@@ -1,0 +1,119 @@
+"""Orders of the sites: along lines for a tensor train, and greedy ones for elimination."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import random
+from collections.abc import Iterator, Sequence
+from itertools import combinations, permutations
+
+import numpy as np
+
+from isaxc.analysis.exact.network import Network
+from isaxc.analysis.exact.tables import Numbering
+from isaxc.model.objects import Ints
+
+MOST_PERMUTED_AXES = 3
+LARGEST_RATED_DEGREE = 60  # no site with more neighbours can be eliminated, so its fill is not worth counting
+
+
+def axis_orders(numbering: Numbering) -> Iterator[Ints]:
+    """As declared, and then along each choice of axes, with the variables interleaved and single sites first."""
+    yield np.arange(numbering.count)
+    rank = max(len(variable.shape) for variable in numbering.variables)
+    if rank == 0 or (rank == 1 and len(numbering.variables) == 1):
+        return
+    places = [np.indices(v.shape, np.int32).reshape(len(v.shape), v.size) for v in numbering.variables]
+    coordinates = np.concatenate(
+        [np.pad(own, ((0, rank - len(own)), (0, 0)), constant_values=-1) for own in places], axis=1
+    )
+    for axes in permutations(range(rank)) if rank <= MOST_PERMUTED_AXES else [tuple(range(rank))]:
+        yield np.lexsort(coordinates[list(axes[::-1])])
+
+
+def neighbour_pairs(network: Network, lines: bool = False) -> Ints:
+    """[2, pairs] of sites that share a table or an item and, with `lines`, that follow each other in a formula."""
+    scopes = [table.uses[1] for table in network.tables]
+    for formula in network.formulas:
+        for items in (items for accumulator in formula.accumulators for items in accumulator.items):
+            scopes += [items.sites] + [np.stack([items.sites[0, :-1], items.sites[0, 1:]])] * lines
+    pairs = [np.stack(pair) for scope in scopes for pair in combinations(scope, 2)]
+    return np.concatenate([np.zeros((2, 0), np.int64), *pairs], axis=1)
+
+
+def graph_orders(pairs: Ints, count: int) -> Iterator[Ints]:
+    """Breadth first from an end of the graph, which suits strips, and depth first, which suits trees."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(pairs.shape[1], bool), pairs.astype(np.int32)), shape=(count, count)).tocsr()
+    graph = graph + graph.T
+    order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)
+    yield order
+    yield order[::-1]
+    if count <= 20_000 and csgraph.connected_components(graph)[0] == 1:
+        yield csgraph.depth_first_order(graph, int(np.argmax(np.diff(graph.indptr))), return_predecessors=False)
+
+
+def neighbour_sets(pairs: Ints, free: Sequence[int]) -> dict[int, set[int]]:
+    around: dict[int, set[int]] = {site: set() for site in free}
+    for a, b in pairs.T.tolist():
+        if a != b and a in around and b in around:
+            around[a].add(b)
+            around[b].add(a)
+    return around
+
+
+def greedy_order(graph: dict[int, set[int]], bits: Sequence[float], seed: int, limit: float) -> tuple[list[int], float]:
+    """Least fill first, and the entries of all its steps. It gives up once those pass `limit`.
+
+    `bits` is the logarithm of each site's size. Seeds above 0 add noise, and some weigh size instead of fill.
+    """
+    around = {site: set(others) for site, others in graph.items()}
+    noise, depth = random.Random(seed), dict.fromkeys(graph, 0)
+
+    def rating(site: int) -> tuple[float, int, float, int]:
+        others = around[site]
+        if len(others) > LARGEST_RATED_DEGREE:
+            return math.inf, len(others), 0, site
+        fill = sum(len(others - around[other]) - 1 for other in others) / 2 if len(others) > 1 else 0
+        size = sum(bits[other] for other in others)
+        score = (size if seed % 4 == 3 else fill) * (1 + 0.4 * noise.random() * (seed > 1))
+        return score if fill else -1, 0 if fill else depth[site], size + noise.random() * bool(seed), site
+
+    ratings = {site: rating(site) for site in around}
+    heap, order, entries = sorted(ratings.values()), [], 0.0
+    while heap and entries <= limit:
+        if ratings.get(site := (best := heapq.heappop(heap))[-1]) != best:
+            continue
+        del ratings[site]
+        others = around.pop(site)
+        order.append(site)
+        entries += 2 ** min(bits[site] + sum(bits[other] for other in others), 1000)
+        changed = set(others)
+        for other in others:
+            around[other].discard(site)
+            depth[other] = max(depth[other], depth[site] + 1)
+            for new in others - around[other] - {other}:
+                around[other].add(new)
+                changed |= around[other] & around[new] if other < new and len(graph) < 5000 else set()
+        for other in changed - {site}:
+            ratings[other] = rating(other)
+            heapq.heappush(heap, ratings[other])
+    return order, entries
+
+
+def entries_along(graph: dict[int, set[int]], bits: Sequence[float], order: Sequence[int], limit: float) -> float:
+    """The entries of all steps of eliminating in an order, or something over `limit`."""
+    place = {site: k for k, site in enumerate(order)}
+    later = {site: {other for other in graph[site] if place[other] > place[site]} for site in order}
+    entries = 0.0
+    for site in order:
+        others = later.pop(site)
+        entries += 2 ** min(bits[site] + sum(bits[other] for other in others), 1000)
+        if entries > limit:
+            break
+        if others:
+            parent = min(others, key=place.__getitem__)
+            later[parent] |= others - {parent}
+    return entries

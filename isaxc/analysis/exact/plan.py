@@ -1,0 +1,165 @@
+"""Choosing how to contract a model, and refusing before anything large is made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge, elimination, trains
+from isaxc.analysis.exact.elimination import EliminationPlan
+from isaxc.analysis.exact.network import Network, network
+from isaxc.analysis.exact.tables import Table
+from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
+from isaxc.analysis.support import Support, forbids_now, impossible, support
+from isaxc.analysis.terms import simple_terms
+from isaxc.diagnostics import ModelError
+from isaxc.model import Model, Term
+from isaxc.model.algebra import affine
+from isaxc.model.expr import volume
+
+Schedule = MarkovPlan | DiagramPlan | EliminationPlan
+
+ALWAYS_SEARCHED = 2500  # sites; a larger model is searched only if nothing shows it to be hopeless
+MOST_BLAMED = 24
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: float  # bytes
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True)
+class ExactPlan:
+    model: Model
+    terms: tuple[Term, ...]
+    support: Support
+    network: Network
+    schedule: Schedule
+    budget: Budget
+
+
+class _NoAssignment(Exception):
+    pass
+
+
+def plan_exact(model: Model, terms: Sequence[Term], restrictions: Support, budget: Budget) -> ExactPlan:
+    """Raises `TooLarge`, or a `ModelError` if the rules alone show that Z = 0."""
+    try:
+        found = network(model, terms, restrictions)
+        return ExactPlan(model, tuple(terms), restrictions, found, schedule(found, budget), budget)
+    except _NoAssignment:
+        raise conflict(model, lambda _: False, budget) from None
+
+
+def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: Budget) -> ModelError:
+    """Z = 0, blamed on a set of statements from which none can be dropped."""
+    suspects = list(
+        dict.fromkeys([*(t.span for t in model.terms if forbids_now(t)), *(seen.span for seen in model.observations)])
+    )
+
+    def still_impossible(spans: list[object]) -> bool:
+        kept = replace(
+            model,
+            terms=tuple(term for term in model.terms if term.span in spans),
+            observations=tuple(seen for seen in model.observations if seen.span in spans),
+        )
+        try:
+            terms = simple_terms(kept)
+            found = network(kept, terms, restrictions := support(kept, terms))
+            return is_impossible(ExactPlan(kept, tuple(terms), restrictions, found, schedule(found, budget), budget))
+        except (_NoAssignment, ModelError):
+            return True
+        except TooLarge:
+            return False
+
+    for span in list(suspects) if 1 < len(suspects) <= MOST_BLAMED else ():
+        if len(suspects) > 1 and still_impossible([other for other in suspects if other != span]):
+            suspects.remove(span)
+    what = "these statements contradict each other" if len(suspects) > 1 else "nothing satisfies this"
+    return impossible(suspects, what)
+
+
+def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
+    _require_fits(found.entry_count + 3.0 * found.numbering.count * found.numbering.widest, 0, budget)
+    chosen = trains.plan_markov(found) or _searched(found, budget, like)
+    _require_fits(chosen.numbers, chosen.seconds, budget)
+    if isinstance(chosen, MarkovPlan) and found.rules and found.numbering.count <= ALWAYS_SEARCHED:
+        _require_values(found)
+    return chosen
+
+
+def _require_fits(numbers: float, seconds: float, budget: Budget) -> None:
+    if 8 * numbers > budget.memory:
+        raise TooLarge("", numbers)
+    if seconds > budget.seconds:
+        raise TooLarge(f"it would take about {seconds:.2g} s")
+
+
+def _require_values(found: Network) -> None:
+    if not found.allowed.any(axis=1).all():
+        raise _NoAssignment
+
+
+def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
+    count, widest = found.numbering.count, found.numbering.widest
+    terms = sum(volume(factor.term.axes) for factor in found.tables)
+    if count > ALWAYS_SEARCHED and not found.support.observed:
+        _require_fits(_lattice_bond(found), 0, budget)
+    _require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
+    _require_values(found)
+    wiring = trains.best_wiring(found)
+    entries = min(budget.memory / 24, budget.seconds / trains.SECONDS_TO_BUILD)
+    states, per_site = wiring.states(), 1 + terms / count
+    # The cores of a regular line repeat after a while, and until then each must be built.
+    built = min(states, 200 * states / count) * per_site
+    by_line = widest * (states * trains.SECONDS_PER_EDGE + built * trains.SECONDS_TO_BUILD) + min(count, 3000) * 2e-4
+    by_graph = None
+    free = int((found.allowed.sum(axis=1) > 1).sum())
+    if not found.formulas and free * elimination.SECONDS_PER_SITE < min(by_line, budget.seconds):
+        by_graph = elimination.plan_elimination(
+            found,
+            min(budget.memory / 4, budget.seconds / elimination.SECONDS_PER_ENTRY),
+            like if isinstance(like, EliminationPlan) else None,
+        )
+        fits = 8 * by_graph.numbers <= budget.memory and by_graph.seconds <= budget.seconds
+        if (fits and by_graph.seconds < by_line) or not (fits or found.rules or by_line < by_graph.seconds):
+            return by_graph
+    try:
+        planned = trains.plan_diagram(wiring, entries)
+    except TooLarge:
+        if by_graph:
+            return by_graph
+        raise
+    if planned is None:
+        raise _NoAssignment
+    return planned
+
+
+def _lattice_bond(found: Network) -> float:
+    """The least bond of a lattice whose terms join neighbours along two or more axes, from its shape alone."""
+    bond = 1.0
+    for variable in found.numbering.variables:
+        joined = set()
+        for table in found.tables:
+            if not isinstance(table, Table) or table.term.mask.free or 2 * volume(table.term.axes) < variable.size:
+                continue
+            reads = [
+                [part for at in site.subscripts if (part := affine(at))]
+                for site in table.sites
+                if site.variable is variable
+            ]
+            for first, second in permutations(reads, 2):
+                if len(first) == len(second) == len(variable.shape) and all(
+                    a[0] == b[0] for a, b in zip(first, second, strict=True)
+                ):
+                    moved = np.flatnonzero([a[1] != b[1] for a, b in zip(first, second, strict=True)])
+                    joined |= set(moved.tolist()) if len(moved) == 1 else set()
+        sides = sorted(variable.shape[axis] for axis in joined)
+        if len(sides) > 1:
+            bond = max(bond, 2.0 ** min(math.prod(sides[:-1]) * math.log2(variable.domain.size), 1000))
+    return bond

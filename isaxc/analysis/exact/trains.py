@@ -1,0 +1,172 @@
+"""Plans that contract along a line: a plain Markov chain, or a train with sparse cores along the best order."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge, orders
+from isaxc.analysis.exact.diagram import Cores, build_cores
+from isaxc.analysis.exact.layers import Layers, layers
+from isaxc.analysis.exact.network import Network
+from isaxc.analysis.exact.tables import Table
+from isaxc.analysis.exact.wiring import Wiring
+from isaxc.analysis.rows import Catalogue, packed
+from isaxc.model.algebra import affine
+from isaxc.model.expr import ONE
+from isaxc.model.objects import Ints
+
+SECONDS_PER_EDGE = 20e-9
+SECONDS_PER_STEP = 3e-6
+SECONDS_TO_BUILD = 150e-9  # for each entry of a distinct core
+KEPT_NUMBERS = 2**25  # messages past these are worked out a second time, a piece at a time
+PIECE_NUMBERS = 2**23
+MOST_SEGMENTS = 24
+
+
+@dataclass(frozen=True)
+class MarkovPlan:
+    network: Network
+    tables: list[list[int]]  # for each: its start, whether its two sites are swapped, and its shape
+
+    @property
+    def seconds(self) -> float:
+        numbering = self.network.numbering
+        return numbering.count * (50 + numbering.widest**2) * 1e-9
+
+    @property
+    def numbers(self) -> float:
+        return 7.0 * self.network.numbering.count * self.network.numbering.widest + 4 * self.network.entry_count
+
+    @property
+    def arrays(self) -> dict[str, Ints]:
+        (variable,) = self.network.numbering.variables
+        return packed("markov.steps", [np.array(variable.shape), *map(np.array, self.tables)])
+
+
+def plan_markov(network: Network) -> MarkovPlan | None:
+    """Applies to one variable whose terms join all neighbours along its last axis, and nothing else."""
+    variable, *others = network.numbering.variables
+    if others or not variable.shape or variable.shape[-1] < 2 or (not network.factors and variable.domain.size > 16):
+        return None
+    tables = []
+    for table in network.factors:
+        if not isinstance(table, Table) or len(table.sites) != 2 or table.term.mask != ONE:
+            return None
+        axes = table.term.axes
+        if tuple(axis.size for axis in axes) != (*variable.shape[:-1], variable.shape[-1] - 1):
+            return None
+        ends = [[(axis, int(later and axis == axes[-1])) for axis in axes] for later in (False, True)]
+        reads = [list(map(affine, site.subscripts)) for site in table.sites]
+        if reads not in (ends, ends[::-1]):
+            return None
+        shape = [axis.size if axis in table.axes else 1 for axis in axes]
+        tables.append([network.starts[table], int(reads != ends), *shape, *table.sizes])
+    return MarkovPlan(network, tables)
+
+
+@dataclass(frozen=True)
+class DiagramPlan:
+    network: Network
+    order: Ints
+    automata: list[Layers]
+    cores: Cores
+
+    @cached_property
+    def segments(self) -> list[tuple[int, int, int]]:
+        """Stretches of steps whose bonds are alike in size: first step, stop, and states. Each is one loop."""
+        widths = np.maximum(self.cores.states[:-1], self.cores.states[1:])
+        levels = np.ceil(np.log2(widths) / 2).astype(int)
+        for floor in range(2, int(levels.max()) + 3):
+            cuts = [0, *(np.flatnonzero(np.diff(np.maximum(levels, floor))) + 1).tolist(), len(levels)]
+            padded = int(widths.max()) * len(widths)
+            if padded < 1.5 * widths.sum() + 2**16:
+                cuts = [0, len(levels)]
+            if len(cuts) <= MOST_SEGMENTS:
+                break
+        return [(first, stop, int(widths[first:stop].max())) for first, stop in pairwise(cuts)]
+
+    @property
+    def _edges_per_state(self) -> int:
+        return self.network.numbering.widest
+
+    @property
+    def seconds(self) -> float:
+        states = sum((stop - first) * width for first, stop, width in self.segments)
+        return states * self._edges_per_state * SECONDS_PER_EDGE + len(self.order) * SECONDS_PER_STEP
+
+    @property
+    def numbers(self) -> float:
+        messages = sum((stop - first) * width for first, stop, width in self.segments)
+        distinct = sum(len(np.unique(self.cores.cores[first:stop])) * width for first, stop, width in self.segments)
+        cores = distinct * self._edges_per_state * (self.cores.starts.shape[1] + 1)
+        sites = len(self.order) * (4 * self._edges_per_state + 8)
+        return float(
+            min(messages, KEPT_NUMBERS + 2 * PIECE_NUMBERS) + 1.5 * cores + sites + 2 * self.network.entry_count
+        )
+
+    @cached_property
+    def arrays(self) -> dict[str, Ints]:
+        parts: list[Ints] = []
+        for first, stop, width in self.segments:
+            used, numbers = np.unique(self.cores.cores[first:stop], return_inverse=True)
+            own = [self.cores.catalogue.items[core] for core in used]
+            tables, values = max(len(entries) for _, entries in own), max(each.shape[1] for each, _ in own)
+            successors = np.full((len(own), width, values), -1, np.int32)
+            entries = np.zeros((len(own), tables, width, values), np.int32)
+            for k, (core_successors, core_entries) in enumerate(own):
+                successors[k][tuple(map(slice, core_successors.shape))] = core_successors
+                entries[k][tuple(map(slice, core_entries.shape))] = core_entries
+            parts += [successors, entries, self.order[first:stop], numbers, self.cores.starts[first:stop, :tables]]
+        return packed("diagram.steps", parts, np.int32) | {"diagram.pieces": np.array([PIECE_NUMBERS, KEPT_NUMBERS])}
+
+
+def best_wiring(network: Network) -> Wiring:
+    """The order along which the bonds promise to be smallest."""
+    numbering = network.numbering
+    best = min((Wiring(network, order) for order in orders.axis_orders(numbering)), key=Wiring.states)
+    # What the widest table and the automata need anyway, no other order can improve on.
+    floor = max((math.prod(table.sizes[1:]) for table in network.tables), default=1)
+    floor *= max((each.size for formula in network.formulas for each in formula.accumulators), default=1)
+    if best.states() > max(4 * floor * numbering.count, 2**14):
+        found = (
+            Wiring(network, order)
+            for order in orders.graph_orders(orders.neighbour_pairs(network, lines=True), numbering.count)
+        )
+        best = min(best, *found, key=Wiring.states)
+    return best
+
+
+def plan_diagram(wiring: Wiring, budget: float) -> DiagramPlan | None:
+    """None if the rules let no assignment through. `budget` is in entries of distinct cores."""
+    network, moves = wiring.network, Catalogue()
+    automata = [
+        layers(formula, order, moves, budget) for formula, order in zip(network.formulas, wiring.readings, strict=True)
+    ]
+    if any(not each.bonds.all() for each in automata):
+        return None
+    bonds = [each.bonds for each in automata]
+    bound, widest = wiring.states(bonds), 2 ** min(float(wiring.bond_bits(bonds).max()), 900)
+    per_edge = 1 + sum(len(table.uses[0]) for table in network.tables) / network.numbering.count
+    # Rules, and automata that move together, may leave far fewer states than the bound, so those are tried.
+    may_be_sparse = (
+        network.rules
+        or len(automata) > 1
+        or any(len(items.sizes) > 1 for each in automata for items in each.reading.families)
+    )
+    try:
+        if min(bound, 30 * widest) * network.numbering.widest * per_edge > budget and not may_be_sparse:
+            raise TooLarge("its bonds are too large")
+        cores = build_cores(
+            wiring,
+            automata,
+            moves,
+            min(budget, 2**24) if may_be_sparse and (network.probes or bound > 1e8 * budget) else budget,
+        )
+    except TooLarge as error:
+        raise TooLarge(error.reason, max(bound * network.numbering.widest, budget)) from None
+    return cores and DiagramPlan(network, wiring.order, automata, cores)

@@ -1,0 +1,197 @@
+"""Exact answers at one point of a scan."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
+from isaxc.analysis.observables import observables, uses_twin
+from isaxc.analysis.terms import met_undefined
+from isaxc.backend.emit import Emitted, emit
+from isaxc.compiler import Compilation
+from isaxc.diagnostics import InferenceError, ModelError, in_bytes
+from isaxc.kernels.compiling import xla_options
+from isaxc.kernels.contraction import Beliefs, Factors, contracting, marginals_in, values_at
+from isaxc.model import Report
+from isaxc.model.expr import ONE, Expr, volume
+from isaxc.model.objects import Floats
+from isaxc.results import Best, Estimate, Result, widened
+from isaxc.runtime.answers import answers
+from isaxc.runtime.estimates import moments_of, report_value, spread_over, support_of, weighted_report
+from isaxc.runtime.probes import Expectations
+from isaxc.runtime.program import shared_module
+from isaxc.runtime.rounds import Record, Schedule
+from isaxc.runtime.schedules import kernel_of
+
+MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
+NUMBERS_AT_ONCE = 2**24  # sites times draws
+DRAWN_SITES = 2**24  # what estimating a report from draws may cost
+FEWEST_DRAWS, MOST_DRAWS = 400, 200_000
+
+
+@lru_cache(maxsize=32)
+def _compiled(logic: str) -> dict[str, Any]:
+    program, jit = shared_module(logic), partial(jax.jit, compiler_options=xla_options(barriers=False))
+    return {name: jit(getattr(program, name)) for name in ("factors", "weights", "measure")}
+
+
+def _call(emitted: Emitted, name: str, *arguments: Any) -> Any:
+    inputs = {key: value for key, value in emitted.inputs.items() if ".steps" not in key}
+    return _compiled(emitted.logic)[name](*arguments, inputs)
+
+
+def _is_impossible(plan: ExactPlan) -> bool:
+    kernel = kernel_of(plan.schedule)
+    with contracting(kernel, _call(emit(plan), "factors")) as ready:
+        return bool(kernel.log_z(ready) == -np.inf)
+
+
+class Contractor:
+    def __init__(self, compilation: Compilation, plan: ExactPlan, point: int) -> None:
+        self.compilation, self.plan, self.model, self.options = compilation, plan, plan.model, compilation.options
+        self.emitted, self.kernel = compilation.emitted, kernel_of(plan.schedule)
+        self.variables = shared_module(self.emitted.logic).VARIABLES
+        self.observed = observables(self.model)
+        self.random = np.random.default_rng((self.options.seed, point))
+        self.result = Result(self.model.parameters, {v.name: v for v in self.model.variables}, "exact")
+
+    def run(self) -> Result:
+        with jax.enable_x64(True), np.errstate(all="ignore"):
+            optimizing = self.compilation.task == "optimize"
+            factors = _call(self.emitted, "factors" if optimizing else "weights")
+            started = time.perf_counter()
+            try:
+                with contracting(self.kernel, factors) as ready:
+                    self._optimize(ready) if optimizing else self._infer(ready)
+            except InferenceError as error:
+                self.result = Result(self.result.params, self.result.variables, "exact", refusal=error.diagnostics[0])
+        self.result.exact = self.result.converged = self.result.refusal is None
+        self.result.seconds = {"compile": started - self.compilation.started, "run": time.perf_counter() - started}
+        return self.result
+
+    def _require_defined(self, total: float) -> None:
+        if total == -np.inf:
+            raise conflict(self.model, _is_impossible, self.plan.budget)
+        if not math.isfinite(total):
+            raise met_undefined(self.plan.terms)
+
+    def _optimize(self, factors: Factors) -> None:
+        total, positions = self.kernel.assignments(factors, None)
+        self._require_defined(float(total))
+        values = values_at(self.variables, np.asarray(positions))
+        series = self._measure(
+            {name: np.repeat(array, 1 + uses_twin(self.model), axis=0) for name, array in values.items()}
+        )
+        state = {name: widened(np.asarray(array[0])) for name, array in values.items()}
+        self.result.best = Best(0.0 - float(series["energy"][0]), True, state)
+        self.result.reports = {
+            r.name: weighted_report(r, series, np.ones(1), self.observed) for r in self.model.reports
+        }
+
+    def _infer(self, factors: Factors) -> None:
+        result, draws = self.result, self.options.draws
+        if (needed := 16 * draws * self.model.site_count) > self.options.memory:
+            raise InferenceError(
+                f"these draws need {in_bytes(needed)} of memory", None, "ask for fewer, or raise `memory_limit`"
+            )
+        beliefs = self.kernel.beliefs(factors)
+        beliefs = Beliefs(float(beliefs.log_z), np.asarray(beliefs.sites), None)
+        self._require_defined(beliefs.log_z)
+        result.log_z, result.marginals = Estimate(beliefs.log_z, 0.0), marginals_in(self.variables, beliefs)
+        if draws:
+            chunks = list(self._draws(factors, draws))
+            result.draws = {
+                name: widened(np.concatenate([chunk[name] for chunk in chunks]))[None] for name in self.variables
+            }
+        found = self._contracted_reports(factors, beliefs) if self.model.reports else {}
+        if left := [report for report in self.model.reports if report.name not in found]:
+            found |= self._enumerated_reports(left) or self._drawn_reports(left, factors)
+        result.reports = {report.name: found[report.name] for report in self.model.reports}
+
+    def _contracted_reports(self, factors: Factors, beliefs: Beliefs) -> dict[str, Estimate]:
+        seconds = max(10 * self.plan.schedule.seconds, min(self.plan.budget.seconds, 30))
+        exact, found = Expectations(self.plan, factors, beliefs, Budget(self.plan.budget.memory, seconds)), {}
+
+        def about(report: Report, expr: Expr) -> Any:
+            return self.observed[expr], report.mask if report.mask.free <= expr.free else ONE, report.span
+
+        exact.prepare(
+            [about(report, m.body) for report in self.model.reports if not report.histogram for m in moments_of(report)]
+        )
+        for report in self.model.reports:
+            try:
+                if report.histogram:
+                    values, shares = exact.histogram(*about(report, report.value))
+                    value, support = (
+                        spread_over(report, self.observed[report.value], shares),
+                        support_of(report, values),
+                    )
+                else:
+                    moments = {
+                        m: (exact.mean if m.name == "expect" else exact.variance)(*about(report, m.body))
+                        for m in moments_of(report)
+                    }
+                    value, support = report_value(report, moments, self.observed), None
+                    if not np.isfinite(value).all() and not all(np.isfinite(each).all() for each in moments.values()):
+                        raise ModelError(
+                            "this report is NaN or infinite for some assignment",
+                            report.span,
+                            "guard it with `... if ... else ...`",
+                        )
+            except TooLarge:
+                continue
+            found[report.name] = Estimate.exactly(value, support)
+        return found
+
+    def _enumerated_reports(self, reports: list[Report]) -> dict[str, Estimate]:
+        """In a small model, whatever the report."""
+        sites, twins = self.model.site_count, uses_twin(self.model)
+        numbers = sites + sum(volume(each.axes) for each in self.observed.values())
+        sizes = self.plan.network.allowed.sum(axis=1) if sites <= 10_000 else np.full(1, np.inf)
+        if np.log2(sizes).sum() * (1 + twins) > math.log2(MOST_ENUMERATED / numbers):
+            return {}
+        count, free = int(sizes.prod()), np.flatnonzero(sizes > 1)
+        picks = np.zeros((sites, count), int)
+        picks[free] = np.indices(sizes[free]).reshape(len(free), count)
+        positions = np.take_along_axis(np.argsort(~self.plan.network.allowed, axis=1, kind="stable"), picks, axis=1)
+        if twins:
+            positions = np.hstack([np.repeat(positions, count, axis=1), np.tile(positions, count)])
+        series = self._measure(values_at(self.variables, positions))
+        energy = series["energy"][:: count if twins else 1]
+        weights = np.where(np.isinf(energy), 0, np.exp(-self.model.beta * (energy - energy.min())))
+        weights = np.outer(weights, weights).ravel() if twins else weights
+        return {
+            report.name: weighted_report(report, series, weights / weights.sum(), self.observed) for report in reports
+        }
+
+    def _drawn_reports(self, reports: list[Report], factors: Factors) -> dict[str, Estimate]:
+        copies = 1 + uses_twin(self.model)
+        count = int(np.clip(DRAWN_SITES // self.model.site_count, FEWEST_DRAWS, MOST_DRAWS))
+        schedule = Schedule(0, count, 1, 0, 1, count)
+        record = Record.empty(
+            schedule, self.observed, [report.value for report in self.model.reports if report.histogram]
+        )
+        for values in self._draws(factors, copies * count):
+            record.add({name: array[:, None] for name, array in self._measure(values).items()}, self.observed, count)
+        drawn = answers(self.model, [record], schedule, self.observed).reports
+        self.result.notes.append(f"{', '.join(report.name for report in reports)}: from {count:,} independent draws")
+        return {r.name: Estimate(drawn[r.name].value, drawn[r.name].error, drawn[r.name].support) for r in reports}
+
+    def _draws(self, factors: Factors, count: int) -> Iterator[dict[str, np.ndarray]]:
+        sites = self.model.site_count
+        most = max(2, NUMBERS_AT_ONCE // max(sites, self.plan.network.numbering.widest) // 2 * 2)
+        for start in range(0, count, most):
+            uniforms = self.random.random((sites, min(most, count - start)))
+            uniforms = jax.numpy.asarray(uniforms) if isinstance(factors.sites, jax.Array) else uniforms
+            yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
+
+    def _measure(self, values: Mapping[str, np.ndarray]) -> dict[str, Floats]:
+        return {name: np.asarray(array) for name, array in _call(self.emitted, "measure", values).items()}
