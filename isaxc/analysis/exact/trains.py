@@ -165,7 +165,7 @@ def plan_diagram(wiring: Wiring, budget: float) -> DiagramPlan | None:
             wiring,
             automata,
             moves,
-            min(budget, 2**24) if may_be_sparse and (network.probes or bound > 1e8 * budget) else budget,
+            min(budget, 2**24) if network.probes or (may_be_sparse and bound > 1e8 * budget) else budget,
         )
     except TooLarge as error:
         raise TooLarge(error.reason, max(bound * network.numbering.widest, budget)) from None
