@@ -40,10 +40,10 @@ def _takes(*decorators: Decorator) -> Decorator:
 
 
 def _flag(name: str) -> Decorator:
-    option = OPTIONS[name]
-    return click.option(
-        f"--{name.replace('_', '-')}", metavar=option["metavar"], help=option["help"], multiple="=" in option["metavar"]
-    )
+    flag, metavar, text = f"--{name.replace('_', '-')}", OPTIONS[name]["metavar"], OPTIONS[name]["help"]
+    if not metavar:
+        return click.option(flag, is_flag=True, default=None, help=text)
+    return click.option(flag, metavar=metavar, help=text, multiple="=" in metavar)
 
 
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)

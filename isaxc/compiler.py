@@ -10,7 +10,7 @@ from typing import Any
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
-from isaxc.analysis.gibbs import GibbsPlan, plan_gibbs
+from isaxc.analysis.gibbs import GibbsPlan, plan_sampler
 from isaxc.analysis.support import Support, support
 from isaxc.analysis.terms import simple_terms
 from isaxc.backend.emit import Emitted, emit
@@ -50,12 +50,19 @@ def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str
     terms = simple_terms(model)
     restrictions = support(model, terms)
     plan, reason = _exact(model, task, options, terms, restrictions)
-    return Compilation(model, task, options, plan or plan_gibbs(model, terms, restrictions, device), reason, started)
+    return Compilation(
+        model,
+        task,
+        options,
+        plan or plan_sampler(model, terms, restrictions, options.method, options.log_z, device),
+        reason,
+        started,
+    )
 
 
 def _options(model: Model, task: str, given: Mapping[str, Any]) -> Options:
     options = read_options(given, model.run if model.run.task == task else None)
-    if task == "fit" or (task == "optimize" and options.method == "gibbs"):
+    if task == "fit" or (task == "optimize" and options.method in ("gibbs", "cluster", "tempering")):
         raise UsageError(f"`{task}` cannot be done with the method `{options.method}`", None, "use `infer`, or `exact`")
     return options
 

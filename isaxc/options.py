@@ -8,13 +8,16 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from isaxc.diagnostics import ModelError, UsageError, suggestion
 from isaxc.frontend.bindings import Typed
 from isaxc.model import Run
 
-METHODS = ("auto", "exact", "gibbs")
+METHODS = ("auto", "exact", "gibbs", "cluster", "tempering", "cross")
 
 
 def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
@@ -58,6 +61,20 @@ def _by_name(value: Any) -> Mapping[str, object]:
     return {name.strip(): Typed(name, text.strip()) for name, _, text in pairs}
 
 
+def _switch(value: Any) -> bool:
+    if value not in (0, 1):
+        raise ValueError("one of true and false")
+    return bool(value)
+
+
+def _schedule(value: Any) -> tuple[float, ...]:
+    """Numbers, as an array or as text with commas."""
+    parts = value.strip("[] ").split(",") if isinstance(value, str) else np.ravel(value)
+    if not len(parts) or not all(0 <= float(part) < math.inf for part in parts):
+        raise ValueError("a list of finite numbers, each at least 0")
+    return tuple(map(float, parts))
+
+
 def _option(default: Any, read: Callable[[Any], Any], metavar: str, text: str) -> Any:
     return field(default=default, metadata={"read": read, "metavar": metavar, "help": text})
 
@@ -77,6 +94,11 @@ class Options:
     memory_limit: int | None = _option(None, _bytes, "BYTES", "Such as 4G. Default: half of the memory.")
     init: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Start from a value, a list or a file.")
     observe: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Observe a value, a list or a file.")
+    log_z: bool = _option(False, _switch, "", "Estimate log Z when sampling too.")
+    resume: Path | None = _option(None, Path, "FOLDER", "Go on from a run's folder.")
+    schedule: tuple[float, ...] | None = _option(None, _schedule, "A,B,...", "The exponents of the stages of cross.")
+    rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
+    tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")
 
     @property
     def memory(self) -> int:

@@ -78,6 +78,9 @@ class Result:
     final: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     trace: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     sampling: dict[str, int] = field(default_factory=dict)  # chains, sweeps, warmup and thin
+    tempering: dict[str, Any] = field(default_factory=dict, repr=False)  # the ladder, swap rates and round trips
+    stages: list[dict[str, Any]] = field(default_factory=list, repr=False)  # of `cross`
+    train: tuple[Floats, ...] = field(default=(), repr=False)  # the cores that `cross` ended with
     updates: int = 0
     seconds: dict[str, float] = field(default_factory=lambda: {"compile": 0.0, "run": 0.0})
     notes: list[str] = field(default_factory=list)
@@ -100,6 +103,8 @@ class Result:
                 "marginals": marginals or None,
                 "best": self.best and self.best.to_json(self.variables),
                 "sampling": self.sampling or None,
+                "tempering": self.tempering or None,
+                "stages": self.stages or None,
                 "updates": self.updates,
                 "seconds": self.seconds,
                 "notes": self.notes or None,

@@ -47,6 +47,12 @@ class GibbsPlan:
         return self.model.site_count - observed
 
 
+def plan_sampler(
+    model: Model, terms: Sequence[Term], restrictions: Support, method: str, log_z: bool, device: str
+) -> GibbsPlan:
+    return plan_gibbs(model, terms, restrictions, device)
+
+
 def plan_gibbs(
     model: Model,
     terms: Sequence[Term],

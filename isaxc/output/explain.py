@@ -6,9 +6,6 @@ import math
 from collections.abc import Iterator
 
 from isaxc.analysis.costs import costs, default_chains
-from isaxc.analysis.exact.elimination import EliminationPlan
-from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.tiles import GraphLayout
@@ -16,7 +13,7 @@ from isaxc.compiler import Compilation
 from isaxc.diagnostics import in_bytes, plural, printable
 from isaxc.model import Model
 from isaxc.model.evaluate import count_points
-from isaxc.model.objects import Ints
+from isaxc.output.explain_contraction import contraction_sections
 
 CONDITIONALS = {
     "two-valued": "one exponential a site",
@@ -28,7 +25,7 @@ MOST_LINES = 12
 
 def explanation(compilation: Compilation, points: int) -> str:
     plan = compilation.plan
-    method = _exact(plan, compilation) if isinstance(plan, ExactPlan) else _gibbs(plan, compilation)
+    method = _gibbs(plan, compilation) if isinstance(plan, GibbsPlan) else contraction_sections(compilation)
     sections = [*_model(compilation.model), *method]
     sections += [("scan", [f"{points:,} points; this is the first"])] * (points > 1)
     lines = []
@@ -57,37 +54,6 @@ def _model(model: Model) -> Iterator[tuple[str, list[str]]]:
         "terms",
         [f"{count:,} from line {span.line}: {span.summary(70)}" for span, count in counts.items()] or ["none"],
     )
-
-
-def _exact(plan: ExactPlan, compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
-    schedule, numbering = plan.schedule, plan.network.numbering
-    yield "method", ["exact"]
-    yield "why", [compilation.reason]
-    if isinstance(schedule, EliminationPlan):
-        yield (
-            "schedule",
-            [
-                f"elimination of {plural(len(schedule.order), 'free site')}, of width {schedule.width}; order: {schedule.found_by}"
-            ],
-        )
-    elif isinstance(schedule, MarkovPlan):
-        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {numbering.widest}"]
-    else:
-        order = [numbering.name(site) for site in schedule.order[:4].tolist()] + ["..."] * (numbering.count > 4)
-        cores = plural(len(schedule.cores.catalogue.items), "distinct core")
-        yield "schedule", [f"a tensor train along {', '.join(order)}, with {cores}"]
-        yield (
-            "automata",
-            [f"line {each.formula.term.span.line}: bond sizes {_sizes(each.bonds)}" for each in schedule.automata],
-        )
-        yield "bonds", [_sizes(schedule.cores.states)]
-    yield "memory", [f"about {in_bytes(8 * schedule.numbers)}"]
-
-
-def _sizes(bonds: Ints) -> str:
-    if len(bonds) <= 41:
-        return " ".join(map(str, bonds))
-    return f"{_sizes(bonds[:10])} ... {_sizes(bonds[-10:])} (largest {bonds.max():,})"
 
 
 def _gibbs(plan: GibbsPlan, compilation: Compilation) -> Iterator[tuple[str, list[str]]]:

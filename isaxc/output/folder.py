@@ -96,6 +96,9 @@ class RunFolder:
 
     def add_result(self, point: int, result: Result) -> None:
         write_arrays(self.path / f"result-{point}.npz", result.arrays())
+        if result.train:
+            cores = {f"core{k}": core for k, core in enumerate(result.train)}
+            write_arrays(self.path / (f"train-{point}.npz" if point else "train.npz"), {"format": FORMAT} | cores)
         self.results.append(result)
         self._entries.append(json.dumps(result.to_json(), allow_nan=False))
         if len(self.results) < 100 or time.monotonic() > self._saved_at + 1:  # or a long scan would take quadratic time

@@ -23,7 +23,7 @@ from isaxc.kernels.contraction import Beliefs, Factors, contracting, marginals_i
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, volume
 from isaxc.model.objects import Floats
-from isaxc.results import Best, Estimate, Result, widened
+from isaxc.results import Best, Estimate, Listener, Result, widened
 from isaxc.runtime.answers import answers
 from isaxc.runtime.estimates import moments_of, report_value, spread_over, support_of, weighted_report
 from isaxc.runtime.probes import Expectations
@@ -52,6 +52,13 @@ def _is_impossible(plan: ExactPlan) -> bool:
     kernel = kernel_of(plan.schedule)
     with contracting(kernel, _call(emit(plan), "factors")) as ready:
         return bool(kernel.log_z(ready) == -np.inf)
+
+
+def contract(compilation: Compilation, point: int, listener: Listener) -> Result:
+    """Run any plan that is no sampler."""
+    assert isinstance(compilation.plan, ExactPlan)
+    listener.progressed(point, 0, "contracting")
+    return Contractor(compilation, compilation.plan, point).run()
 
 
 class Contractor:

@@ -10,10 +10,10 @@ from threading import Event
 
 import jax
 
-from isaxc.analysis.exact.plan import ExactPlan
+from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.compiler import Compilation
 from isaxc.results import Listener, Result
-from isaxc.runtime.contracting import Contractor
+from isaxc.runtime.contracting import contract
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.sampling import Sampler
 from isaxc.runtime.shards import core_count, shard_count
@@ -39,12 +39,11 @@ def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener)
                 compilation = compile_point(device_kind())
                 listener.compiled(point, compilation)
                 plan = compilation.plan
-                if isinstance(plan, ExactPlan):
+                if not isinstance(plan, GibbsPlan):
                     # In this thread, so that Ctrl-C is heard, and alone, so that the limit on memory holds.
                     while running:
                         yield next_result()
-                    listener.progressed(point, 0, "contracting")
-                    listener.finished(point, result := Contractor(compilation, plan, point).run())
+                    listener.finished(point, result := contract(compilation, point, listener))
                     yield result
                     continue
                 sampler = Sampler(compilation, plan, point, Watch(stop, partial(listener.progressed, point)))
