@@ -41,11 +41,13 @@ class Compilation:
 
     def again(self, given: Mapping[str, Any]) -> Compilation:
         """The same plan and program, for another run with options that change neither."""
+        _forget_failures(self.model)
         return replace(self, options=_options(self.model, self.task, given), started=time.perf_counter())
 
 
 def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str = "cpu") -> Compilation:
     started, options = time.perf_counter(), _options(model, task, given)
+    _forget_failures(model)
     model = with_observations(model, options.observe or {})
     terms = simple_terms(model)
     restrictions = support(model, terms)
@@ -58,6 +60,11 @@ def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str
         reason,
         started,
     )
+
+
+def _forget_failures(model: Model) -> None:
+    for extern in model.externs:
+        extern.failure = None
 
 
 def _options(model: Model, task: str, given: Mapping[str, Any]) -> Options:

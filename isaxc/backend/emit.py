@@ -23,6 +23,7 @@ from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.names import Identifiers, Inputs, number, quoted
 from isaxc.backend.wrapping import wrap
+from isaxc.model.externs import Extern
 from isaxc.model.objects import Variable
 
 SPECIFICATIONS = ("Variable", "Lattice", "Stencil", "Family")  # constants are made of these, so they come first
@@ -34,11 +35,12 @@ class Emitted:
     inputs: dict[str, NDArray[Any]]
     listed: tuple[str, ...]  # the inputs that stand in the source
     tunable: tuple[str, ...]
+    externs: dict[str, Extern]  # by the keys of their handles, which mean nothing outside this process
 
     @cached_property
     def stored(self) -> dict[str, NDArray[Any]]:
         """What goes in `arrays.npz`."""
-        return {key: value for key, value in self.inputs.items() if key not in self.listed}
+        return {key: value for key, value in self.inputs.items() if key not in (*self.listed, *self.externs)}
 
     @cached_property
     def source(self) -> str:
@@ -75,7 +77,8 @@ def emit(plan: GibbsPlan | ExactPlan) -> Emitted:
         )
     )
     listed = tuple(filter(inputs.is_listed, inputs.values))
-    return Emitted(_with_kernels(text, len(listed) < len(inputs.values)), inputs.values, listed, inputs.params)
+    logic = _with_kernels(text, len(listed) + len(inputs.externs) < len(inputs.values))
+    return Emitted(logic, inputs.values, listed, inputs.params, inputs.externs)
 
 
 def _writer(plan: GibbsPlan | ExactPlan, inputs: Inputs) -> ContractionWriter | LatticeWriter | GraphWriter:

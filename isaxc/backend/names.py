@@ -18,6 +18,7 @@ from isaxc.backend.library import library
 from isaxc.diagnostics import Span
 from isaxc.model import Model
 from isaxc.model.bounds import bounds_of_values
+from isaxc.model.externs import Extern
 from isaxc.model.objects import Input
 
 TEMPLATE_NAMES = (
@@ -63,6 +64,7 @@ class Inputs:
         self.tunable = set(model.tunable) - set(structure)
         self.keys: dict[Hashable, str] = {}
         self.values: dict[str, NDArray[Any]] = {"beta": np.array(model.beta)}
+        self.externs: dict[str, Extern] = {}  # by the key of each one's handle
         self._taken = {"beta"}
         self._made: dict[Hashable, Input] = {}
         self.params = ("beta", *(self.key(item) for item in model.tunable if item in self.tunable))
@@ -90,6 +92,10 @@ class Inputs:
         if thing not in self._made:
             self._made[thing] = Input(name, values.astype(float))
         return self._made[thing]
+
+    def bind(self, extern: Extern) -> None:
+        key = f"{extern.name}.handle"
+        self.externs[key], self.values[key] = extern, np.array(extern.handle, np.int32)
 
     def is_listed(self, key: str) -> bool:
         """Whether it is short enough to stand in the source, rather than in the file of arrays."""

@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from isaxc.backend import operations
+from isaxc.backend import calls, operations
 from isaxc.backend.code import CHAIN, Code, Level, as_tuple
 from isaxc.backend.names import Identifiers, Inputs, comment, number, quoted
-from isaxc.diagnostics import InferenceError, Span
-from isaxc.model.algebra import affine, minus, op
+from isaxc.diagnostics import Span
+from isaxc.model.algebra import affine, minus, op, train_power
 from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import REDUCTIONS
 from isaxc.model.expr import (
@@ -22,6 +22,7 @@ from isaxc.model.expr import (
     Const,
     Derived,
     Expr,
+    ExternCall,
     Index,
     Lookup,
     Match,
@@ -29,6 +30,7 @@ from isaxc.model.expr import (
     Position,
     Reduce,
     Site,
+    TrainEntry,
     is_wide,
     walk,
 )
@@ -138,6 +140,12 @@ class Printer:
             case Index(name, size):
                 self._load(expr, name, Code(f"jnp.arange({size})", (expr,), "int"))
                 return self.known[expr]
+            case Op("log", (weight,)) if weight.random and (raised := train_power(weight)):
+                return calls.train_entry(raised[0], self, log_of_power=raised[1])
+            case TrainEntry():
+                return calls.train_entry(expr, self)
+            case ExternCall():
+                return calls.extern_call(expr, self)
             case Op():
                 return operations.operation(expr, self)
             case Lookup():
@@ -149,7 +157,7 @@ class Printer:
             case Reduce():
                 return self._reduction(expr)
             case Match(automaton=automaton):
-                line, axes, (axis,) = self._items(expr, expr.body)
+                line, axes, (axis,) = self.items(expr, expr.body)
                 moves, accepting = (
                     self.array(
                         self.inputs.made((automaton, part), f"{automaton.name}_{part}", getattr(automaton, part))
@@ -158,7 +166,7 @@ class Printer:
                 )
                 arguments = f"{moves.text}, {automaton.start}, {accepting.text}, {line.cast('int').text}, axis={axis}"
                 return Code(f"accepts({arguments})", axes, "bool")
-        raise InferenceError("a sampler cannot evaluate a train or an extern", expr.span, "write the term out")
+        raise TypeError(f"{type(expr).__name__} has no code of its own")
 
     def _position(self, value: Expr, numbers: tuple[float, ...]) -> Code:
         if numbers == (-1, 1) and isinstance(value, Site) and value.variable.domain.is_spin:
@@ -218,7 +226,7 @@ class Printer:
         axes = (*chain, *indices) if leading else (*indices, *chain)
         return Code(f"{text}[{', '.join(slices)}]" if slices else text, axes, array.kind)
 
-    def _items(self, aggregate: Aggregate, item: Expr) -> tuple[Code, tuple[Index, ...], tuple[int, ...]]:
+    def items(self, aggregate: Aggregate, item: Expr) -> tuple[Code, tuple[Index, ...], tuple[int, ...]]:
         """The items in full, the axes that are left once they are reduced, and where the reduced ones are."""
         self.arranged(aggregate.axes)
         code = self.code(item)
@@ -232,7 +240,7 @@ class Printer:
             item = op("or", op("not", mask), body) if name == "all" else op("and", mask, body)
         else:
             item = body if mask == ONE else op("where", mask, body, REDUCTIONS.get(name, (None, np.nan))[1])
-        items, left, axis = self._items(reduction, item)
+        items, left, axis = self.items(reduction, item)
         items = items.cast("bool" if name in ("all", "any") else "float")
         kind: Literal["bool", "float"] = "bool" if name in ("all", "any", "distinct") else "float"
         if name == "distinct" or (name == "sum" and self.chain == "last" and CHAIN in left):

@@ -26,7 +26,8 @@ from isaxc.model.expr import (
     has_moment,
     volume,
 )
-from isaxc.model.objects import Domain, Extern, Train
+from isaxc.model.externs import Extern
+from isaxc.model.objects import Domain, Train
 
 REDUCTIONS = ("sum", "prod", "mean", "count", "all", "any", "min", "max", "distinct")
 OF_ONE_ARGUMENT = (*FUNCTIONS, "known", "expect", "variance", "twin")

@@ -21,7 +21,8 @@ from isaxc.frontend.data.declared import Origin
 from isaxc.frontend.scope import Array, Scope
 from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import ONE, Const, Derived, Expr, Index, inputs_of
-from isaxc.model.objects import BITS, SPINS, Domain, Extern, Floats, Input, Train, Variable
+from isaxc.model.externs import Extern
+from isaxc.model.objects import BITS, SPINS, Domain, Floats, Input, Train, Variable
 
 FOREIGN_TYPES = ("float", "real", "double", "integer", "bool", "str", "string", "Int")
 
@@ -62,7 +63,8 @@ class Declarer:
             raise bindings.Unbound(
                 f"the extern `{name}` is not bound", node.span, f"bind it: `-D {name}=file.py:{name}`"
             )
-        self.declared.declare(node.name, Extern(name, bindings.extern_function(name, self.bound[name], node.span)))
+        function = bindings.extern_function(name, self.bound[name], node.span)
+        self.declared.declare(node.name, Extern(name, function, node.span))
 
     def domain(self, node: ast.Domain) -> None:
         self.declared.declare(node.name, sets.domain(node.values, self.scope, node.name.text))

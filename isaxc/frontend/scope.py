@@ -11,7 +11,8 @@ from isaxc.frontend.validate import validated
 from isaxc.model.algebra import rewrite, site_at
 from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import Const, Derived, Expr, Index, Lookup, has_moment, inputs_of
-from isaxc.model.objects import Automaton, Domain, Extern, Floats, Input, Ints, Train, Variable
+from isaxc.model.externs import Extern
+from isaxc.model.objects import Automaton, Domain, Floats, Input, Ints, Train, Variable
 
 CONSTANTS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "pi": 3.141592653589793}
 

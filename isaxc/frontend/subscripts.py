@@ -16,7 +16,8 @@ from isaxc.frontend.scope import Array, Axis, Machine, Scope, Value
 from isaxc.model.algebra import minus, op, position_in, shifted
 from isaxc.model.bounds import bounds
 from isaxc.model.expr import ZERO, Const, Expr, Index, Lookup, ordered
-from isaxc.model.objects import Domain, Extern, Input, Train
+from isaxc.model.externs import Extern
+from isaxc.model.objects import Domain, Input, Train
 
 IMPLICIT = "axis "  # starts the name of an index that no clause lists; no user's name holds a space
 NOT_VALUES: dict[type, tuple[str, str]] = {

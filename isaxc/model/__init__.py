@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from isaxc.diagnostics import Diagnostic, Span
-from isaxc.model.expr import Expr, Index
+from isaxc.model.expr import Expr, ExternCall, Index, walk
+from isaxc.model.externs import Extern
 from isaxc.model.objects import Domain, Input, Ints, Variable
 
 
@@ -72,6 +74,11 @@ class Model:
     @property
     def beta(self) -> float:
         return self.parameters["beta"]
+
+    @cached_property
+    def externs(self) -> tuple[Extern, ...]:
+        parts = walk(*(term.body for term in self.terms), *(report.value for report in self.reports), into_arrays=True)
+        return tuple(dict.fromkeys(part.extern for part in parts if isinstance(part, ExternCall)))
 
     @property
     def site_count(self) -> int:

@@ -23,6 +23,7 @@ from isaxc.model.expr import (
     Position,
     Reduce,
     Site,
+    TrainEntry,
     fresh,
     sites_of,
 )
@@ -118,6 +119,18 @@ def affine(expr: Expr) -> tuple[Index | None, int] | None:
             indices = [index for index, _ in parts if index]
             if len(parts) == len(arguments) and len(indices) <= 1:
                 return next(iter(indices), None), sum(offset for _, offset in parts)
+    return None
+
+
+def train_power(expr: Expr) -> tuple[TrainEntry, int] | None:
+    """A train's entry to a whole power of at least 1, taken apart."""
+    match expr:
+        case TrainEntry():
+            return expr, 1
+        case Op("**", (TrainEntry() as entry, Const(power))) if power >= 1 and power.is_integer():
+            return entry, int(power)
+        case Op("*", (TrainEntry() as entry, *others)) if all(other == entry for other in others):
+            return entry, 1 + len(others)
     return None
 
 

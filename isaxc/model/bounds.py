@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -23,6 +24,7 @@ from isaxc.model.expr import (
     Position,
     Reduce,
     Site,
+    TrainEntry,
     has_moment,
     is_wide,
     ordered,
@@ -146,6 +148,8 @@ def _bounds(expr: Expr) -> Bounds:
             return _operation(name, *map(bounds, arguments))
         case Reduce(axes, mask, body, name):
             return _reduction(name, bounds(body), volume(axes), mask == ONE)
+        case TrainEntry(train=train) if train.is_positive:
+            return Bounds(sys.float_info.min, sys.float_info.max)
     return ANYTHING
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from isaxc.diagnostics import Span
-from isaxc.model.objects import Automaton, Extern, Input, Train, Variable
+from isaxc.model.externs import Extern
+from isaxc.model.objects import Automaton, Input, Train, Variable
 
 
 @dataclass(frozen=True, eq=False)

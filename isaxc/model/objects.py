@@ -105,8 +105,7 @@ class Train:
     name: str
     cores: tuple[Floats, ...] = field(repr=False)
 
-
-@dataclass(frozen=True, eq=False)
-class Extern:
-    name: str
-    function: Callable[..., Any] = field(repr=False)
+    @cached_property
+    def is_positive(self) -> bool:
+        """Whether its cores alone show that it forbids nothing."""
+        return len({core.shape[1] for core in self.cores}) == 1 and all(core.min() > 0 for core in self.cores)

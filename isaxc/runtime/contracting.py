@@ -26,6 +26,7 @@ from isaxc.model.objects import Floats
 from isaxc.results import Best, Estimate, Listener, Result, widened
 from isaxc.runtime.answers import answers
 from isaxc.runtime.estimates import moments_of, report_value, spread_over, support_of, weighted_report
+from isaxc.runtime.externs import raise_failure
 from isaxc.runtime.probes import Expectations
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.rounds import Record, Schedule
@@ -45,7 +46,7 @@ def _compiled(logic: str) -> dict[str, Any]:
 
 def _call(emitted: Emitted, name: str, *arguments: Any) -> Any:
     inputs = {key: value for key, value in emitted.inputs.items() if ".steps" not in key}
-    return _compiled(emitted.logic)[name](*arguments, inputs)
+    return jax.block_until_ready(_compiled(emitted.logic)[name](*arguments, inputs))
 
 
 def _is_impossible(plan: ExactPlan) -> bool:
@@ -74,6 +75,7 @@ class Contractor:
         with jax.enable_x64(True), np.errstate(all="ignore"):
             optimizing = self.compilation.task == "optimize"
             factors = _call(self.emitted, "factors" if optimizing else "weights")
+            raise_failure(self.model)
             started = time.perf_counter()
             try:
                 with contracting(self.kernel, factors) as ready:
@@ -201,4 +203,6 @@ class Contractor:
             yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
 
     def _measure(self, values: Mapping[str, np.ndarray]) -> dict[str, Floats]:
-        return {name: np.asarray(array) for name, array in _call(self.emitted, "measure", values).items()}
+        series = _call(self.emitted, "measure", values)
+        raise_failure(self.model)
+        return {name: np.asarray(array) for name, array in series.items()}

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from isaxc.backend.emit import Emitted
+from isaxc.model.externs import BY_HANDLE
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:
@@ -18,14 +19,16 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)  # for tracebacks
     module = ModuleType("program")
     exec(compile(source, name, "exec"), vars(module))
-    vars(module)["defaults"] = defaults
+    vars(module).update(defaults=defaults, extern_function=lambda _, handle: BY_HANDLE[handle])
     return module
 
 
 @lru_cache(maxsize=32)
 def shared_module(logic: str) -> ModuleType:
     """For callers that pass every input themselves, so that one compilation serves every value of them."""
-    return load_module(logic, dict)
+    module = load_module(logic, dict)
+    vars(module)["extern_function"] = lambda _, handle: BY_HANDLE[handle].or_nan  # see `externs.raise_failure`
+    return module
 
 
 class Program:
