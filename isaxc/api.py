@@ -84,7 +84,7 @@ class LoadedModel:
     def compile(self, **options: Any) -> Program:
         """The emitted program, for the first point of any scan."""
         from isaxc.runtime.program import Program
-        from isaxc.runtime.scans import device_kind
+        from isaxc.runtime.shards import device_kind
 
         compilation = self.compilations(self.file.task, options)[0](device_kind())
         return Program(compilation.emitted, compilation.plan)

@@ -14,6 +14,9 @@ from isaxc.diagnostics import Diagnostic
 from isaxc.model.objects import Floats, Variable
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from isaxc.backend.emit import Emitted
     from isaxc.compiler import Compilation
 
 FORMAT = 1
@@ -85,6 +88,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=lambda: {"compile": 0.0, "run": 0.0})
     notes: list[str] = field(default_factory=list)
     refusal: Diagnostic | None = None
+    program: Emitted | None = field(default=None, repr=False)  # if it is not the one that the run began with
 
     def to_json(self) -> dict[str, Any]:
         marginals = {name: array for name, array in self.marginals.items() if array.size <= MOST_JSON_NUMBERS}
@@ -137,6 +141,8 @@ class Listener:
     def compiled(self, point: int, compilation: Compilation) -> None: ...
 
     def progressed(self, point: int, share: float, doing: str) -> None: ...
+
+    def checkpoint_folder(self) -> Path | None: ...
 
     def finished(self, point: int, result: Result) -> None: ...
 

@@ -11,6 +11,7 @@ from oracle import Oracle
 
 from isaxc.analysis.gibbs import plan_gibbs
 from isaxc.analysis.lattice import LatticeLayout
+from isaxc.analysis.moves import Moves
 from isaxc.analysis.support import support
 from isaxc.analysis.terms import simple_terms
 from isaxc.backend.emit import emit
@@ -73,7 +74,7 @@ def positions(model, values, chain):
 def check_sweeps(text, layout=None, most_sites=400):
     model = ModelFile(Source("model", text), Path()).lower({})
     terms = simple_terms(model)
-    plan = plan_gibbs(model, terms, support(model, terms), layout=layout)
+    plan = plan_gibbs(model, terms, support(model, terms), "cpu", Moves(), layout)
     program, oracle = Program(emit(plan), plan), Oracle(text)
     log = spy_on(program)
 

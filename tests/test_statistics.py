@@ -13,7 +13,7 @@ def autoregressive(rho, length, chains, series=(), seed=0):
 
 
 def batched(values, batches=128, piece=97):
-    recorder = MomentRecorder(len(values), batches)
+    recorder = MomentRecorder(batches)
     for start in range(0, len(values), piece):
         recorder.add(values[start : start + piece])
     return recorder.result()
@@ -44,9 +44,9 @@ def test_diagnostics_match_arviz():
 
 
 def test_leaving_out_a_batch():
-    values = autoregressive(0.3, 12, 2)
+    values = autoregressive(0.3, 16, 2)
     batches = batched(values, batches=4)
-    rest = np.concatenate([np.delete(values[:, 1], [3, 4, 5]), values[:, 0]])
+    rest = np.concatenate([np.delete(values[:, 1], [4, 5, 6, 7]), values[:, 0]])
     assert batches.without_each("expect")[1, 1] == pytest.approx(rest.mean())
     assert batches.without_each("variance")[1, 1] == pytest.approx(rest.var())
 

@@ -26,6 +26,10 @@ OPERATION = 0.35
 VECTOR_OPERATION = 0.15  # on a graph, with enough chains to fill the vector unit
 FUNCTION = 6.0
 CALL = 60.0  # one compiled loop, which all chains share
+BOND = 8.0  # in a cluster move
+PAIR_SWEEPS = 3  # what a variable's pair moves cost, in sweeps of it
+
+CLUSTER_PERIOD = 2
 
 
 @dataclass(frozen=True)
@@ -44,32 +48,56 @@ class Costs:
 def default_chains(plan: GibbsPlan) -> int:
     """Enough to see disagreement and, on a graph, to fill the vector units; few, so that each runs long."""
     sites = plan.model.site_count
-    if isinstance(plan.layout, LatticeLayout):
+    if isinstance(plan.layout, LatticeLayout) or plan.moves.tempering or plan.moves.clusters:
         return 8 if sites <= 2**16 else 4
     return 32 if sites <= 2**16 else 16 if sites <= 2**19 else 8
 
 
-def costs(plan: GibbsPlan, chains: int) -> Costs:
-    model, layout = plan.model, plan.layout
-    operation = OPERATION if isinstance(layout, LatticeLayout) or chains < 32 else VECTOR_OPERATION
-    terms = sum(volume(term.axes) for term in plan.terms)
+def move_period(plan: GibbsPlan) -> int:
+    """Sweeps between the moves that look at a whole chain. Swaps and flips get about half of the time."""
+    if plan.moves.clusters:
+        return CLUSTER_PERIOD
+    return max(1, round(_whole_chain_moves(plan, 64) / max(sum(_redraws(plan, v) for v in plan.model.variables), 1)))
+
+
+def costs(plan: GibbsPlan, chains: int, rungs: int = 1) -> Costs:
+    model, layout, moves, replicas = plan.model, plan.layout, plan.moves, chains * rungs
     counted = sum(variable.size * (variable.domain.size - 1) for variable in model.variables)
-    expressions = [(term.body, volume(term.axes)) for term in plan.terms]
-    expressions += [(each.expr, volume(each.axes)) for each in observables(model).values()]
-    measuring = UNPACK * model.site_count + COUNT * counted + sum(_evaluation(*each, operation) for each in expressions)
-    sweeping = sum(_redraws(plan, variable) for variable in model.variables)
+    observed = observables(model).values()
+    measuring = _scoring(plan, chains) + COUNT * counted
+    measuring += sum(_evaluation(each.expr, volume(each.axes), OPERATION) for each in observed)
+    sweeping = sum(_redraws(plan, v) * (1 + PAIR_SWEEPS * (v in moves.partners)) for v in model.variables)
+    sweeping += _whole_chain_moves(plan, replicas) / move_period(plan)
     if isinstance(layout, LatticeLayout):
         calls = 3 * sum(map(len, layout.colours)) * len(model.variables)
-        memory = chains * model.site_count * 24
+        memory = replicas * model.site_count * 24
     else:
         calls = sum(len(group.sites) for placement in layout.placements.values() for group in placement.groups)
-        memory = chains * (model.site_count * 24 + terms * 8) + 16 * sum(len(each.own) for each in layout.incidences)
+        calls += 15 * sum(len(layout.placements[variable].groups[-1].sites) for variable in moves.partners)
+        memory = replicas * 8 * (3 * model.site_count + sum(volume(term.axes) for term in plan.terms))
+        memory += 16 * sum(len(each.own) for each in layout.incidences)
+    for window in moves.windows:
+        count, length = min(4 * len(window.sites), 32), window.sites.shape[1]
+        sweeping += count * (_scoring(plan, replicas) + 4 * length * window.moves[0].size * len(window.pairs))
+        calls += 12 * count * length
+    memory += replicas * 32 * sum(len(bonds.numbers) for bonds in moves.clusters.values())
     return Costs(
-        chains * sweeping + CALL * (calls + 2),
-        chains * measuring + CALL * (10 + 3 * len(expressions)),
+        replicas * sweeping + CALL * (calls + 2 + 10 * len(moves.names)),
+        chains * measuring + CALL * (10 + 3 * (len(plan.terms) + len(observed))),
         memory,
-        counted * (8 * chains + 48),
+        counted * (12 * chains + 24),
     )
+
+
+def _scoring(plan: GibbsPlan, chains: int) -> float:
+    operation = OPERATION if isinstance(plan.layout, LatticeLayout) or chains < 32 else VECTOR_OPERATION
+    terms = sum(_evaluation(term.body, volume(term.axes), operation) for term in plan.terms)
+    return UNPACK * plan.model.site_count * operation / OPERATION + terms
+
+
+def _whole_chain_moves(plan: GibbsPlan, chains: int) -> float:
+    bonds = sum(len(each.numbers) for each in plan.moves.clusters.values())
+    return BOND * bonds + (plan.moves.tempering + 2 * plan.moves.relabel) * _scoring(plan, chains)
 
 
 def _redraws(plan: GibbsPlan, variable: Variable) -> float:

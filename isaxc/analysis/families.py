@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
 from isaxc.analysis.terms import scale_and_core
+from isaxc.analysis.violations import violation
 from isaxc.diagnostics import Span
 from isaxc.model import Term
 from isaxc.model.algebra import affine, minus, op, rewrite, substitute, with_slots
@@ -39,6 +41,8 @@ MOST_INTERPOLATED_SITES = 4
 MOST_RESOLVED_SITES = 4  # with more, the ways in which sites can repeat are too many for a family each
 MOST_ITEMS = 2**27  # in the running totals of one family
 
+Gives = Literal["score", "score or -inf", "violation"]
+
 
 @dataclass(frozen=True, eq=False)
 class Family:
@@ -67,7 +71,7 @@ class General(Family):
     """Any function of a few sites, which may coincide, and of running totals. A score of -inf forbids."""
 
     score: Expr
-    forbids: bool
+    gives: Gives
     totals: tuple[Reduce, ...] = ()
 
 
@@ -76,7 +80,7 @@ class Opaque(Family):
     """A wide term with no running totals, evaluated whole for each value that a site might take."""
 
     score: Expr
-    forbids: bool
+    gives: Gives
 
 
 def is_binary(domain: Domain) -> bool:
@@ -99,7 +103,7 @@ def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
     sites = tuple(sites_of(term.body))
     special = None if term.hard else _special(term, sites)
     if special is None:
-        yield General(term.axes, term.mask, sites, term.span, score_of(term), _forbids(term, tunable))
+        yield General(term.axes, term.mask, sites, term.span, score_of(term), gives(term, tunable))
         return
     for first, second in combinations(sites, 2):
         same = _coincide(first, second)
@@ -109,18 +113,20 @@ def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
             merged = replace(term, mask=op("and", term.mask, same), body=substitute(term.body, {second: first}))
             yield from families([merged], tunable)
         else:
-            yield General(term.axes, op("and", term.mask, same), sites, term.span, term.body, forbids=False)
+            yield General(term.axes, op("and", term.mask, same), sites, term.span, term.body, "score")
         term = replace(term, mask=op("and", term.mask, op("not", same)))
     if count_points(term.axes, term.mask):
         yield from (replace(family, mask=term.mask) for family in special)
 
 
-def _forbids(term: Term, tunable: set[Input]) -> bool:
-    """Whether it can be -inf, now or with other values of the parameters."""
+def gives(term: Term, tunable: set[Input]) -> Gives:
+    """A score may be -inf now, or with other values of the parameters. Only wide rules are broken by degrees."""
+    if term.hard:
+        return "violation" if is_wide(term.body) else "score or -inf"
     logs = (part for part in walk(term.body, into_arrays=True) if isinstance(part, Op) and part.name == "log")
-    if term.hard or any(not tunable.isdisjoint(inputs_of(part)) for part in logs):
-        return True
-    return can_forbid(term.body) and tight_bounds(term.body, term.mask).low == -math.inf
+    may_vanish = any(not tunable.isdisjoint(inputs_of(part)) for part in logs)
+    is_zero = can_forbid(term.body) and tight_bounds(term.body, term.mask).low == -math.inf
+    return "score or -inf" if may_vanish or is_zero else "score"
 
 
 def _coincide(a: Site, b: Site) -> Expr:
@@ -223,8 +229,9 @@ def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
 
 
 def _wide(term: Term, tunable: set[Input]) -> Family:
-    score, forbids = rewrite(score_of(term), as_sums), _forbids(term, tunable)
-    totals = tuple(_outermost_aggregates(score))
+    whole, kind = violation(term.body) if term.hard else term.body, gives(term, tunable)
+    score = rewrite(whole, as_sums)
+    totals = tuple(outermost_aggregates(score))
     sums = tuple(
         total
         for total in totals
@@ -235,12 +242,12 @@ def _wide(term: Term, tunable: set[Input]) -> Family:
         and is_finite(total.body, op("and", term.mask, total.mask))
     )
     if sums != totals:
-        return Opaque(term.axes, term.mask, tuple(sites_of(score)), term.span, score_of(term), forbids)
+        return Opaque(term.axes, term.mask, tuple(sites_of(score)), term.span, whole, kind)
     direct = sites_of(substitute(score, {total: Index(f"total {k}", 0) for k, total in enumerate(sums)}))
-    return General(term.axes, term.mask, tuple(direct), term.span, score, forbids, sums)
+    return General(term.axes, term.mask, tuple(direct), term.span, score, kind, sums)
 
 
-def _outermost_aggregates(expr: Expr) -> list[Expr]:
+def outermost_aggregates(expr: Expr) -> list[Expr]:
     found: list[Expr] = []
 
     def note(part: Expr) -> Expr | None:

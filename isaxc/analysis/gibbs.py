@@ -8,16 +8,20 @@ from typing import Literal
 
 import numpy as np
 
+from isaxc import limits
 from isaxc.analysis.families import Agreement, Family, General, Opaque, Product, families, is_binary
 from isaxc.analysis.lattice import LatticeLayout, lattice_layout
-from isaxc.analysis.support import Support, freezing_rule
+from isaxc.analysis.moves import Moves
+from isaxc.analysis.support import Support
 from isaxc.analysis.tiles import GraphLayout, graph_layout
+from isaxc.analysis.violations import pair_by_pair
 from isaxc.model import Model, Term
 from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
 from isaxc.model.expr import Expr
 from isaxc.model.objects import Variable
 
 FLOAT32_REACH = 4096.0  # sums up to this size keep log odds to about 2e-4 in float32
+MOST_LISTED_SITES = 2**26
 MOST_POTTS_NEIGHBOURS = 12  # that kernel's cost grows with the square of this
 
 Conditional = Literal["two-valued", "potts", "categorical"]
@@ -32,8 +36,20 @@ class GibbsPlan:
     layout: LatticeLayout | GraphLayout
     layout_reason: str
     conditionals: Mapping[Variable, Conditional]
-    needs_float64: bool
-    freezing_rule: Term | None
+    sampled_terms: tuple[Term, ...]  # as the conditionals count them
+    largest_sum: float  # of the terms that join one site to others
+    moves: Moves
+    freezing_rule: Term | None = None  # one that the moves may not get round
+    reasons: tuple[str, ...] = ()  # for the moves
+
+    @property
+    def needs_float64(self) -> bool:
+        return self.model.beta * self.largest_sum > FLOAT32_REACH
+
+    @property
+    def largest_change(self) -> float:
+        """About the most that changing one site can add to the score."""
+        return 2 * (self.largest_sum + sum(map(_spread, self.fields)))
 
     @property
     def potts_neighbours(self) -> int:
@@ -47,46 +63,37 @@ class GibbsPlan:
         return self.model.site_count - observed
 
 
-def plan_sampler(
-    model: Model, terms: Sequence[Term], restrictions: Support, method: str, log_z: bool, device: str
-) -> GibbsPlan:
-    return plan_gibbs(model, terms, restrictions, device)
+def interactions_of(model: Model, terms: Sequence[Term]) -> tuple[list[Family], list[Family]]:
+    """The families on single sites, and the others."""
+    found = families([pair_by_pair(term) for term in terms], set(model.tunable))
+    return list(filter(_is_field, found)), [family for family in found if not _is_field(family)]
 
 
 def plan_gibbs(
     model: Model,
     terms: Sequence[Term],
-    restrictions: Support,
-    device: str = "cpu",
+    support: Support,
+    device: str,
+    moves: Moves,
     layout: Literal["lattice", "graph"] | None = None,
 ) -> GibbsPlan:
     """`layout` overrides the choice that speed would make."""
-    found = families(terms, set(model.tunable))
-    fields = tuple(filter(_is_field, found))
-    interactions = [family for family in found if not _is_field(family)]
-    lattice = (
-        "it was asked for" if layout == "graph" else lattice_layout(model.variables, interactions, layout == "lattice")
+    fields, interactions = interactions_of(model, terms)
+    chosen: LatticeLayout | GraphLayout | str = (
+        "pair moves pick their sites one by one" if moves.partners else "it was asked for"
     )
-    chosen: LatticeLayout | GraphLayout
-    if isinstance(lattice, LatticeLayout):
-        chosen, reason = lattice, "every term is the same offsets at each site"
-    else:
-        free = {
-            v: restrictions.observed[v] < 0 if v in restrictions.observed else np.ones(v.size, bool)
-            for v in model.variables
-        }
-        chosen, reason = graph_layout(free, interactions, device), lattice
-    return GibbsPlan(
-        model,
-        tuple(terms),
-        restrictions,
-        fields,
-        chosen,
-        reason,
-        {variable: _conditional(variable, fields, chosen) for variable in model.variables},
-        model.beta * max(_largest_sum(variable, chosen) for variable in model.variables) > FLOAT32_REACH,
-        freezing_rule(restrictions),
-    )
+    if layout != "graph" and not moves.partners:
+        chosen = lattice_layout(model.variables, interactions, layout == "lattice")
+    reason = chosen if isinstance(chosen, str) else "every term is the same offsets at each site"
+    if isinstance(chosen, str):
+        hint = "only a lattice, with the same offsets at every site, can be larger"
+        limits.require_within(model.site_count, MOST_LISTED_SITES, "listed sites", None, hint)
+        free = {v: support.observed[v] < 0 if v in support.observed else np.ones(v.size, bool) for v in model.variables}
+        chosen = graph_layout(free, interactions, {v: sites for v, (_, sites) in moves.partners.items()}, device)
+    conditionals = {variable: _conditional(variable, fields, chosen) for variable in model.variables}
+    largest = max(_largest_sum(variable, chosen) for variable in model.variables)
+    sampled = tuple(map(pair_by_pair, terms))
+    return GibbsPlan(model, tuple(terms), support, tuple(fields), chosen, reason, conditionals, sampled, largest, moves)
 
 
 def neighbourhood(variable: Variable, layout: LatticeLayout | GraphLayout) -> list[tuple[Sequence[Family], int]]:

@@ -1,4 +1,4 @@
-"""Which values each site can take at all, and whether single-site moves can reach every legal assignment."""
+"""Which values each site can take at all, and which terms forbid combinations of sites."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def impossible(spans: Iterable[Span], what: str) -> ModelError:
 def forbids_now(term: Term) -> bool:
     if not term.hard and not can_forbid(term.body):
         return False
-    table = _legal_table(term)
+    table = legal_table(term)
     return table is None or not table.all()
 
 
@@ -73,30 +73,7 @@ def support(model: Model, terms: Sequence[Term]) -> Support:
     return Support(found.observed, found.allowed, tuple(rules))
 
 
-def freezing_rule(found: Support) -> Term | None:
-    """A rule that may cut the legal assignments apart, or None if single-site moves provably join them.
-
-    They do if each variable has a safe value: one that a free site can always take without breaking a
-    rule, as an empty site does in a hard-core gas.
-    """
-    safe: dict[Variable, Bools] = {}
-    for term in found.rules:
-        if (table := _legal_table(term)) is None or any(site.size for site in sites_of(term.body)):
-            return term
-        for k, site in enumerate(sites := sites_of(term.body)):
-            variable = site.variable
-            if variable not in safe:
-                free = found.observed.get(variable, np.array([-1])) < 0
-                safe[variable] = np.all(found.values_of(variable), axis=0, where=free[:, None], keepdims=True)[0]
-            by_value = np.moveaxis(table, k - len(sites), -1)
-            by_value = np.broadcast_to(by_value, (*by_value.shape[:-1], variable.domain.size))
-            safe[variable] &= by_value[by_value.any(axis=-1)].all(axis=0)
-            if not safe[variable].any():
-                return term
-    return None
-
-
-def _legal_table(term: Term) -> Bools | None:
+def legal_table(term: Term) -> Bools | None:
     """Whether each term allows each choice of its sites' values, which are the last axes."""
     if is_wide(term.body):
         return None

@@ -54,7 +54,10 @@ class GraphLayout:
     opaque: tuple[Opaque, ...]
 
 
-def graph_layout(free: Mapping[Variable, Bools], interactions: Sequence[Family], device: str) -> GraphLayout:
+def graph_layout(
+    free: Mapping[Variable, Bools], interactions: Sequence[Family], paired: Mapping[Variable, Ints], device: str
+) -> GraphLayout:
+    """The sites in `paired` go in sequence too, all in one group, so that a pair move can pick any two."""
     opaque = tuple(family for family in interactions if isinstance(family, Opaque))
     listed = {f: listing(f.axes, f.mask, f.sites, f.span) for f in interactions if not isinstance(f, Opaque)}
     found = tuple(incidences(listed))
@@ -62,6 +65,7 @@ def graph_layout(free: Mapping[Variable, Bools], interactions: Sequence[Family],
     for variable, is_free in free.items():
         own = [incidence for incidence in found if incidence.variable is variable]
         alone = np.full(variable.size, any(site.variable is variable for f in opaque for site in f.sites))
+        alone[paired.get(variable, [])] = True
         costly = np.zeros(variable.size, bool)
         for incidence in own:
             alone[incidence.own] |= bool(incidence.items)
@@ -69,7 +73,9 @@ def graph_layout(free: Mapping[Variable, Bools], interactions: Sequence[Family],
         colour = colours(variable, listed.values(), is_free & ~alone)
         # A few sites under a general term must not make every other tile evaluate it.
         classes = [is_free & ~alone & ~costly, is_free & ~alone & costly, is_free & alone]
-        placements[variable] = _placement(colour, site_costs(variable, own), classes, device)
+        cost = site_costs(variable, own)
+        cost[alone] = cost[alone].max() if variable in paired else cost[alone]
+        placements[variable] = _placement(colour, cost, classes, device)
     return GraphLayout(placements, found, opaque)
 
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from isaxc.analysis.families import Agreement, Family, General, Opaque, Product
+from isaxc.analysis.families import Family, General, Opaque, Product
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.incidence import Incidence
 from isaxc.analysis.tiles import GraphLayout, tile_arrays
 from isaxc.backend.code import CHAIN, as_tuple
+from isaxc.backend.moves import MoveWriter
 from isaxc.backend.names import Identifiers, Inputs, comment, quoted
 from isaxc.backend.printer import Printer
 from isaxc.backend.sampler import Conditional, Function, SamplerWriter
+from isaxc.backend.strain import StrainPrinter
 from isaxc.model.algebra import op, renamed_apart
 from isaxc.model.expr import Index, Site, sites_of
 from isaxc.model.objects import Variable
@@ -31,6 +33,7 @@ class GraphWriter(SamplerWriter):
         self.groups: dict[Variable, str] = {}
         for conditional in self.conditionals:
             self._write(conditional)
+        self.moves = MoveWriter(self)
 
     def _write(self, conditional: Conditional) -> None:
         variable, printer = conditional.variable, conditional.printer
@@ -55,7 +58,7 @@ class GraphWriter(SamplerWriter):
             if any(site.variable is variable for site in family.sites):
                 printer.quote(family.span)
                 printer.write("values =", "decoded(VARIABLES, unpack(tile.state, tables))")
-                arguments = f"{family.forbids}, VARIABLES[{quoted(variable.name)}], values"
+                arguments = f"{quoted(family.gives)}, VARIABLES[{quoted(variable.name)}], values"
                 conditional.add_scores(f"tile.whole_scores(partial({self._opaque(family)}, tables), {arguments})")
         self._store_placement(variable)
         self.prepare.paragraph()
@@ -71,15 +74,8 @@ class GraphWriter(SamplerWriter):
         is_product = isinstance(members[0], Product)
         wish = EDGE_NAMES.get(len(others) + 1, f"edges_of_{len(others) + 1}") if is_product else "agreements"
         if members not in self.lists:
-            parts = [
-                as_tuple(
-                    [self.coefficient(family, family.coefficient, family.axes).text, tuple(a.size for a in family.axes)]
-                )
-                for family in members
-                if isinstance(family, Product | Agreement)
-            ]
             self.lists[members] = self.prepare.identifiers.of(members, wish)
-            self.prepare.write(f"{self.lists[members]} =", f"narrow(listed({', '.join(parts)}))")
+            self.prepare.write(f"{self.lists[members]} =", f"narrow({self.listed(members)})")
         name = conditional.printer.identifiers.of(incidence.terms.variables + members, wish)
         lists[name] = self.lists[members]
         arguments = ", ".join(map(quoted, (name, *(other.name for other in others))))
@@ -104,7 +100,9 @@ class GraphWriter(SamplerWriter):
                 self.totals.quote(family.span)
                 code = self.totals.print(total, family.axes).spread((*family.axes, CHAIN))
                 self.totals.write(f"found[{quoted(f'{name}.total_{k}')}] =", code.then(".reshape(-1, chains)").text)
-            options = ", forbids=True" * family.forbids + f", totals={as_tuple(specs)}" * bool(specs)
+            options = f", gives={quoted(family.gives)}" * (
+                family.gives != "score"
+            ) + f", totals={as_tuple(specs)}" * bool(specs)
             self.constants.append(f"{name.upper()} = Family({_spec(name, family.axes, family.sites)}{options})")
             term = self.term_function(name, family.span, family.axes, family.sites, family.score, family.totals)
             self.terms[family] = name, term, f", [{', '.join(items)}]" * bool(items)
@@ -113,7 +111,7 @@ class GraphWriter(SamplerWriter):
     def _opaque(self, family: Opaque) -> str:
         if family not in self.terms:
             name = self.globals.of(family, f"term_{len(self.terms) + 1}")
-            printer = Printer(self.inputs, "last", self.plan.model.names)
+            printer = StrainPrinter(self.inputs, "last", self.plan.model.names)
             code = printer.print(op("where", family.mask, family.score, 0), family.axes).cast("float")
             text = code.spread((*family.axes, CHAIN), "chain_count(values)").text
             lines = [comment(family.span), *printer.header, *printer.lines, f"return {text}"]

@@ -6,6 +6,7 @@ from isaxc.analysis.families import Agreement, General, Product
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout, Offset, Stencil
 from isaxc.backend.code import as_tuple
+from isaxc.backend.moves import MoveWriter
 from isaxc.backend.names import Identifiers, Inputs, quoted
 from isaxc.backend.sampler import Conditional, SamplerWriter
 from isaxc.model.expr import ONE, Expr, Index
@@ -21,6 +22,7 @@ class LatticeWriter(SamplerWriter):
         self.terms: dict[Stencil, tuple[str, str]] = {}
         for conditional in self.conditionals:
             self._write(conditional)
+        self.moves = MoveWriter(self)
 
     def _write(self, conditional: Conditional) -> None:
         variable, printer = conditional.variable, conditional.printer
@@ -114,7 +116,7 @@ class LatticeWriter(SamplerWriter):
                 f"({quoted(site.variable.name)}, {offset})"
                 for site, offset in zip(family.sites, stencil.offsets, strict=True)
             ]
-            spec = f"Stencil(origin={stencil.origin}, sites={as_tuple(sites)}, forbids={family.forbids})"
+            spec = f"Stencil(origin={stencil.origin}, sites={as_tuple(sites)}, gives={quoted(family.gives)})"
             self.constants.append(f"{name.upper()} = {spec}")
             self.terms[stencil] = (
                 self.term_function(name, family.span, stencil.axes, family.sites, family.score),

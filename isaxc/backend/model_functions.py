@@ -32,13 +32,7 @@ class ModelFunctions:
                 printer.write("legal &=", code.cast("bool").text)
             else:
                 printer.write("total +=", code.text)
-        for variable in observed:
-            printer.quote(next(seen.span for seen in self.model.observations if seen.variable is variable))
-            name = quoted(variable.name)
-            printer.write(
-                "legal &=",
-                f"as_observed(VARIABLES[{name}], values[{name}], inputs[{quoted(variable.name + '.observed')}])",
-            )
+        write_observations(printer, self.model, observed)
         return printer.body
 
     def measure(self) -> list[str]:
@@ -75,6 +69,13 @@ class ModelFunctions:
                 text = code.text
             printer.write(f"found[{quoted(report.name)}] =", text)
         return printer.body
+
+
+def write_observations(printer: Printer, model: Model, observed: Collection[Variable]) -> None:
+    for variable in observed:
+        printer.quote(next(seen.span for seen in model.observations if seen.variable is variable))
+        name, positions = quoted(variable.name), quoted(f"{variable.name}.observed")
+        printer.write("legal &=", f"as_observed(VARIABLES[{name}], values[{name}], inputs[{positions}])")
 
 
 def family_total(term: Term) -> Expr:

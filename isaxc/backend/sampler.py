@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from isaxc.analysis.families import Family, is_binary
+from isaxc.analysis.families import Agreement, Family, Product, is_binary
 from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.backend.code import Code
+from isaxc.backend.code import Code, as_tuple
 from isaxc.backend.fields import write_field
 from isaxc.backend.names import Identifiers, Inputs, comment, quoted
 from isaxc.backend.printer import PointPrinter, Printer
@@ -53,6 +53,7 @@ class SamplerWriter:
         self.prepare = Printer(inputs)
         self.tables: dict[str, str] = {}
         self.constants: list[str] = []
+        self._fields: dict[Variable, str | None] = {}
         self.potts_couplings: list[str] = []
         self.functions: list[Function] = []
         self.conditionals = [
@@ -70,13 +71,21 @@ class SamplerWriter:
 
     def field_of(self, variable: Variable) -> str | None:
         """A variable's terms on single sites, summed in `prepare` and then narrowed."""
-        name, rank = (
-            write_field(self.prepare, variable, self.plan.fields, is_binary(variable.domain)),
-            len(variable.shape),
+        binary, rank = is_binary(variable.domain), len(variable.shape)
+        if variable not in self._fields:
+            self._fields[variable] = write_field(self.prepare, variable, self.plan.fields, binary)
+        name = self._fields[variable]
+        return name and (
+            f"narrow(jnp.array({name}, ndmin={rank}))" if binary else f"narrow(values_first({name}, {rank}))"
         )
-        if is_binary(variable.domain):
-            return name and f"narrow(jnp.array({name}, ndmin={rank}))"
-        return name and f"narrow(values_first({name}, {rank}))"
+
+    def listed(self, families: Sequence[Family]) -> str:
+        """The coefficients of some families, in one list."""
+        coupled = (family for family in families if isinstance(family, Product | Agreement))
+        parts = (
+            as_tuple([self.coefficient(f, f.coefficient, f.axes).text, tuple(a.size for a in f.axes)]) for f in coupled
+        )
+        return f"listed({', '.join(parts)})"
 
     def coefficient(self, family: Family, expr: Expr, axes: Sequence[Index]) -> Code:
         """A coefficient in `prepare`, 0 where the family's mask leaves a term out."""
@@ -135,9 +144,9 @@ class SamplerWriter:
         if self.plan.conditionals[variable] == "potts":
             conditional.draw = "draw_potts(given, "
         text = {
-            "two-valued": f"coin(beta, field, {int(variable.domain.numbers[0])}{scores})",
-            "categorical": f"choice(beta, field{scores})",
-            "potts": f"potts(beta, bonds, {variable.domain.size})",
+            "two-valued": f"coin(heat, field, {int(variable.domain.numbers[0])}{scores})",
+            "categorical": f"choice(heat, field{scores})",
+            "potts": f"potts(heat, bonds, {variable.domain.size})",
         }[self.plan.conditionals[variable]]
         printer.lines += [""] * bool(printer.lines) + [f"return {text}"]
 

@@ -22,7 +22,7 @@ class Stretch(NamedTuple):
 
 
 def run_stretch(
-    step: Callable[[Array, Any], Any],
+    cycle: Callable[[Array, Array, Any], Any],
     observe: Callable[[Array, Any, Any], Any],
     key: Array,
     stretch: Stretch,
@@ -38,13 +38,20 @@ def run_stretch(
         start, number, state, seen = carry
         due = stretch.first_measured + number * stretch.thin + 1
         stop = jnp.minimum(due, stretch.stop)
-        state = lax.fori_loop(start, stop, lambda sweep, state: step(sweep_key(key, sweep), state), state)
+        state = lax.fori_loop(start, stop, lambda sweep, state: cycle(sweep_key(key, sweep), sweep, state), state)
         # A loop of no turns or one updates `seen` in place, which a conditional does not.
         seen = lax.fori_loop(number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen)
         return stop, number + 1, state, seen
 
     start = jnp.asarray(stretch.start)
     return lax.while_loop(lambda carry: carry[0] < stretch.stop, leg, (start, jnp.zeros_like(start), state, seen))[2:]
+
+
+def now_and_then(period: int, sweep: Array, move: Callable[[Any], Any], state: Any) -> Any:
+    """A move after every `period`-th sweep."""
+    if period == 1:
+        return move(state)
+    return lax.fori_loop(0, jnp.int32(sweep % period == period - 1), lambda _, state: move(state), state)
 
 
 def empty_counts(stored: Any, size: int) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import jax
+from jax import Array, lax
 
 
 def xla_options(barriers: bool = True) -> dict[str, Any]:
@@ -18,6 +19,14 @@ def xla_options(barriers: bool = True) -> dict[str, Any]:
     skipped = (
         "cpu-parallel-task-assigner",  # each thread has its own chains
         "cse_barrier_expander",  # it drops barriers before fusion, which they are there to stop
-        "small-while-loop-hoisting",  # it cannot compile a barrier
     )
     return options | ({"xla_disable_hlo_passes": ",".join(skipped)} if barriers else {})
+
+
+def held(array: Array) -> Array:
+    """Stops XLA from computing an array again inside each of its users, where that would not vectorise.
+
+    Small arrays are left alone, since XLA cannot compile a barrier within a small loop.
+    """
+    kept: Array = lax.optimization_barrier(array) if array.size * array.dtype.itemsize >= 1024 else array
+    return kept

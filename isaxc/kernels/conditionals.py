@@ -17,8 +17,19 @@ from jax import Array
 from isaxc.kernels.noise import Noise, uniform, uniform_below
 
 
+class Heat(NamedTuple):
+    """Where each chain is on the path: its log weight is `beta` * score - `strictness` * violations."""
+
+    beta: Array
+    strictness: Array
+
+
+def penalty(strictness: Array, violations: Array) -> Array:
+    return jnp.where(violations == 0, 0, strictness * violations)
+
+
 class Scores(NamedTuple):
-    """For each value of a site: the sum of its finite terms, and how many terms forbid it."""
+    """For each value of a site: the sum of its finite terms, and of its violations."""
 
     finite: Array
     broken: Array | None = None
@@ -28,10 +39,15 @@ class Scores(NamedTuple):
         return Scores(self.finite + other.finite, reduce(jnp.add, counts) if counts else None)
 
 
-def split_scores(scores: Array, present: Array, forbids: bool) -> Scores:
-    """Keeps -inf apart, since beta may be 0. NaN attracts the chain, so that the run meets and reports it."""
+def split_scores(scores: Array, present: Array, gives: str) -> Scores:
+    """Keeps -inf apart, since beta may be 0. NaN attracts the chain, so that the run meets and reports it.
+
+    A term `gives` a finite "score", a "score or -inf", or the size of a "violation".
+    """
+    if gives == "violation":
+        return Scores(jnp.zeros_like(scores, jnp.float32), jnp.where(present, scores, 0))
     finite = jnp.where(present, jnp.nan_to_num(scores, nan=1e30, posinf=1e30, neginf=0), 0)
-    return Scores(finite, (present & (scores == -jnp.inf)).astype(jnp.int32) if forbids else None)
+    return Scores(finite, None if gives == "score" else (present & (scores == -jnp.inf)).astype(jnp.float32))
 
 
 def centred(table: Array, axes: int = 1) -> Array:
@@ -61,16 +77,20 @@ class Coin(NamedTuple):
         rare = uniform(words[0], 31) * (1 + jnp.exp(jnp.abs(self.log_odds))) < 1
         return jnp.where(rare != (self.log_odds > 0), 1, self.low)
 
+    def gain(self, old: Array, new: Array) -> Array:
+        """In log weight, from one position to another."""
+        return jnp.where(old == new, 0, (new - old) * self.log_odds)
 
-def coin(beta: Array, field: Array, low: int, scores: Scores | None = None) -> Coin:
+
+def coin(heat: Heat, field: Array, low: int, scores: Scores | None = None) -> Coin:
     """`field` multiplies the site's value. It is infinite where only one value is allowed."""
     gain = (1 - low) * field
     if scores is not None:
-        gain += (scores.finite[1] - scores.finite[0]).astype(beta.dtype)
-        if scores.broken is not None:
-            excess = scores.broken[1] - scores.broken[0]
-            gain = jnp.where((excess == 0) | jnp.isinf(gain), gain, jnp.where(excess > 0, -jnp.inf, jnp.inf))
-    return Coin(jnp.where(jnp.isinf(gain), gain, beta * gain), low)
+        gain += (scores.finite[1] - scores.finite[0]).astype(heat.beta.dtype)
+    log_odds = heat.beta * gain
+    if scores is not None and scores.broken is not None:
+        log_odds -= penalty(heat.strictness, (scores.broken[1] - scores.broken[0]).astype(heat.beta.dtype))
+    return Coin(jnp.where(jnp.isinf(gain), gain, log_odds), low)
 
 
 class Choice(NamedTuple):
@@ -88,16 +108,23 @@ class Choice(NamedTuple):
         bounds = jnp.where(weights > 0, jnp.cumsum(weights, axis=0), 0)
         return jnp.argmax(bounds > uniform(words[0]) * bounds.max(axis=0), axis=0)
 
+    def gain(self, old: Array, new: Array) -> Array:
+        """In log weight, from one position to another."""
+        logits = jnp.broadcast_to(self.logits, (len(self.logits), *old.shape))
+        before, after = jnp.take_along_axis(logits, jnp.stack([old, new]), axis=0, mode="promise_in_bounds")
+        return after - before
 
-def choice(beta: Array, field: Array, scores: Scores | None = None) -> Choice:
-    """From an illegal start, a site takes one of the values that break the fewest rules."""
+
+def choice(heat: Heat, field: Array, scores: Scores | None = None) -> Choice:
+    """From an illegal start, a site takes one of the values that break the rules least."""
     barred = field == -jnp.inf
     if scores is not None:
-        field += (scores.finite - scores.finite.max(axis=0)).astype(beta.dtype)
-        if scores.broken is not None:
-            broken = jnp.where(barred, jnp.iinfo(jnp.int32).max, scores.broken)
-            barred = broken > broken.min(axis=0)
-    return Choice(jnp.where(barred, -jnp.inf, beta * field))
+        field += (scores.finite - scores.finite.max(axis=0)).astype(heat.beta.dtype)
+    logits = heat.beta * field
+    if scores is not None and scores.broken is not None:
+        broken = jnp.where(barred, jnp.inf, scores.broken)
+        logits -= penalty(heat.strictness, (broken - broken.min(axis=0)).astype(heat.beta.dtype))
+    return Choice(jnp.where(barred, -jnp.inf, logits))
 
 
 class Potts(NamedTuple):
@@ -144,9 +171,9 @@ class Potts(NamedTuple):
         return colour
 
 
-def potts(beta: Array, bonds: Sequence[tuple[Array, Array]], colours: int) -> Potts:
+def potts(heat: Heat, bonds: Sequence[tuple[Array, Array]], colours: int) -> Potts:
     """`bonds` pairs each coupling with its neighbour."""
-    return Potts([neighbour for _, neighbour in bonds], [beta * coupling for coupling, _ in bonds], colours)
+    return Potts([neighbour for _, neighbour in bonds], [heat.beta * coupling for coupling, _ in bonds], colours)
 
 
 def attractive(beta: Array, extremes: Array, neighbours: int) -> Array:

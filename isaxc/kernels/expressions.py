@@ -7,6 +7,8 @@ from math import prod
 import jax.numpy as jnp
 from jax import Array, lax
 
+from isaxc.kernels.compiling import held
+
 
 def add_up(items: Array, axis: tuple[int, ...] = (0,)) -> Array:
     """A sum in chunks of at most 8. On a CPU, XLA unrolls those and vectorises them along the other axes."""
@@ -16,7 +18,7 @@ def add_up(items: Array, axis: tuple[int, ...] = (0,)) -> Array:
         chunks = -(-length // 8)
         items = jnp.pad(items, [(0, -length % chunks if k == first else 0) for k in range(items.ndim)])
         items = items.reshape(*items.shape[:first], chunks, -(-length // chunks), *items.shape[first + 1 :])
-        items = lax.optimization_barrier(items.sum(axis=first + 1, dtype=items.dtype))
+        items = held(items.sum(axis=first + 1, dtype=items.dtype))
     return items.sum(axis=first, dtype=items.dtype)
 
 

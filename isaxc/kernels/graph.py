@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from isaxc.kernels.compiling import held
 from isaxc.kernels.conditionals import Scores, split_scores
 from isaxc.kernels.expressions import add_up
 from isaxc.kernels.noise import Noise, noise
@@ -30,7 +31,7 @@ class Family(NamedTuple):
     name: str
     shape: tuple[int, ...]
     sites: tuple[str, ...]
-    forbids: bool = False
+    gives: str = "score"
     totals: tuple[Family, ...] = ()
 
 
@@ -98,7 +99,7 @@ class Tile(NamedTuple):
         rows = self.arrays[f"{kind}.sites"]
         if len(others) > 1 and len(set(others)) == 1:
             # XLA vectorises a gather only within a reduction, so the product is one too.
-            product = lax.optimization_barrier(self.read(others[0], rows).prod(axis=0, dtype=jnp.int8))
+            product = held(self.read(others[0], rows).prod(axis=0, dtype=jnp.int8))
         else:
             product = reduce(jnp.multiply, map(self.read, others, rows))
         return add_up(self.arrays[kind][..., None] * product)
@@ -119,15 +120,15 @@ class Tile(NamedTuple):
         candidates = self.candidates(size)
         terms, totals = self.arrays[f"{family.name}.terms"], []
         for item, total in zip(items, family.totals, strict=True):
-            changes = lax.optimization_barrier(self._changes(item, total, candidates))
+            changes = held(self._changes(item, total, candidates))
             self.moves[total.name] = terms, changes
             totals.append(self.state[total.name][terms] + changes)
         scores, present = self._evaluate(term, family, candidates, totals)
-        found: Scores = jax.tree.map(lambda part: add_up(part, (1,)), split_scores(scores, present, family.forbids))
+        found: Scores = jax.tree.map(lambda part: add_up(part, (1,)), split_scores(scores, present, family.gives))
         return found
 
     def whole_scores(
-        self, term: Callable[..., Array], forbids: bool, variable: Variable, values: Mapping[str, Array]
+        self, term: Callable[..., Array], gives: str, variable: Variable, values: Mapping[str, Array]
     ) -> Scores:
         """A family evaluated whole for each value of this tile's one site. `term` gives [..., chains]."""
         size, chains = len(variable.values), len(self.state["chain"])
@@ -135,15 +136,22 @@ class Tile(NamedTuple):
         tried = decode(variable, encode(variable, jnp.repeat(jnp.arange(size), chains)))
         own = trials[self.name].reshape(size * chains, -1).at[:, self.arrays["sites"][0]].set(tried)
         scores = term(trials | {self.name: own.reshape(size * chains, *variable.shape)}).reshape(-1, size, 1, chains)
-        found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), forbids))
+        found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), gives))
         return found
+
+    def after(self, positions: Array, state: Mapping[str, Any]) -> Tile:
+        """This tile once it has been written with `positions`, so that it can be written again."""
+        moves = {name: (terms, changes - self._at(changes, positions)) for name, (terms, changes) in self.moves.items()}
+        return self._replace(state=state, moves=moves)
+
+    def _at(self, changes: Array, positions: Array) -> Array:
+        return jnp.where(self.candidates(len(changes))[:, None] == positions, changes, 0).sum(axis=0)
 
     def write(self, codes: Array) -> dict[str, Any]:
         """The state with new codes in this tile, and its running totals moved to match."""
         state = dict(self.state)
         for name, (terms, changes) in self.moves.items():
-            chosen = self.candidates(len(changes))[:, None] == positions_of(codes)
-            change = jnp.where(chosen, changes, 0).sum(axis=0)
+            change = self._at(changes, positions_of(codes))
             if terms.size > 4:
                 state[name] = state[name].at[terms].add(change)
             else:  # a scatter costs far more than a slice

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from isaxc.kernels.conditionals import Scores, split_scores
+from isaxc.kernels.compiling import held
+from isaxc.kernels.conditionals import Heat, Scores, split_scores
 from isaxc.kernels.noise import Noise, noise
 from isaxc.kernels.variables import positions_of
 
@@ -35,7 +36,7 @@ class Stencil(NamedTuple):
 
     origin: tuple[int, ...]
     sites: tuple[tuple[str, tuple[int, ...]], ...]
-    forbids: bool
+    gives: str = "score"
 
 
 def halo(lattice: Lattice, axis: int) -> int:
@@ -116,6 +117,9 @@ class Block(NamedTuple):
     def per_chain(self, values: Array) -> Array:
         return values.reshape(-1, *[1] * len(self.sites))
 
+    def heat(self, heat: Heat) -> Heat:
+        return Heat(*map(self.per_chain, heat))
+
     def candidates(self, size: int) -> Array:
         return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, *[1] * len(self.sites))
 
@@ -142,7 +146,7 @@ class Block(NamedTuple):
                 ]
                 positions[role] = self.candidates(size)
                 scores = term(*indices, *positions) + jnp.zeros_like(positions[role], jnp.float32)
-                found.append(split_scores(scores, self.read(present, *(-offset for offset in own)), stencil.forbids))
+                found.append(split_scores(scores, self.read(present, *(-offset for offset in own)), stencil.gives))
         return reduce(Scores.plus, found)
 
     def write(self, codes: Array, observed: Sublattices | None = None) -> dict[str, Any]:
@@ -153,7 +157,7 @@ class Block(NamedTuple):
         cell = tuple(sites.start % sites.step for sites in self.sites)
         starts = [sites.start // sites.step + halo(self.lattice, axis) for axis, sites in enumerate(self.sites)]
         parts[cell] = lax.dynamic_update_slice(parts[cell], codes.astype(parts[cell].dtype), (0, *starts))
-        parts[cell] = lax.optimization_barrier(parts[cell])  # or XLA draws the block again for each reader
+        parts[cell] = held(parts[cell])  # or XLA draws the block again for each reader
         changed = [cell]
         for axis in range(len(cell)):
             for source, (first, count, kind, to) in product(list(changed), self._mirrors(axis)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from isaxc.analysis.costs import costs, default_chains
 from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.ladders import expected_rungs
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.tiles import GraphLayout
 from isaxc.compiler import Compilation
@@ -59,15 +60,17 @@ def _model(model: Model) -> Iterator[tuple[str, list[str]]]:
 def _gibbs(plan: GibbsPlan, compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
     options = compilation.options
     chains = options.chains or default_chains(plan)
-    cost = costs(plan, chains)
+    cost = costs(plan, chains, expected_rungs(plan) if plan.moves.tempering else 1)
     length = plural(options.sweeps, "sweep") if options.sweeps else "until converged"
     yield (
         "method",
-        [f"gibbs: {plural(chains, 'chain')}, {length}, measured every {plural(options.thin or cost.thin, 'sweep')}"],
+        [
+            f"{plan.moves.method}: {plural(chains, 'chain')}, {length}, measured every {plural(options.thin or cost.thin, 'sweep')}"
+        ],
     )
-    yield "why", [compilation.reason]
+    yield "why", [compilation.reason, *plan.reasons]
     if rule := plan.freezing_rule:
-        yield "refused", [f"line {rule.span.line} may freeze single-site moves, so a run would exit 3"]
+        yield "refused", [f"line {rule.span.line} may freeze this method, and a run would then exit 3"]
     layout = plan.layout
     yield ("layout", [f"{'lattice' if isinstance(layout, LatticeLayout) else 'graph'}, because {plan.layout_reason}"])
     yield "blocks", _lattice(layout) if isinstance(layout, LatticeLayout) else _graph(layout)

@@ -5,19 +5,16 @@ from __future__ import annotations
 import csv
 import io
 import json
-import os
 import time
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 
 from isaxc.backend.emit import Emitted
 from isaxc.diagnostics import UsageError
+from isaxc.files import write_arrays, write_text
 from isaxc.results import FORMAT, Result
 
 MOST_COLUMNS = 64  # of one report in summary.csv; a longer one is in the JSON and the .npz
@@ -49,38 +46,14 @@ def new_folder(model_name: str, chosen: Path | None) -> Path:
     return folder
 
 
-@contextmanager
-def atomically(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomically(path) as file:
-        file.write(text.encode())
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    # `numpy.savez` takes names as keywords, so it cannot store an array called `file`.
-    with atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-
-
 def write_program(folder: Path, emitted: Emitted) -> None:
     write_text(folder / "program.py", emitted.source)
     write_arrays(folder / "arrays.npz", emitted.stored)
 
 
 class RunFolder:
-    def __init__(self, path: Path, task: str) -> None:
-        self.path, self.task = path, task
+    def __init__(self, path: Path, task: str, points: int) -> None:
+        self.path, self.task, self.points = path, task, points
         self.results: list[Result] = []
         self._entries: list[str] = []
         self._logics: set[str] = set()
@@ -99,13 +72,19 @@ class RunFolder:
         if result.train:
             cores = {f"core{k}": core for k, core in enumerate(result.train)}
             write_arrays(self.path / (f"train-{point}.npz" if point else "train.npz"), {"format": FORMAT} | cores)
+        if result.program:  # the run changed its moves or tuned its ladder
+            folder = self.path / f"point-{point}" if point else self.path
+            folder.mkdir(exist_ok=True)
+            write_program(folder, result.program)
         self.results.append(result)
         self._entries.append(json.dumps(result.to_json(), allow_nan=False))
         if len(self.results) < 100 or time.monotonic() > self._saved_at + 1:  # or a long scan would take quadratic time
             self.save()
 
     def json(self) -> str:
-        return f'{{"format": {FORMAT}, "task": "{self.task}", "results": [\n' + ",\n".join(self._entries) + "\n]}\n"
+        complete = len(self.results) == self.points and not any(result.refusal for result in self.results)
+        header = json.dumps({"format": FORMAT, "task": self.task, "complete": complete})
+        return header[:-1] + ', "results": [\n' + ",\n".join(self._entries) + "\n]}\n"
 
     def save(self) -> None:
         write_text(self.path / "result.json", self.json())

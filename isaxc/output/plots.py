@@ -13,8 +13,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from isaxc.diagnostics import printable
+from isaxc.files import atomically
 from isaxc.model.objects import Variable
-from isaxc.output.folder import atomically
 from isaxc.results import Result
 
 MOST_PIXELS = 2048  # along one side; a larger lattice is shown by every k-th site

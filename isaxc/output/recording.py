@@ -8,10 +8,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from isaxc.compiler import Compilation
+from isaxc.files import write_text
 from isaxc.frontend.formats.uai import UaiFile
 from isaxc.frontend.lower import ModelFile
 from isaxc.output.competition import uai_answers
-from isaxc.output.folder import RunFolder, new_folder, write_text
+from isaxc.output.folder import RunFolder, new_folder
 from isaxc.results import Listener, Result
 
 
@@ -45,7 +46,9 @@ class Recording(Listener):
             self.folder.save()
 
     def compiled(self, point: int, compilation: Compilation) -> None:
-        self.folder = self.folder or RunFolder(new_folder(Path(self.file.source.name).stem, self.chosen), self.task)
+        self.folder = self.folder or RunFolder(
+            new_folder(Path(self.file.source.name).stem, self.chosen), self.task, self.points
+        )
         self.folder.add_program(point, compilation.emitted)
 
     def progressed(self, point: int, share: float, doing: str) -> None:
@@ -59,6 +62,9 @@ class Recording(Listener):
             total=self.points,
             completed=min(done + under_way, self.points - 1e-6),
         )
+
+    def checkpoint_folder(self) -> Path | None:
+        return self.folder.path if self.folder else None
 
     def finished(self, point: int, result: Result) -> None:
         assert self.folder

@@ -4,38 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
 from isaxc.analysis.observables import Observable, measured_for
 from isaxc.diagnostics import ModelError
 from isaxc.model import Model, Report
-from isaxc.model.algebra import is_truth
+from isaxc.model.bounds import bounds
 from isaxc.model.expr import Energy, Expr, Moment
 from isaxc.model.objects import Floats
 from isaxc.results import Estimate
 from isaxc.runtime.estimates import jackknife, spread_over, support_of
-from isaxc.runtime.rounds import Record, Schedule, Tally, joined_histogram
+from isaxc.runtime.rounds import Record, Schedule, joined_histogram
 from isaxc.runtime.statistics import Batches, Verdict, verdict
+
+APART = 10  # marginals this many times short of converging show chains in different wells
 
 
 @dataclass
 class Answers:
     energy: Estimate
     verdicts: dict[str, Verdict]  # of everything that must converge
+    marginals: dict[str, Floats]
+    marginals_converged: bool
+    apart: bool
     reports: dict[str, Estimate] = field(default_factory=dict)
-    marginals: dict[str, Floats] = field(default_factory=dict)
-    marginals_converged: bool = False
+    log_z: Estimate | None = None
 
     @property
     def converged(self) -> bool:
         return all(found.converged for found in self.verdicts.values())
 
+    @property
+    def shortfall(self) -> float:
+        return max(float(np.nan_to_num(found.shortfall, nan=1)) for found in self.verdicts.values())
+
     def complaint(self) -> str:
-        name, worst = max(self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].r_hat, -item[1].ess))
+        name, worst = max(self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].shortfall))
+        if np.isnan(worst.r_hat):
+            return name
         r_hat = f"{worst.r_hat:.3f}" if worst.r_hat < 1000 else "over 1000"
-        return f"{name} has R-hat {r_hat} and an effective sample size of {worst.ess:.0f}"
+        return f"{name} had R-hat {r_hat} and an effective sample size of {worst.ess:.0f}"
 
 
 def answers(
@@ -45,52 +54,65 @@ def answers(
         return _Reader(records, schedule, observed).answers(model)
 
 
+def judged(batches: Batches) -> Verdict:
+    # An entry that is not a number is one that a filter drops, or else an error of its report.
+    variance = np.nan_to_num(batches.variance(), posinf=0)
+    return verdict(variance, batches.between_halves(), batches.error(), batches.means.shape[1], batches.count)
+
+
 class _Reader:
     def __init__(self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]) -> None:
         self.records, self.schedule, self.observed = records, schedule, observed
-        self.count = schedule.measurements * schedule.chains
+        self.count = records[0].taken * schedule.chains
         self.batches = {
             expr: Batches.joined([record.moments[expr].result() for record in records]) for expr in observed
         }
-        self.verdicts = {expr: self._verdict(batches) for expr, batches in self.batches.items()}
+        self.verdicts = {expr: judged(batches) for expr, batches in self.batches.items()}
 
     def answers(self, model: Model) -> Answers:
-        energy, judged = self.batches[Energy()], self.verdicts[Energy()]
-        found = Answers(self._estimate(energy.mean(), energy.error(), judged), {"the energy": judged})
+        marginals, of_marginals = {}, {}
+        for name in self.records[0].halves[1]:
+            marginals[name], of_marginals[f"a marginal of `{name}`"] = self._marginals(name)
+        apart = self.schedule.chains > 1 and any(
+            found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
+        )
+        energy, of_energy = self.batches[Energy()], self.verdicts[Energy()]
+        found = Answers(
+            self._estimate(energy.mean(), energy.error(), of_energy),
+            {"the energy": of_energy} | ({} if model.reports else of_marginals),
+            marginals,
+            all(each.converged for each in of_marginals.values()),
+            apart,
+        )
         for report in model.reports:
-            found.reports[report.name], found.verdicts[f"`{report.name}`"] = self._report(report)
-        tally = reduce(Tally.merge, (record.tally for record in self.records))
-        marginal_verdicts = {}
-        for name, counts in tally.counts.items():
-            shares, halves = counts / self.count, 2 * self.schedule.chains
-            found.marginals[name] = np.moveaxis(shares, 0, -1)
-            free = slice(len(shares) == 2, None)  # of two values, one says it all
-            between = np.maximum(tally.squares[name][free] - halves * shares[free] ** 2, 0) / (halves - 1)
-            judged = verdict(shares[free] * (1 - shares[free]), between, None, self.schedule.chains, self.count)
-            marginal_verdicts[f"a marginal of `{name}`"] = judged
-        found.marginals_converged = all(judged.converged for judged in marginal_verdicts.values())
-        found.verdicts |= {} if model.reports else marginal_verdicts
+            found.reports[report.name], found.verdicts[f"`{report.name}`"] = self._report(report, apart)
         return found
 
-    def _verdict(self, batches: Batches) -> Verdict:
-        # An entry that is not a number is one that a filter drops, or else an error of its report.
-        variance = np.nan_to_num(batches.variance(), posinf=0)
-        return verdict(variance, batches.between_halves(), batches.error(), self.schedule.chains, self.count)
-
-    def _estimate(
-        self, value: Floats, error: Floats, judged: Verdict, support: list[float] | list[str] | None = None
-    ) -> Estimate:
-        tau = self.count * self.schedule.thin / judged.ess / 2
-        return Estimate(
-            value if value.ndim else float(value),
-            error if error.ndim else float(error),
-            support,
-            judged.r_hat,
-            judged.ess,
-            tau,
+    def _marginals(self, name: str) -> tuple[Floats, Verdict]:
+        schedule = self.schedule
+        first = (schedule.middle - schedule.start) // schedule.thin
+        lengths, halves = (first, self.records[0].taken - first), 2 * schedule.chains
+        parts = [(record.halves[k][name], lengths[k]) for record in self.records for k in range(2) if lengths[k]]
+        counts = sum(part.sum(axis=1, dtype=np.int64) for part, _ in parts)
+        shares = np.concatenate([[self.count - np.sum(counts, axis=0)], counts]) / self.count
+        own = shares[len(shares) == 2 :]  # of two values, one says it all
+        squares = np.zeros(own.shape, np.float32)
+        for part, length in parts:
+            part = part if len(shares) == 2 else np.concatenate([[length - part.sum(axis=0, dtype=np.int32)], part])
+            gaps = part * np.float32(1 / length) - own[:, None].astype(np.float32)
+            squares += np.einsum("kc...,kc...->k...", gaps, gaps, dtype=np.float32, casting="same_kind")
+        return np.moveaxis(shares, 0, -1), verdict(
+            own * (1 - own), squares / (halves - 1), None, schedule.chains, self.count
         )
 
-    def _report(self, report: Report) -> tuple[Estimate, Verdict]:
+    def _estimate(
+        self, value: Floats, error: Floats, found: Verdict, support: list[float] | list[str] | None = None
+    ) -> Estimate:
+        tau = self.count * self.schedule.thin / max(found.ess, 1e-9) / 2
+        numbers = (value, error) if value.ndim else (float(value), float(error))
+        return Estimate(*numbers, support, found.r_hat, found.ess, tau)
+
+    def _report(self, report: Report, apart: bool) -> tuple[Estimate, Verdict]:
         parts = [self.verdicts[expr] for expr in measured_for(report)] or [Verdict(1.0, self.count, True)]
         support = None
         if report.histogram:
@@ -99,17 +121,28 @@ class _Reader:
                 spread_over(report, self.observed[report.value], part) for part in (bins.mean(), bins.error())
             )
             support = support_of(report, values)
-            parts.append(self._verdict(bins))
+            parts.append(judged(bins))
         else:
-            value, error = jackknife(report, self.batches, self.observed)
+            value, error = jackknife(report, self.batches, self.observed, apart)
             if not np.isfinite(value).all() and any(
                 not np.isfinite(self.batches[e].mean()).all() for e in measured_for(report)
             ):
                 raise ModelError(
                     "this report was NaN or infinite in a sample", report.span, "guard it with `... if ... else ...`"
                 )
-        judged = Verdict(max(p.r_hat for p in parts), min(p.ess for p in parts), all(p.converged for p in parts))
-        if isinstance(report.value, Moment) and is_truth(report.value.body):
-            # An event that never happened may still be as likely as one in the effective sample.
-            error = np.where(error == 0, 1 / self.verdicts[Energy()].ess, error)
-        return self._estimate(value, error, judged, support), judged
+        found = Verdict(
+            max(p.r_hat for p in parts),
+            min(p.ess for p in parts),
+            all(p.converged for p in parts),
+            max(p.shortfall for p in parts),
+        )
+        if isinstance(report.value, Moment) and report.value.name == "expect" and _has_few_values(report.value.body):
+            # A value that came up only a few times, or never, is as uncertain as one more sighting of it.
+            known = bounds(report.value.body)
+            error = np.hypot(error, (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.count))
+        return self._estimate(value, error, found, support), found
+
+
+def _has_few_values(expr: Expr) -> bool:
+    known = bounds(expr)
+    return known.finite and known.whole and known.high - known.low <= 2

@@ -14,7 +14,7 @@ from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import ONE, Expr, Index, Lookup, Moment, walk
 from isaxc.model.objects import Floats, Input
 from isaxc.results import Estimate
-from isaxc.runtime.statistics import Batches, standard_error
+from isaxc.runtime.statistics import Batches, spread_of_chains, standard_error
 
 MOST_BINS = 100_000
 
@@ -47,9 +47,12 @@ def listed_entries(report: Report, values: Floats, skip: int = 0) -> Floats:
 
 
 def jackknife(
-    report: Report, batches: Mapping[Expr, Batches], observed: Mapping[Expr, Observable]
+    report: Report, batches: Mapping[Expr, Batches], observed: Mapping[Expr, Observable], apart: bool
 ) -> tuple[Floats, Floats]:
-    """The value and its error. Leaving out each batch in turn gives a series whose autocorrelation counts too."""
+    """The value and its error. Leaving out each batch in turn gives a series whose autocorrelation counts too.
+
+    Chains that sit `apart`, in wells whose weights are unknown, add the spread of their answers to the error.
+    """
     moments = moments_of(report)
     whole = {m: batches[m.body].mean() if m.name == "expect" else batches[m.body].variance() for m in moments}
     value = report_value(report, whole, observed)
@@ -60,7 +63,8 @@ def jackknife(
         return value, np.full_like(value, np.nan)
     leading = Index("each batch", length), Index("each chain", chains)
     partial = report_value(report, {m: batches[m.body].without_each(m.name) for m in moments}, observed, leading)
-    return value, standard_error((value - partial) * (length * chains - 1))
+    series = (value - partial) * (length * chains - 1)
+    return value, np.hypot(standard_error(series), spread_of_chains(series) if apart and length > 3 else 0)
 
 
 def weighted_report(

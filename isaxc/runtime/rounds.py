@@ -1,26 +1,27 @@
-"""One round of sampling: a warm-up, then a known number of sweeps that are measured."""
+"""One round of sampling: some sweeps of warm-up, then sweeps that are measured. It can pause at any sweep."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Event
 
 import numpy as np
 
+from isaxc.analysis.ladders import Ladder
 from isaxc.analysis.observables import Observable
 from isaxc.diagnostics import ModelError
 from isaxc.model.expr import Energy, Expr, volume
-from isaxc.model.objects import Floats
+from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.estimates import MOST_BINS, binned
 from isaxc.runtime.shards import Shard
 from isaxc.runtime.statistics import Batches, HistogramRecorder, MomentRecorder
 
 MOST_BATCHES = 512
-HISTOGRAM_BATCHES = 32
+FEW_BATCHES = 64  # for histograms and ladders, which have many entries
 BATCH_NUMBERS = 2**22  # what the batches of all array reports may hold together
-LONGEST_TRACE = 2**21  # energies, over all chains; a longer run keeps every k-th
+LONGEST_TRACE = 2**21  # energies, over all chains; a longer run keeps every second one, every fourth, and so on
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,28 @@ class Schedule:
     draws: int
     chains: int
     stride: int  # the most sweeps in one call, so that progress shows and Ctrl-C is heard
+    earlier: int = 0  # how many of the sweeps belong to a run that this one extends
 
     @property
-    def measurements(self) -> int:
-        return self.sweeps // self.thin
+    def end(self) -> int:
+        return self.start + self.sweeps
 
     @property
-    def first_measured(self) -> int:
-        return self.start + self.sweeps % self.thin + self.thin - 1
+    def middle(self) -> int:
+        """Marginals are counted apart before and after this sweep."""
+        return self.start + (self.earlier or self.sweeps // 2)
 
     @property
-    def halves(self) -> tuple[int, int]:
-        return self.measurements // 2, self.measurements - self.measurements // 2
+    def draw_sweeps(self) -> list[int]:
+        first, length = self.start + self.earlier, self.sweeps - self.earlier
+        return [first + k * length // self.draws for k in range(1, self.draws + 1)]
 
-    @property
-    def trace_step(self) -> int:
-        return -(-self.measurements * self.chains // LONGEST_TRACE)
+    def next_measured(self, sweep: int) -> int:
+        return self.start + (max(sweep - self.start, 0) // self.thin + 1) * self.thin - 1
+
+    def next_stop(self, shard: Shard, event: int) -> int:
+        full = self.next_measured(shard.sweep) + (shard.capacity - 1) * self.thin + 1
+        return min(event, shard.sweep + self.stride, full)
 
 
 @dataclass
@@ -62,60 +69,43 @@ class Watch:
         return self.stop.is_set() or time.perf_counter() > self.deadline
 
 
-class Tally:
-    """For each site and value: how often it was seen, and the squared shares of the half chains, summed."""
-
-    def __init__(self) -> None:
-        self.counts: dict[str, Floats] = {}
-        self.squares: dict[str, Floats] = {}
-
-    def add(self, tallies: Mapping[str, tuple[Floats, ...]], length: int, chains: int) -> None:
-        for name, (counts, squares, together) in tallies.items():
-            others = counts.sum(axis=0)
-            first_squares = chains * length**2 - 2 * length * others + together
-            self.counts[name] = self.counts.get(name, 0) + np.concatenate([[chains * length - others], counts])
-            self.squares[name] = (
-                self.squares.get(name, 0) + np.concatenate([[first_squares], squares]) / max(length, 1) ** 2
-            )
-
-    def merge(self, other: Tally) -> Tally:
-        for name in other.counts:
-            self.counts[name] += other.counts[name]
-            self.squares[name] += other.squares[name]
-        return self
-
-
 @dataclass
 class Record:
-    """What one shard saw in one round."""
+    """What some chains saw at one beta."""
 
     moments: dict[Expr, MomentRecorder]
     histograms: dict[Expr, HistogramRecorder]
-    tally: Tally = field(default_factory=Tally)
+    longest_trace: int
+    halves: list[dict[str, Ints]] = field(default_factory=lambda: [{}, {}])  # counts of values from 1 up
     trace: list[Floats] = field(default_factory=list)
+    trace_step: int = 1
     draws: list[dict[str, np.ndarray]] = field(default_factory=list)
-    finished: bool = False
     undefined: bool = False  # whether an energy was NaN or -inf
     illegal: bool = False
 
     @staticmethod
     def empty(schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr]) -> Record:
         numbers = schedule.chains * sum(volume(each.axes) for each in observed.values())
-        batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 4, MOST_BATCHES))
+        batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 8, MOST_BATCHES))
         return Record(
-            {expr: MomentRecorder(schedule.measurements, batches) for expr in observed},
-            {expr: HistogramRecorder(schedule.measurements, min(batches, HISTOGRAM_BATCHES)) for expr in counted},
+            {expr: MomentRecorder(batches) for expr in observed},
+            {expr: HistogramRecorder(min(batches, FEW_BATCHES)) for expr in counted},
+            max(LONGEST_TRACE // schedule.chains, 2),
         )
 
-    def add(self, series: Mapping[str, Floats], observed: Mapping[Expr, Observable], trace_step: int) -> None:
-        energy, before = series["energy"], self.moments[Energy()].taken
-        if not len(energy):
-            return
+    @property
+    def taken(self) -> int:
+        return self.moments[Energy()].taken
+
+    def add(self, series: Mapping[str, Floats], observed: Mapping[Expr, Observable]) -> None:
+        energy = series["energy"]
         self.undefined |= not (energy > -np.inf).all()
         self.illegal |= bool((energy == np.inf).any())
-        self.trace.append(energy[-before % trace_step :: trace_step].copy())
+        self.trace.append(energy[-self.taken % self.trace_step :: self.trace_step].copy())
         for expr, recorder in self.moments.items():
             recorder.add(series[observed[expr].name])
+        while self.taken > self.longest_trace * self.trace_step:
+            self.trace, self.trace_step = [np.concatenate(self.trace)[::2]], 2 * self.trace_step
         for expr, histogram in self.histograms.items():
             histogram.add(binned(series[observed[expr].name], expr))
             if len(histogram.support) > MOST_BINS:
@@ -123,29 +113,80 @@ class Record:
                 hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
                 raise ModelError(f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint)
 
+    def moved(self, name: str, sites: Ints) -> Bools:
+        """For each chain, whether any of some sites was seen with two values."""
+        counts = sum(half[name] for half in self.halves if name in half)
+        own = np.reshape(counts, (*np.shape(counts)[:2], -1))[..., sites]
+        return np.asarray(((own > 0) & (own < self.taken)).any(axis=(0, 2)))
 
-def run_round(
-    shard: Shard, schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr], watch: Watch
-) -> Record:
-    record = Record.empty(schedule, observed, counted)
-    first, thin, end = schedule.first_measured, schedule.thin, schedule.start + schedule.sweeps
-    draws = {schedule.start + k * schedule.sweeps // schedule.draws for k in range(1, schedule.draws + 1)}
-    half_ends = {first + (schedule.halves[0] - 1) * thin + 1: schedule.halves[0], end: schedule.halves[1]}
-    begun = shard.sweep
-    for event in sorted(draws | half_ends.keys()):
-        while shard.sweep < event:
-            if watch.expired or record.undefined:
-                return record
-            due = first + max(0, -(-(shard.sweep - first) // thin)) * thin
-            stop = min(event, shard.sweep + schedule.stride, due + (shard.capacity - 1) * thin + 1)
-            record.add(shard.advance(stop, due, thin), observed, schedule.trace_step)
-            watch.progress((shard.sweep - begun) / (end - begun), f"sweep {shard.sweep:,} of {end:,}")
-        if event in draws:
-            record.draws.append(shard.values())
-        if event in half_ends and shard.counts:
-            record.tally.add(shard.take_tallies(), half_ends[event], shard.kept)
-    record.finished = True
-    return record
+    def count(self, half: int, counts: Mapping[str, Ints]) -> None:
+        own = self.halves[half]
+        own.update({name: own[name] + array if name in own else array for name, array in counts.items()})
+
+
+@dataclass
+class Log:
+    """What one shard has seen in a round: a record for each target beta, and the ladder's own series."""
+
+    records: list[Record]
+    bridges: MomentRecorder = field(default_factory=lambda: MomentRecorder(FEW_BATCHES))
+    swaps: MomentRecorder = field(default_factory=lambda: MomentRecorder(2))
+    trips_before: int = -1  # the round trips of the warm-up, once it is over
+
+
+@dataclass
+class Round:
+    schedule: Schedule
+    logs: list[Log]
+    observed: Mapping[Expr, Observable]
+    ladder: Ladder | None
+
+    def extended(self, sweeps: int, draws: int) -> Round:
+        for record in (record for log in self.logs for record in log.records):
+            record.count(0, record.halves[1])
+            record.halves[1] = {}
+        earlier = self.schedule.sweeps
+        return replace(self, schedule=replace(self.schedule, sweeps=earlier + sweeps, draws=draws, earlier=earlier))
+
+    def run(self, shard: Shard, log: Log, watch: Watch, pause_at: float) -> None:
+        """Until the end, or the first moment after `pause_at`. Either way, the log then holds all that was seen."""
+        schedule, draws = self.schedule, set(self.schedule.draw_sweeps)
+        for event in sorted({schedule.start, schedule.middle, schedule.end, *draws}):
+            if event < shard.sweep or (event == shard.sweep and log.trips_before >= 0):
+                continue
+            while shard.sweep < event:
+                if watch.expired or any(record.undefined for record in log.records):
+                    return self._count(shard, log)
+                self._advance(shard, log, event)
+                watch.progress(shard.sweep / schedule.end, f"sweep {shard.sweep:,} of {schedule.end:,}")
+                if time.perf_counter() > pause_at and shard.sweep < event:
+                    return self._count(shard, log)
+            if event == schedule.start:
+                log.trips_before = shard.round_trips()
+            if event in draws:
+                values = shard.values()
+                for k, record in enumerate(log.records):
+                    record.draws.append({name: array[k] for name, array in values.items()})
+            if event in (schedule.middle, schedule.end):
+                self._count(shard, log)
+        return None
+
+    def _advance(self, shard: Shard, log: Log, event: int) -> None:
+        schedule = self.schedule
+        series = shard.advance(schedule.next_stop(shard, event), schedule.next_measured(shard.sweep), schedule.thin)
+        if not len(series["energy"]):
+            return
+        if self.ladder:
+            path = series.pop("ladder.score")[:, 0], series.pop("ladder.violations")[:, 0]
+            log.bridges.add(self.ladder.bridges(*path))
+            log.swaps.add(self.ladder.swap_chances(*path))
+        for k, record in enumerate(log.records):
+            record.add({name: array[:, k] for name, array in series.items()}, self.observed)
+
+    def _count(self, shard: Shard, log: Log) -> None:
+        counts = shard.take_counts()
+        for k, record in enumerate(log.records):
+            record.count(shard.sweep > self.schedule.middle, {name: array[:, k] for name, array in counts.items()})
 
 
 def joined_histogram(recorders: Sequence[HistogramRecorder]) -> tuple[Floats, Batches]:

@@ -1,191 +1,355 @@
-"""Sampling one point of a scan: for as many sweeps as were asked for, or until the answers converge."""
+"""Sampling a model: for as many sweeps as were asked for, or with ever stronger moves until it converges.
+
+Choices follow the plan's own estimate of cost and not the clock, so a seed gives the same answer every time.
+Only the time limit looks at the clock.
+"""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
 
-from isaxc.analysis.costs import costs, default_chains
+from isaxc.analysis.costs import costs, default_chains, move_period
 from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.observables import observables, uses_twin
+from isaxc.analysis.ladders import expected_rungs
+from isaxc.analysis.policy import stronger
+from isaxc.analysis.reach import scopes
 from isaxc.analysis.terms import met_undefined
+from isaxc.backend.emit import emit
 from isaxc.compiler import DEFAULT_SECONDS, Compilation
-from isaxc.diagnostics import InferenceError, in_bytes
-from isaxc.frontend.observations import given_sites
-from isaxc.model.expr import volume
+from isaxc.diagnostics import InferenceError, UsageError
+from isaxc.model import Model
+from isaxc.model.algebra import rewrite
+from isaxc.model.expr import Const, Derived, Expr, Lookup, Moment
 from isaxc.results import Result, widened
+from isaxc.runtime import checkpoints, paths
 from isaxc.runtime.answers import Answers, answers
-from isaxc.runtime.rounds import Record, Schedule, Watch, run_round
-from isaxc.runtime.shards import Shard, compiling, in_parallel, kernels_for, shard_count
+from isaxc.runtime.ensemble import Ensemble
+from isaxc.runtime.externs import raise_failure
+from isaxc.runtime.rounds import Round, Watch
+from isaxc.runtime.shards import device_kind
 
-CALL_NANOSECONDS = 2e8
-SERIES_NUMBERS = 2**15  # what one call may measure
 FIRST_ROUND_NANOSECONDS = 1e8  # a small model gets more precision than convergence needs, for no visible time
 FEWEST_MEASUREMENTS = 128
+PATIENCE_SECONDS = 4.0  # what plain sweeps may still cost before stronger moves are worth compiling
+CHECKPOINT_SECONDS = 30.0
 
 
 class Sampler:
-    def __init__(self, compilation: Compilation, plan: GibbsPlan, point: int, watch: Watch) -> None:
-        self.compilation, self.point, self.watch = compilation, point, watch
-        self.plan, self.model, self.options = plan, compilation.model, compilation.options
-        self.chains = self.options.chains or default_chains(self.plan)
-        self.copies = 2 if uses_twin(self.model) else 1
-        self.costs = costs(self.plan, self.chains * self.copies)
-        self.observed = observables(self.model)
-        self.shards: list[Shard] = []
-        self.result = Result(self.model.parameters, {v.name: v for v in self.model.variables}, "gibbs")
+    """Samples one point of a scan or, on one ladder, several that differ only in beta."""
 
-    def run(self) -> Result:
-        result = self.result
-        try:
-            self._refuse_if_hopeless()
-            with jax.enable_x64(True):
-                self._start()
-                started = time.perf_counter()
-                result.seconds["compile"] = started - self.compilation.started
-                limit = self.options.time_limit or (np.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
-                self.watch.deadline = started + limit
-                try:
-                    self._fixed_length(self.options.sweeps) if self.options.sweeps else self._until_converged()
-                finally:
-                    result.seconds["run"] = time.perf_counter() - started
-                    self._keep_state()
-        except InferenceError as error:
-            result.refusal = error.diagnostics[0]
-        return result
+    def __init__(
+        self, group: Sequence[Compilation], plan: GibbsPlan, point: int, watch: Watch, folder: Path | None
+    ) -> None:
+        self.compilation, self.point, self.watch, self.folder = group[0], point, watch, folder
+        self.model, self.options = plan.model, group[0].options
+        self.betas = [each.model.beta for each in group]
+        self.models = [each.model for each in group]
+        self.ensemble = Ensemble(plan, group[0].emitted, self.options, self.betas, (self.options.seed, point), watch)
+        self.round: Round | None = None
+        self.complaints: list[str] = []  # one for each time that the moves were made stronger
+        self.last_seen = "the first round did not finish"
+        self.limit = (self.options.time_limit or (math.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])) * len(
+            group
+        )
+        self._spent_updates, self._spent_compiling = 0, 0.0
+        self._saved_at = time.perf_counter()
 
-    def _refuse_if_hopeless(self) -> None:
-        if rule := self.plan.freezing_rule:
-            message = "this rule ties sites together, so changing one at a time may not reach every legal assignment"
-            raise InferenceError(message, rule.span, "soften it into a `score`")
-        if self.chains == 1 and not self.options.sweeps:
+    def run(self) -> list[Result]:
+        variables = {variable.name: variable for variable in self.model.variables}
+        results = [Result(model.parameters, variables, "gibbs") for model in self.models]
+        began = time.perf_counter()
+        self.watch.deadline = began + self.limit
+        with jax.enable_x64(True):
+            try:
+                found = self._sample()
+                for result, target in zip(results, self._targets(), strict=True):
+                    self._accept(result, found[target], target)
+            except InferenceError as error:
+                for result in results:
+                    result.refusal = error.diagnostics[0]
+            finally:
+                raise_failure(self.model)
+            compiling = self._spent_compiling + self.ensemble.compile_seconds
+            seconds = {
+                "compile": began - self.compilation.started + compiling,
+                "run": time.perf_counter() - began - compiling,
+            }
+            for result, target in zip(results, self._targets(), strict=True):
+                self._describe(result, target)
+                result.seconds = {name: each / len(results) for name, each in seconds.items()}
+            self._save()
+        return results
+
+    def _targets(self) -> list[int]:
+        return [int(target) for target in np.unique(self.betas, return_inverse=True)[1]]
+
+    def _sample(self) -> list[Answers]:
+        options, rule = self.options, self.ensemble.plan.freezing_rule
+        if rule and not options.sweeps:
+            message = f"this rule ties sites together, so `{options.method}` may not reach every legal assignment"
+            raise InferenceError(message, rule.span, "leave out `method`, and isaxc adds the moves that the rule needs")
+        if self.ensemble.chains == 1 and not options.sweeps:
             raise InferenceError(
                 "one chain can never be shown to have converged", None, "give `sweeps`, or more chains"
             )
-        draws = self.options.draws * self.chains * self.model.site_count * 8
-        needed = self.costs.memory + draws + (0 if self.model.reports else self.costs.marginal_memory)
-        if needed > self.options.memory:
-            message = f"this needs {in_bytes(needed)} of memory, over the limit of {in_bytes(self.options.memory)}"
-            raise InferenceError(message, None, "use fewer chains or draws, or raise `memory_limit`")
+        this = self._resumed() or self._first_round()
+        while True:
+            began = time.perf_counter()
+            found = self._finish(this)
+            if options.sweeps:
+                return self._require_moving(found, this)
+            if found and all(each.converged for each in found):
+                return found
+            this = self._next_round(this, found, time.perf_counter() - began)
 
-    def _start(self) -> None:
-        emitted = self.compilation.emitted
-        given: dict[str, np.ndarray] = {}
-        for variable, positions in given_sites(self.model, self.options.init or {}, "init"):
-            given[variable.name] = np.where(
-                positions >= 0, variable.domain.numbers[positions], given.get(variable.name, np.nan)
-            )
-        counted = not self.model.reports or self.costs.memory + self.costs.marginal_memory <= self.options.memory
-        size = -(-self.chains // shard_count(self.chains))
-        numbers = self.chains * sum(volume(each.axes) for each in self.observed.values())
-        capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
-        inputs = jax.device_put(emitted.inputs)
-        with compiling:
-            kernels = kernels_for(emitted.logic)
-            for first in range(0, self.chains, size):
-                seed, own, kept = (
-                    (self.options.seed, self.point),
-                    range(first, first + size),
-                    min(size, self.chains - first),
+    def _first_round(self) -> Round:
+        ensemble, options = self.ensemble, self.options
+        ensemble.start()
+        warmup = options.sweeps // 4 if options.sweeps and options.warmup is None else options.warmup
+        ensemble.tune(math.inf if warmup is None else warmup)
+        if not ensemble.find_legal(max(10 * options.sweeps, 5000) if options.sweeps else math.inf):
+            self.last_seen = "no legal assignment was found"
+            raise self._stopped()
+        if options.sweeps:
+            return ensemble.new_round(warmup or 0, options.sweeps, min(ensemble.thin, options.sweeps))
+        cheap = min(int(FIRST_ROUND_NANOSECONDS / ensemble.costs.sweep), 8192 * ensemble.thin)
+        sweeps = max(FEWEST_MEASUREMENTS * ensemble.thin, cheap, options.draws)
+        return ensemble.new_round(ensemble.sweep + sweeps if warmup is None else warmup, sweeps, ensemble.thin)
+
+    def _finish(self, this: Round) -> list[Answers] | None:
+        """The answers at each target, or None if a forbidden assignment was measured."""
+        self.round, ensemble = this, self.ensemble
+        while not ensemble.run(this, time.perf_counter() + CHECKPOINT_SECONDS) or self._met("undefined"):
+            if self._met("undefined"):
+                raise met_undefined(ensemble.plan.terms)
+            if self.watch.expired:
+                raise self._stopped()
+            self._save()
+        if self._met("illegal"):
+            return None
+        found = []
+        for target, model in sorted(dict(zip(self._targets(), self.models, strict=True)).items()):
+            records = [log.records[target] for log in this.logs]
+            found.append(each := answers(_at_beta(self.model, model.beta), records, this.schedule, this.observed))
+            if ladder := ensemble.ladder:
+                each.verdicts |= paths.round_trip_verdict(
+                    paths.ladder_summary(ensemble, this, ladder)["round_trips"], ensemble.chains
                 )
-                self.shards.append(Shard(kernels, inputs, seed, own, kept, self.copies == 2, given, counted, capacity))
-                self.shards[-1].advance(0, 0, 1)
-                self.shards[-1].take_tallies()
+                if self.options.log_z:
+                    each.log_z, each.verdicts["log Z"] = paths.log_z(ensemble.plan, this, ladder, target)
+        return found
 
-    def _schedule(self, warmup: int, sweeps: int, thin: int) -> Schedule:
-        stride = max(1, int(CALL_NANOSECONDS / self.costs.sweep))
-        return Schedule(self.shards[0].sweep + warmup, sweeps, thin, self.options.draws, self.chains, stride)
+    def _met(self, fault: str) -> bool:
+        return any(getattr(record, fault) for log in (self.round.logs if self.round else ()) for record in log.records)
 
-    def _fixed_length(self, sweeps: int) -> None:
-        warmup = sweeps // 4 if self.options.warmup is None else self.options.warmup
-        thin = self.options.thin or min(self.costs.thin, max(1, sweeps // 4))
-        found = self._round(self._schedule(warmup, sweeps, thin), "")
+    def _next_round(self, this: Round, found: list[Answers] | None, seconds: float) -> Round:
+        """A round twice as long, which takes all before it as warm-up; or a first round with stronger moves."""
+        ensemble, sweeps = self.ensemble, this.schedule.sweeps
+        worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
+        self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
+        needed = 2 * sweeps * (worst.shortfall if worst else math.inf) * ensemble.costs.sweep * 1e-9
+        if self.options.method == "auto" and self._strengthen_if_wise(needed):
+            return self._first_round()
+        left = min(self.watch.deadline - time.perf_counter(), 1e9)
+        affordable = int(0.9 * left * sweeps / seconds)
+        if affordable < sweeps / 2:
+            raise self._stopped()
+        self._save_if_due()
+        return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), this.schedule.thin)
+
+    def _strengthen_if_wise(self, needed_seconds: float) -> bool:
+        plan = self.ensemble.plan
+        if plan.moves.tempering or needed_seconds < (
+            max(self.limit / 3, PATIENCE_SECONDS) if plan.moves.relabel else PATIENCE_SECONDS
+        ):
+            return False
+        if plan.moves.relabel:
+            rungs = expected_rungs(plan)
+            round_trips = (
+                20 * rungs**2 * move_period(plan) * costs(plan, min(default_chains(plan), 8), rungs).sweep * 1e-9
+            )
+            if round_trips > min(needed_seconds, 30 * self.limit):
+                return False
+        self._strengthen(self.last_seen)
+        return True
+
+    def _strengthen(self, complaint: str) -> None:
+        old, began = self.ensemble, time.perf_counter()
+        plan = stronger(old.plan, device_kind(), complaint)
+        self.complaints.append(complaint)
+        self.ensemble = Ensemble(
+            plan, emit(plan), self.options, self.betas, (*old.seed, len(self.complaints)), self.watch
+        )
+        self._spent_updates += old.updates
+        self._spent_compiling += old.compile_seconds + time.perf_counter() - began
+        self.round = None
+
+    def _require_moving(self, found: list[Answers] | None, this: Round) -> list[Answers]:
         if found is None:
             raise InferenceError(
-                "a measured assignment was forbidden", None, "give a longer `warmup`, or a legal `init`"
+                "some chains were still illegal when measured", None, "give a longer `warmup`, or a legal `init`"
             )
-        self._accept(found)
+        plan = self.ensemble.plan
+        if not plan.freezing_rule:
+            return found
+        records = [log.records[0] for log in this.logs]
+        for rule in plan.support.rules:
+            moved = [
+                np.concatenate([each.moved(v.name, sites) for each in records])
+                for v, (_, sites) in scopes(rule).items()
+            ]
+            if found[0].apart or np.any(moved, axis=0).mean() <= 0.5:
+                message = "the chains are frozen by this rule: changing one site at a time cannot reach every legal assignment"
+                raise InferenceError(
+                    message, rule.span, "leave out `method`, and isaxc adds the moves that the rule needs"
+                )
+        found[0].verdicts |= paths.doubt(f"single-site moves may not get round line {plan.freezing_rule.span.line}")
+        return found
+
+    def _stopped(self) -> InferenceError:
+        done = self.ensemble.sweep
+        if self.watch.stop.is_set():
+            return InferenceError(f"interrupted after {done:,} sweeps", None, "`--resume FOLDER` goes on from here")
+        if self.round is None and "legal" in self.last_seen:
+            return InferenceError(
+                self.last_seen, None, "the rules may contradict each other; else give a legal `init`, or more time"
+            )
+        if self.options.sweeps:
+            return InferenceError(
+                f"the time ran out after {done:,} sweeps", None, "raise `time_limit`, or go on with `--resume FOLDER`"
+            )
+        moves = " with " + " and ".join(names) if (names := self.ensemble.plan.moves.names) else ""
+        hint = "raise `time_limit`, with `--resume FOLDER` to keep this work; or give `sweeps` to see the chains as they are"
+        return InferenceError(
+            f"not converged within the time limit, after {done:,} sweeps{moves}: {self.last_seen}", None, hint
+        )
+
+    def _accept(self, result: Result, found: Answers, target: int) -> None:
+        assert self.round
+        result.converged, result.energy, result.reports, result.log_z = (
+            found.converged,
+            found.energy,
+            found.reports,
+            found.log_z,
+        )
+        if self.options.sweeps or found.marginals_converged:
+            result.marginals = found.marginals
+        if (records := [log.records[target] for log in self.round.logs])[0].draws:
+            result.draws = _joined(
+                [
+                    {name: np.stack([draw[name] for draw in each.draws], 1) for name in result.variables}
+                    for each in records
+                ]
+            )
         if not found.converged:
-            self.result.notes.append("one chain is never converged" if self.chains == 1 else found.complaint())
+            result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
+        if self.ensemble.ladder:
+            result.tempering = paths.ladder_summary(self.ensemble, self.round, self.ensemble.ladder)
 
-    def _until_converged(self) -> None:
-        """Rounds double in length, and each takes all before it as warm-up."""
-        thin = self.options.thin or self.costs.thin
-        cheap = min(int(FIRST_ROUND_NANOSECONDS / self.costs.sweep), 8192 * thin)
-        sweeps = max(FEWEST_MEASUREMENTS * thin, cheap, self.options.draws)
-        warmup = sweeps if self.options.warmup is None else self.options.warmup
-        seen = "the first round did not finish"
-        while True:
-            started = time.perf_counter()
-            found = self._round(self._schedule(warmup, sweeps, thin), seen)
-            if found and found.converged:
-                self._accept(found)
-                return
-            seen = found.complaint() if found else "some chains found no legal assignment"
-            now = time.perf_counter()
-            affordable = int(0.9 * min(self.watch.deadline - now, 1e9) * (warmup + sweeps) / (now - started))
-            if affordable < sweeps:
-                raise self._out_of_time(seen)
-            warmup, sweeps = 0, min(2 * sweeps, affordable)
-
-    def _round(self, schedule: Schedule, seen: str) -> Answers | None:
-        """None if a forbidden assignment was measured."""
-        counted = [report.value for report in self.model.reports if report.histogram]
-        records = in_parallel(lambda shard: run_round(shard, schedule, self.observed, counted, self.watch), self.shards)
-        self.result.sampling = {
-            "chains": self.chains,
+    def _describe(self, result: Result, target: int) -> None:
+        """What a refused run keeps too."""
+        ensemble, this = self.ensemble, self.round
+        result.method, result.notes[:0] = (
+            ensemble.plan.moves.method,
+            [f"added {reason}" for reason in ensemble.plan.reasons],
+        )
+        result.program = (
+            ensemble.program if (self.complaints or ensemble.ladder) and target == self._targets()[0] else None
+        )
+        if ensemble.shards:
+            result.final = _joined(
+                [{name: array[target] for name, array in shard.values().items()} for shard in ensemble.shards]
+            )
+            result.updates = (self._spent_updates + ensemble.updates) // len(self.models)
+        if this is None:
+            return
+        schedule, records = this.schedule, [log.records[target] for log in this.logs]
+        result.sampling = {
+            "chains": schedule.chains,
             "sweeps": schedule.sweeps,
             "warmup": schedule.start,
             "thin": schedule.thin,
         }
-        self._keep_trace(records, schedule)
-        if any(record.undefined for record in records):
-            raise met_undefined(self.plan.terms)
-        if not all(record.finished for record in records):
-            raise self._out_of_time(seen)
-        if any(record.illegal for record in records):
-            return None
-        self.records = records
-        return answers(self.model, records, schedule, self.observed)
-
-    def _accept(self, found: Answers) -> None:
-        result = self.result
-        result.converged, result.energy, result.reports = found.converged, found.energy, found.reports
-        if self.options.sweeps or found.marginals_converged:
-            result.marginals = found.marginals
-        if self.options.draws:
-            by_shard = [
-                {name: np.stack([draw[name] for draw in record.draws], 1) for name in result.variables}
-                for record in self.records
-            ]
-            result.draws = _joined(by_shard)
-
-    def _keep_trace(self, records: Sequence[Record], schedule: Schedule) -> None:
         if all(record.trace for record in records):
-            traces = [np.concatenate(record.trace) for record in records]
+            step = max(record.trace_step for record in records)
+            traces = [np.concatenate(record.trace)[:: step // record.trace_step] for record in records]
             length = min(map(len, traces))
-            sweeps = schedule.first_measured + 1 + schedule.thin * schedule.trace_step * np.arange(length)
-            self.result.trace = {"energy": np.concatenate([trace[:length].T for trace in traces]), "sweep": sweeps}
+            sweeps = schedule.start + schedule.thin * (1 + step * np.arange(length))
+            result.trace = {"energy": np.concatenate([trace[:length].T for trace in traces]), "sweep": sweeps}
 
-    def _keep_state(self) -> None:
-        self.result.final = _joined([shard.values() for shard in self.shards])
-        self.result.updates = (
-            sum(shard.sweep * shard.kept for shard in self.shards) * self.copies * self.plan.free_sites
+    def _header(self) -> dict[str, object]:
+        options = self.options
+        model = checkpoints.fingerprint(self.model, self.betas)
+        return {
+            "model": model,
+            "seed": options.seed,
+            "method": options.method,
+            "chains": options.chains,
+            "log_z": options.log_z,
+        }
+
+    def _save_if_due(self) -> None:
+        if time.perf_counter() > self._saved_at + CHECKPOINT_SECONDS / 2:
+            self._save()
+
+    def _save(self) -> None:
+        self._saved_at = time.perf_counter()
+        if self.folder and self.round:
+            header = {"run": self._header(), "complaints": self.complaints, "asked": self.options.sweeps}
+            checkpoints.save(checkpoints.checkpoint_path(self.folder, self.point), header, self.ensemble, self.round)
+
+    def _resumed(self) -> Round | None:
+        folder, sweeps = self.options.resume, self.options.sweeps
+        if not folder or not (path := checkpoints.checkpoint_path(folder, self.point)).exists():
+            return None
+        saved = checkpoints.load(path)
+        if different := [name for name, value in self._header().items() if saved["run"][name] != value]:
+            raise UsageError(
+                f"`{folder}` holds a run with another {different[0]}",
+                None,
+                "resume with the model and options of that run",
+            )
+        for complaint in saved["complaints"]:
+            self._strengthen(complaint)
+        this = checkpoints.restore(saved, self.ensemble)
+        goes_on = sweeps != saved["asked"] or checkpoints.is_complete(folder)
+        if sweeps and goes_on:
+            undone = this.schedule.end - max(self.ensemble.shards[0].sweep, this.schedule.start)
+            if undone == 0:
+                return this.extended(sweeps, self.options.draws)
+            raise UsageError(
+                f"the run in `{folder}` has {undone:,} sweeps still to do",
+                None,
+                "resume it first with its own `sweeps`",
+            )
+        return this
+
+
+def _at_beta(model: Model, beta: float) -> Model:
+    """The first point's reports, whose expressions are the ones that were measured, with another point's beta."""
+
+    def rule(expr: Expr) -> Expr | None:
+        if isinstance(expr, Lookup) and isinstance(expr.array, Derived):
+            return Lookup(replace(expr.array, body=rewrite(expr.array.body, rule)), expr.subscripts)
+        return (
+            Const(beta)
+            if isinstance(expr, Lookup) and expr.array.name == "beta"
+            else expr
+            if isinstance(expr, Moment)
+            else None
         )
 
-    def _out_of_time(self, seen: str) -> InferenceError:
-        done = min(shard.sweep for shard in self.shards)
-        if self.watch.stop.is_set():
-            return InferenceError(f"interrupted after {done:,} sweeps")
-        if self.options.sweeps:
-            return InferenceError(
-                f"the time ran out after {done:,} sweeps", None, "raise `time_limit`, or lower `sweeps`"
-            )
-        hint = "raise `time_limit`; or give `sweeps` to see what the chains hold, converged or not"
-        return InferenceError(f"not converged within the time limit, after {done:,} sweeps: {seen}", None, hint)
+    reports = (
+        report if report.histogram else replace(report, value=rewrite(report.value, rule)) for report in model.reports
+    )
+    return model if beta == model.beta else replace(model, reports=tuple(reports))
 
 
 def _joined(by_shard: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -5,59 +5,110 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from threading import Event
 
-import jax
+import numpy as np
 
 from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.policy import plan_sampler
+from isaxc.analysis.support import support
+from isaxc.analysis.terms import simple_terms
 from isaxc.compiler import Compilation
+from isaxc.diagnostics import UsageError
 from isaxc.results import Listener, Result
 from isaxc.runtime.contracting import contract
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.sampling import Sampler
-from isaxc.runtime.shards import core_count, shard_count
+from isaxc.runtime.shards import core_count, device_kind, shard_count
 
-
-def device_kind() -> str:
-    return "cpu" if jax.default_backend() == "cpu" else "gpu"
+MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
 
 
 def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener) -> Iterator[Result]:
-    """Each point is compiled only when its turn comes. On Ctrl-C or an error, those under way still report."""
-    stop = Event()
-    running: deque[tuple[int, Future[Result]]] = deque()
+    """The results in order. On Ctrl-C or an error, the points under way still report."""
+    stop, reported = Event(), 0
+    running: deque[tuple[list[int], Future[list[Result]]]] = deque()
+    waiting: dict[int, Result] = {}
 
-    def next_result() -> Result:
-        result = running[0][1].result()
-        listener.finished(running.popleft()[0], result)
-        return result
+    def collect(at_most: int) -> Iterator[Result]:
+        nonlocal reported
+        while reported in waiting or len(running) > at_most:
+            if reported in waiting:
+                listener.finished(reported, result := waiting.pop(reported))
+                reported += 1
+                yield result
+            else:
+                waiting.update(zip(running[0][0], running[0][1].result(), strict=True))
+                running.popleft()
 
     with ThreadPoolExecutor(core_count()) as pool:
         try:
-            for point, compile_point in enumerate(points):
-                compilation = compile_point(device_kind())
-                listener.compiled(point, compilation)
-                plan = compilation.plan
-                if not isinstance(plan, GibbsPlan):
+            for numbers, group in _groups(points):
+                listener.compiled(numbers[0], group[0])
+                if not isinstance(group[0].plan, GibbsPlan):
                     # In this thread, so that Ctrl-C is heard, and alone, so that the limit on memory holds.
-                    while running:
-                        yield next_result()
-                    listener.finished(point, result := contract(compilation, point, listener))
-                    yield result
-                    continue
-                sampler = Sampler(compilation, plan, point, Watch(stop, partial(listener.progressed, point)))
-                running.append((point, pool.submit(sampler.run)))
-                while len(running) >= (
-                    max(1, core_count() // shard_count(sampler.chains)) if device_kind() == "cpu" else 1
-                ):
-                    yield next_result()
-            while running:
-                yield next_result()
+                    yield from collect(0)
+                    result = contract(group[0], numbers[0], listener)
+                    if not (result.refusal and group[0].options.method == "auto" and group[0].task == "infer"):
+                        waiting[numbers[0]] = result
+                        yield from collect(0)
+                        continue
+                    group = [_as_sampler(group[0], result)]
+                assert isinstance(plan := group[0].plan, GibbsPlan)
+                watch = Watch(stop, partial(listener.progressed, numbers[0]))
+                sampler = Sampler(group, plan, numbers[0], watch, listener.checkpoint_folder())
+                running.append((numbers, pool.submit(sampler.run)))
+                side_by_side = core_count() // shard_count(sampler.ensemble.chains) if device_kind() == "cpu" else 1
+                yield from collect(max(side_by_side - 1, 0))
+            yield from collect(0)
         except KeyboardInterrupt:
             stop.set()
             raise
         finally:
             while running and not running[0][1].exception():
-                next_result()
+                list(collect(len(running) - 1))
             stop.set()
+
+
+def _groups(points: Sequence[Callable[[str], Compilation]]) -> Iterator[tuple[list[int], list[Compilation]]]:
+    """Each point is compiled when its turn comes. Under tempering, those that differ only in beta go together."""
+    first = points[0](device_kind())
+    if (
+        (folder := first.options.resume)
+        and not any(folder.glob("checkpoint-*.npz"))
+        and not (folder / "result.json").exists()
+    ):
+        raise UsageError(f"`{folder}` holds no run to resume", None, "name a run's own folder, such as `model.out/001`")
+    compiled = (first if number == 0 else point(device_kind()) for number, point in enumerate(points))
+    if first.options.method != "tempering" or len(points) > MOST_SHARING:
+        yield from (([number], [compilation]) for number, compilation in enumerate(compiled))
+        return
+    groups: list[tuple[list[int], list[Compilation]]] = []
+    for number, compilation in enumerate(compiled):
+        own = next((group for group in groups if _differ_in_beta_only(group[1][0], compilation)), None)
+        if own is None:
+            groups.append(own := ([], []))
+        own[0].append(number)
+        own[1].append(compilation)
+    yield from groups
+
+
+def _differ_in_beta_only(first: Compilation, second: Compilation) -> bool:
+    a, b = first.emitted, second.emitted
+    if a.logic != b.logic or first.options != second.options or first.model.beta == second.model.beta:
+        return False
+    return all(
+        np.array_equal(a.inputs[key], b.inputs[key], equal_nan=True)
+        for key in a.inputs
+        if key != "beta" and not key.startswith("ladder.")
+    )
+
+
+def _as_sampler(compilation: Compilation, refused: Result) -> Compilation:
+    assert refused.refusal
+    model, terms = compilation.model, simple_terms(compilation.model)
+    plan = plan_sampler(model, terms, support(model, terms), "auto", compilation.options.log_z, device_kind())
+    reasons = (f"sampling, because `{refused.method}` gave no answer: {refused.refusal.message}", *plan.reasons)
+    return replace(compilation, plan=replace(plan, reasons=reasons), _emitted=[])

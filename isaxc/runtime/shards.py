@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any, TypeVar
@@ -20,13 +21,16 @@ from isaxc.kernels.compiling import xla_options
 from isaxc.runtime.program import shared_module
 
 T = TypeVar("T")
-TWIN_NUMBERS = 2**30  # a twin's chain number is its partner's plus this
 
 compiling = threading.Lock()  # two threads that meet the same new function would both compile it
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def device_kind() -> str:
+    return "cpu" if jax.default_backend() == "cpu" else "gpu"
 
 
 def shard_count(chains: int) -> int:
@@ -46,6 +50,9 @@ def in_parallel(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         return list(pool.map(in_float64, items))
 
 
+LADDERS = "the ladders"  # their key in a program's state
+
+
 class Kernels:
     """The compiled functions of one program. Every input is an argument, so they serve a whole scan."""
 
@@ -54,50 +61,58 @@ class Kernels:
         jit = partial(jax.jit, compiler_options=xla_options())
         self.start = jit(self._start, static_argnames="counted")
         self.advance = jit(self._advance, static_argnames="capacity", donate_argnames=("state", "counts"))
-        self.read = jit(self._read, static_argnames="kept")
+        self.read = jit(self._read)
+        self.pack = jit(program.pack)
 
     def _start(self, key: Array, inputs: Any, chains: Array, given: Any, counted: bool) -> tuple[Any, Any, Any]:
         """The tables that are not just inputs, the first state, and empty counts of each value."""
-        state = self.program.init(key, inputs, chains, given)
-        counts = {
-            name: empty_counts(state[name], len(v.values)) for name, v in self.program.VARIABLES.items() if counted
-        }
-        return (
-            {name: table for name, table in self.program.prepare(inputs).items() if name not in inputs},
-            state,
-            counts,
-        )
+        program = self.program
+        state = program.init(key, inputs, chains, given)
+        stored = program.measured(state, inputs) if counted else {}
+        counts = {name: empty_counts(codes, len(program.VARIABLES[name].values)) for name, codes in stored.items()}
+        return {name: table for name, table in program.prepare(inputs).items() if name not in inputs}, state, counts
 
     def _advance(
-        self, key: Array, tables: Any, stretch: Stretch, state: Any, counts: Any, capacity: int
+        self, key: Array, inputs: Any, tables: Any, stretch: Stretch, state: Any, counts: Any, capacity: int
     ) -> tuple[Any, Any, Any]:
+        """Each series is [measurements, target betas, chains, ...]."""
         program = self.program
-        inputs = {name: table for name, table in tables.items() if isinstance(table, Array)}
-        beta = jnp.full(state["chain"].shape, tables["beta"], program.PRECISION)
-        measure = jax.jit(lambda state: program.measure(program.values_of(state, inputs), inputs), inline=True)
+        betas = inputs["ladder.betas"][inputs["ladder.targets"]] if LADDERS in state else inputs["beta"][None]
+
+        @partial(jax.jit, inline=True)
+        def measure(state: Any) -> dict[str, Array]:
+            values = jax.tree.map(
+                lambda array: array.reshape(len(betas), -1, *array.shape[1:]), program.values_of(state, inputs)
+            )
+            if len(betas) == 1:  # `vmap` would move the axis of chains to where it does not vectorise
+                found = jax.tree.map(
+                    lambda array: array[None], program.measure({name: own[0] for name, own in values.items()}, inputs)
+                )
+            else:
+                found = jax.vmap(lambda own, beta: program.measure(own, inputs | {"beta": beta}))(values, betas)
+            return found | {
+                f"ladder.{part}": state[LADDERS][part][None] for part in ("score", "violations") if LADDERS in state
+            }  # type: ignore[no-any-return]
 
         def observe(number: Array, state: Any, seen: tuple[Any, Any]) -> tuple[Any, Any]:
             series = jax.tree.map(
                 lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, number, 0), seen[0], measure(state)
             )
-            return series, count_values(seen[1], state)
+            return series, count_values(seen[1], program.measured(state, inputs))
 
         series = jax.tree.map(lambda row: jnp.zeros((capacity, *row.shape)), measure.eval_shape(state))
-        step = partial(program.step, tables=tables, beta=beta)
-        state, (series, counts) = run_stretch(step, observe, key, stretch, state, (series, counts))
+        cycle = partial(program.cycle, tables=inputs | tables)
+        state, (series, counts) = run_stretch(cycle, observe, key, stretch, state, (series, counts))
         return state, counts, series
 
-    def _read(self, inputs: Any, state: Any, counts: Any, kept: int) -> tuple[Any, Any]:
-        """The values of the first `kept` chains and, over those, each count's sum and sum of squares."""
-        values = {name: array[:kept] for name, array in self.program.values_of(state, inputs).items()}
-        tallies = {}
-        for name in counts:
-            natural = jax.vmap(lambda own, name=name: self.program.unpack(state | {name: own}, inputs)[name])(
-                counts[name]
-            )
-            natural = natural[:, :kept].astype(float)
-            tallies[name] = (natural.sum(axis=1), (natural**2).sum(axis=1), (natural.sum(axis=0) ** 2).sum(axis=0))
-        return values, tallies
+    def _read(self, inputs: Any, state: Any, counts: Any) -> tuple[Any, Any, Any]:
+        """In the variables' own shapes: the measured chains' values, every chain's codes, and the counts."""
+        program, stored = self.program, self.program.measured(state, inputs)
+        natural = {
+            name: jax.vmap(lambda own, name=name: program.unpack(stored | {name: own}, inputs)[name])(counts[name])
+            for name in counts
+        }
+        return program.values_of(state, inputs), program.unpack(state, inputs), natural
 
 
 @lru_cache(maxsize=32)
@@ -105,41 +120,52 @@ def kernels_for(logic: str) -> Kernels:
     return Kernels(shared_module(logic))
 
 
+@dataclass
 class Shard:
-    """Some of a run's chains. Its last few may be spares, which give every shard the same shape."""
+    """Some of a run's chains. After the `kept` ones come spares, which give every shard one shape, and twins."""
 
-    def __init__(
-        self,
-        kernels: Kernels,
-        inputs: Any,
-        seed: Sequence[int],
-        numbers: range,
-        kept: int,
-        twins: bool,
-        given: Mapping[str, Any],
-        counted: bool,
-        capacity: int,
-    ) -> None:
-        self.kernels, self.inputs, self.kept, self.capacity = kernels, inputs, kept, capacity
-        start_key, self.key = np.random.SeedSequence(seed).generate_state(4).reshape(2, 2)
-        chains = np.array([*numbers, *(number + TWIN_NUMBERS for number in numbers if twins)], np.uint32)
-        tables, self.state, self.counts = kernels.start(start_key, inputs, chains, given, counted)
-        self.tables = inputs | tables
-        self.sweep = 0
+    kernels: Kernels
+    inputs: dict[str, Any]
+    key: np.ndarray
+    kept: int
+    capacity: int  # measurements in one call
+    tables: dict[str, Any]
+    state: dict[str, Any]
+    counts: dict[str, Any]
+    sweep: int = 0
 
     def advance(self, stop: int, first_measured: int, thin: int) -> dict[str, np.ndarray]:
         """Run up to a sweep, and return the measurements made on the way."""
         stretch = Stretch(*np.array([self.sweep, stop, first_measured, thin]))
         self.state, self.counts, series = self.kernels.advance(
-            self.key, self.tables, stretch, self.state, self.counts, self.capacity
+            self.key, self.inputs, self.tables, stretch, self.state, self.counts, self.capacity
         )
         self.sweep, taken = stop, len(range(first_measured, stop, thin))
-        return {name: np.asarray(rows)[:taken, : self.kept] for name, rows in series.items()}
+        return {name: np.asarray(rows)[:taken, :, : self.kept] for name, rows in series.items()}
 
     def values(self) -> dict[str, np.ndarray]:
-        return jax.device_get(self.kernels.read(self.inputs, self.state, {}, self.kept)[0])  # type: ignore[no-any-return]
+        """[target betas, chains, *shape]"""
+        return {name: self._by_target(array, 0) for name, array in self._read()[0].items()}
 
-    def take_tallies(self) -> dict[str, tuple[np.ndarray, ...]]:
-        tallies = jax.device_get(self.kernels.read(self.inputs, self.state, self.counts, self.kept)[1])
+    def codes(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(array) for name, array in self._read()[1].items()}
+
+    def take_counts(self) -> dict[str, np.ndarray]:
+        """[values from 1 up, target betas, chains, *shape], since they were last taken."""
+        found = {name: self._by_target(array, 1) for name, array in self._read()[2].items()}
         self.counts = jax.tree.map(lambda count: jax.device_put(np.zeros(count.shape, count.dtype)), self.counts)
-        return tallies  # type: ignore[no-any-return]
+        return found
+
+    def round_trips(self) -> int:
+        return int(np.asarray(self.state[LADDERS]["trips"])[: self.kept].sum()) if LADDERS in self.state else 0
+
+    def set_codes(self, codes: Mapping[str, np.ndarray]) -> None:
+        self.state = self.state | self.kernels.pack(dict(codes), self.inputs)
+
+    def _read(self) -> Any:
+        return self.kernels.read(self.inputs, self.state, self.counts)
+
+    def _by_target(self, array: Array, axis: int) -> np.ndarray:
+        targets, shape = len(self.inputs.get("ladder.targets", [0])), array.shape
+        split = np.asarray(array).reshape(*shape[:axis], targets, shape[axis] // targets, *shape[axis + 1 :])
+        return split[(slice(None),) * (axis + 1) + (slice(self.kept),)]

@@ -6,7 +6,7 @@ Stan. They are computed here because ArviZ needs every draw in memory.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -71,61 +71,76 @@ class Batches:
 
 
 class Recorder:
-    """Gathers `total` measurements, which arrive a few at a time, into batches."""
+    """Gathers measurements into at most `most` batches, merging pairs of them whenever they are full.
 
-    def __init__(self, total: int, batches: int) -> None:
-        self.total, self.batches, self.taken = total, min(batches, total), 0
+    Nothing depends on how many will come, or how many at a time, so a run that is resumed adds up alike.
+    """
 
-    def batch_of(self, count: int) -> Ints:
-        """The batch of each of the next measurements."""
-        self.taken += count
-        return np.arange(self.taken - count, self.taken) * self.batches // self.total
+    def __init__(self, most: int) -> None:
+        self.most, self.size, self.taken = most, 1, 0
+        self.sums: Floats = np.zeros(0)  # [batches, ...]
 
-    @property
-    def sizes(self) -> Ints:
-        return np.diff(-(-np.arange(self.batches + 1) * self.total // self.batches))
+    def pieces(self, values: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Runs of the values, with the batch of each."""
+        while len(values):
+            if self.taken == self.most * self.size:
+                merged = self.sums[::2] + self.sums[1::2]
+                self.sums, self.size = np.concatenate([merged, np.zeros_like(merged)]), 2 * self.size
+            piece, values = np.split(values, [self.most * self.size - self.taken])
+            yield np.arange(self.taken, self.taken + len(piece)) // self.size, piece
+            self.taken += len(piece)
+
+    def means(self) -> tuple[Ints, Floats]:
+        sizes = np.diff(np.minimum(np.arange(-(-self.taken // self.size) + 1) * self.size, self.taken))
+        return sizes, self.sums[: len(sizes)] / sizes.reshape(-1, *[1] * (self.sums.ndim - 1))
 
 
 class MomentRecorder(Recorder):
     def add(self, values: Floats) -> None:
         if not self.taken:
             self.first = values[0].copy()  # sums of differences from it keep the digits that a variance needs
-            self.sums = np.zeros((2, self.batches, *values.shape[1:]))
-        batches, starts = np.unique(self.batch_of(len(values)), return_index=True)
+            self.sums = np.zeros((self.most, 2, *values.shape[1:]))
+        width = self.sums[0].size
         with np.errstate(all="ignore"):
-            offsets = values - self.first
-            self.sums[0, batches] += np.add.reduceat(offsets, starts)
-            self.sums[1, batches] += np.add.reduceat(offsets**2, starts)
+            for batches, piece in self.pieces(values - self.first):
+                cells = batches[:, None] * width + np.arange(width)
+                np.add.at(self.sums.reshape(-1), cells.ravel(), np.stack([piece, piece**2], axis=1).ravel())
 
     def result(self) -> Batches:
         with np.errstate(all="ignore"):
-            offsets, squares = self.sums / self.sizes.reshape(-1, *[1] * (self.sums.ndim - 2))
-            return Batches(self.sizes, self.first + offsets, np.maximum(squares - offsets**2, 0))
+            sizes, means = self.means()
+            return Batches(sizes, self.first + means[:, 0], np.maximum(means[:, 1] - means[:, 0] ** 2, 0))
 
 
 class HistogramRecorder(Recorder):
-    def __init__(self, total: int, batches: int) -> None:
-        super().__init__(total, batches)
+    def __init__(self, most: int) -> None:
+        super().__init__(most)
         self.support: Floats = np.zeros(0)
 
     def add(self, values: Floats) -> None:
         if not self.taken:
-            self.counts = np.zeros((self.batches, *values.shape[1:], 0), np.int32)
+            self.sums = np.zeros((self.most, *values.shape[1:], 0))
         self.widen(values)
-        cells = np.ix_(*map(np.arange, values.shape))
-        batches = self.batch_of(len(values)).reshape(cells[0].shape)
-        np.add.at(self.counts, (batches, *cells[1:], np.searchsorted(self.support, values)), 1)
+        for batches, piece in self.pieces(values):
+            _, *cells = np.ix_(*map(np.arange, piece.shape))
+            np.add.at(self.sums, (batches.reshape(-1, *[1] * len(cells)), *cells, self.support.searchsorted(piece)), 1)
 
     def widen(self, values: Floats) -> None:
         wider = np.union1d(self.support, values)
         if len(wider) > len(self.support):
-            counts = np.zeros((*self.counts.shape[:-1], len(wider)), np.int32)
-            counts[..., np.searchsorted(wider, self.support)] = self.counts
-            self.support, self.counts = wider, counts
+            sums = np.zeros((*self.sums.shape[:-1], len(wider)))
+            sums[..., wider.searchsorted(self.support)] = self.sums
+            self.support, self.sums = wider, sums
 
     def result(self) -> Batches:
-        shares = self.counts / self.sizes.reshape(-1, *[1] * (self.counts.ndim - 1))
-        return Batches(self.sizes, shares, shares * (1 - shares))
+        sizes, shares = self.means()
+        return Batches(sizes, shares, shares * (1 - shares))
+
+
+def spread_of_chains(series: Floats) -> Floats:
+    """How far the means of [length, chains, ...] lie apart beyond what their own noise explains."""
+    means, chains = series.mean(axis=0), series.shape[1]
+    return np.asarray(np.sqrt(np.maximum(means.var(axis=0, ddof=1) - chains * standard_error(series - means) ** 2, 0)))
 
 
 def standard_error(series: Floats) -> Floats:
@@ -158,6 +173,7 @@ class Verdict:
     r_hat: float
     ess: float
     converged: bool
+    shortfall: float = 1.0  # how many times longer the run would have to be, if the chains do move
 
 
 def verdict(variance: Floats, between_halves: Floats, error: Floats | None, chains: int, count: int) -> Verdict:
@@ -176,10 +192,11 @@ def verdict(variance: Floats, between_halves: Floats, error: Floats | None, chai
         # The worst of many noisy figures is bad by chance alone, so it gets that much room, but their mean gets none.
         room = _chance_excess(halves - 1, len(variance))
         limits = ((scatter, LARGEST_R_HAT**2 - 1 + 1 / length), (inverse_ess, 1 / SMALLEST_ESS))
-        passes = all(figure.mean() <= limit and figure.max() <= limit * room for figure, limit in limits)
+        shortfall = np.max([max(figure.mean(), figure.max() / room) / limit for figure, limit in limits])
+        passes = shortfall <= 1
         r_hat = np.sqrt(max(1 - 1 / length + scatter.max(), 1))
         ess = np.minimum(1 / inverse_ess.max(), count * max(np.log10(count), 1))
-    return Verdict(float(r_hat), float(ess), bool(passes and chains > 1 and count >= SMALLEST_ESS))
+    return Verdict(float(r_hat), float(ess), bool(passes and chains > 1 and count >= SMALLEST_ESS), float(shortfall))
 
 
 def _chance_excess(freedom: int, tries: int) -> float:

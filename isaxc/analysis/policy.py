@@ -1,0 +1,65 @@
+"""Which moves a sampler starts with, and which it adds when its chains do not agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from isaxc.analysis import moves as planned
+from isaxc.analysis.gibbs import GibbsPlan, interactions_of, plan_gibbs
+from isaxc.analysis.moves import Bonds, Moves
+from isaxc.analysis.reach import unproved_rule
+from isaxc.analysis.support import Support
+from isaxc.diagnostics import InferenceError
+from isaxc.model import Model, Term
+from isaxc.model.objects import Variable
+
+
+def plan_sampler(
+    model: Model, terms: Sequence[Term], support: Support, method: str, log_z: bool, device: str
+) -> GibbsPlan:
+    moves, reasons = Moves(), []
+    doubt = unproved_rule(support, pairs=False)
+    if doubt and method not in ("gibbs", "cluster"):
+        windows = planned.windows(support, terms)
+        moves = Moves(planned.partners(support, windows), windows)
+        reasons += [f"{' and '.join(moves.names)}, because line {doubt.span.line} ties sites together"] * bool(
+            moves.names
+        )
+        by_windows = windows and planned.windows_reach_everything(support, windows)
+        doubt = None if by_windows else unproved_rule(support, pairs=bool(moves.partners))
+        if doubt:
+            reasons.append(
+                f"tempering that softens the rules, because line {doubt.span.line} may cut the legal assignments apart"
+            )
+        moves = replace(moves, tempering=bool(doubt))
+    if method == "cluster":
+        found = _clusters(model, terms)
+        if not (usable := {variable: bonds for variable, bonds in found.items() if isinstance(bonds, Bonds)}):
+            raise InferenceError(
+                f"there is nothing for cluster moves to do: {next(iter(found.values()))}", None, "use `auto`"
+            )
+        moves = replace(moves, clusters=usable)
+    reasons += ["tempering, which gives log Z"] * (log_z and not moves.tempering and method != "tempering")
+    moves = replace(moves, tempering=moves.tempering or log_z or method == "tempering")
+    plan = plan_gibbs(model, terms, support, device, moves)
+    return replace(plan, freezing_rule=None if moves.tempering else doubt, reasons=tuple(reasons))
+
+
+def stronger(plan: GibbsPlan, device: str, complaint: str) -> GibbsPlan:
+    """The next plan to try: first with flips and clusters, which are cheap, and then with tempering."""
+    moves, model = plan.moves, plan.model
+    if moves.relabel:
+        moves = replace(moves, relabel=False, tempering=True)
+    else:
+        found = _clusters(model, plan.terms).items()
+        usable = {v: bonds for v, bonds in found if isinstance(bonds, Bonds) and not planned.is_frustrated(v, bonds)}
+        moves = replace(moves, relabel=True, clusters=usable)
+    added = " and ".join(name for name in moves.names if name not in plan.moves.names)
+    made = plan_gibbs(model, plan.terms, plan.support, device, moves)
+    return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
+
+
+def _clusters(model: Model, terms: Sequence[Term]) -> dict[Variable, Bonds | str]:
+    interactions = interactions_of(model, terms)[1]
+    return {variable: planned.cluster_bonds(variable, interactions) for variable in model.variables}

@@ -1,0 +1,85 @@
+"""The lines of a sampler that make its further moves, and the arrays that those read."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from isaxc.analysis.costs import move_period
+from isaxc.analysis.ladders import first_ladder
+from isaxc.analysis.moves import Bonds, Window
+from isaxc.analysis.tiles import GraphLayout
+from isaxc.backend.names import quoted
+from isaxc.backend.sampler import SamplerWriter
+from isaxc.backend.strain import strain_body
+from isaxc.model.objects import Ints, Variable
+
+FIRST_STREAM = 1000  # those below are the sweeps' own, one for each variable
+
+
+class MoveWriter:
+    def __init__(self, writer: SamplerWriter) -> None:
+        self.writer, self.inputs, plan = writer, writer.inputs, writer.plan
+        self._stream = max(FIRST_STREAM, len(plan.model.variables))
+        moves, chain = plan.moves, "last" if isinstance(plan.layout, GraphLayout) else "first"
+        self.pairs = [self._pairs(variable, scope) for variable, scope in moves.partners.items()]
+        self.windows = [self._window(k, window) for k, window in enumerate(moves.windows)]
+        self.clusters = [self._clusters(variable, bonds) for variable, bonds in moves.clusters.items()]
+        self.period = move_period(plan)
+        self.relabel_stream, self.swap_stream = self._streams(1), self._streams(1)
+        needs_strain = moves.windows or moves.relabel or moves.tempering
+        self.strain = strain_body(plan, self.inputs, "last" if chain == "last" else "first") if needs_strain else None
+        if moves.tempering:
+            self.inputs.values.update(first_ladder(plan, [plan.model.beta]).arrays())
+
+    def _streams(self, count: int) -> int:
+        self._stream += count
+        return self._stream - count
+
+    def _stored(self, name: str, **arrays: np.ndarray) -> str:
+        self.inputs.values.update({f"{name}.{part}": array for part, array in arrays.items()})
+        return ", ".join(f"tables[{quoted(f'{name}.{part}')}]" for part in arrays)
+
+    def _pairs(self, variable: Variable, scope: Ints) -> list[str]:
+        layout, name = self.writer.plan.layout, quoted(variable.name)
+        assert isinstance(layout, GraphLayout)
+        placement, (terms, sites) = layout.placements[variable], scope
+        starts, stops = (terms.searchsorted(terms, side).astype(np.int32) for side in ("left", "right"))
+        members = (placement.rows[sites] - placement.groups[-1].first_row).astype(np.int32)
+        conditional = next(each.name for each in self.writer.conditionals if each.variable is variable)
+        group = f"{self.writer.table(('groups', variable), '', '')}[-1]"
+        return [
+            f"partners = Partners({self._stored(f'{variable.name}.partners', members=members, starts=starts, stops=stops)})",
+            f"state = redraw_pairs(key, {self._streams(2)}, state, heat, {conditional}, tables, {group}, {name}, VARIABLES[{name}], partners)",
+        ]
+
+    def _window(self, number: int, window: Window) -> list[str]:
+        name = quoted(window.variable.name)
+        arrays = self._stored(
+            f"{window.variable.name}.lines_{number}",
+            sites=window.sites.astype(np.int32),
+            moves=window.moves.astype(np.int32),
+            accepting=window.accepting,
+            fields=window.fields,
+            pairs=window.pairs,
+        )
+        call = f'redraw_windows(key, {self._streams(3)}, codes, state["chain"], heat, {name}, VARIABLES[{name}], lines, strained)'
+        return [f"lines = Lines({arrays})", f"codes = {call}"]
+
+    def _clusters(self, variable: Variable, bonds: Bonds) -> str:
+        writer, name, prefix = self.writer, quoted(variable.name), f"{variable.name}.bonds"
+        self._stored(prefix, ends=bonds.ends.astype(np.int32), numbers=bonds.numbers.astype(np.int32))
+        couplings = f"narrow({writer.listed(bonds.families)})[inputs[{quoted(prefix + '.numbers')}]]"
+        edges = writer.table(
+            ("edges", variable), f"bonds_{variable.name}", f"Edges(inputs[{quoted(prefix + '.ends')}], {couplings})"
+        )
+        observed = (
+            f"inputs[{quoted(variable.name + '.observed')}]" if variable in writer.plan.support.observed else None
+        )
+        field = f"site_field(VARIABLES[{name}], {writer.field_of(variable)}, {observed})"
+        field = (
+            writer.table(("site field", variable), f"site_field_{variable.name}", field)
+            if observed or writer.field_of(variable)
+            else "None"
+        )
+        arguments = f'codes[{name}], state["chain"], heat, VARIABLES[{name}], {edges}, {field}'
+        return f"codes[{name}] = redraw_clusters(key, {self._streams(2)}, {arguments})"

@@ -1,0 +1,45 @@
+"""The function that gives each chain's score and violations apart, exactly as its conditionals count them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Literal
+
+from isaxc.analysis.families import gives
+from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.violations import Mismatches, violation
+from isaxc.backend.code import Code
+from isaxc.backend.model_functions import family_total, write_observations
+from isaxc.backend.names import Inputs
+from isaxc.backend.printer import Printer
+from isaxc.model.algebra import op
+from isaxc.model.expr import Expr, is_wide, sites_of
+
+
+class StrainPrinter(Printer):
+    def _code(self, expr: Expr) -> Code:
+        if not isinstance(expr, Mismatches):
+            return super()._code(expr)
+        accepts = super()._code(expr.match)  # the kernel takes the same arguments
+        return replace(accepts, text="mismatches" + accepts.text.removeprefix("accepts"), kind="float")
+
+
+def strain_body(plan: GibbsPlan, inputs: Inputs, chain: Literal["first", "last"]) -> list[str]:
+    """Rules on single sites hold all along the path, so they are kept in `legal`."""
+    printer = StrainPrinter(inputs, chain, plan.model.names)
+    for term in plan.sampled_terms:
+        printer.quote(term.span)
+        kind, soft = gives(term, set(plan.model.tunable)), replace(term, hard=False)
+        broken = op("not", term.body) if term.hard else op("==", term.body, -math.inf)
+        if not term.hard:
+            finite = term.body if kind == "score" else op("where", broken, 0, term.body)
+            printer.write("total +=", printer.print(family_total(replace(soft, body=finite))).text)
+        if kind != "score" and (is_wide(term.body) or len(sites_of(term.body)) > 1):
+            amount = violation(term.body) if kind == "violation" else broken
+            printer.write("violations +=", printer.print(family_total(replace(soft, body=amount))).text)
+        elif kind != "score":
+            rule = replace(term, body=op("not", broken), hard=True)
+            printer.write("legal &=", printer.print(family_total(rule)).cast("bool").text)
+    write_observations(printer, plan.model, plan.support.observed)
+    return printer.body

@@ -1,0 +1,122 @@
+"""A sampler's whole state in one `.npz` file, in the variables' own shapes and so free of any layout."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from isaxc.analysis.ladders import Ladder
+from isaxc.diagnostics import UsageError
+from isaxc.files import write_arrays
+from isaxc.model import Model
+from isaxc.model.expr import inputs_of
+from isaxc.runtime.ensemble import Ensemble
+from isaxc.runtime.rounds import Log, Round, Schedule
+from isaxc.runtime.shards import LADDERS
+
+FORMAT = 1
+
+
+def checkpoint_path(folder: Path, point: int) -> Path:
+    return folder / f"checkpoint-{point}.npz"
+
+
+def is_complete(folder: Path) -> bool:
+    """Whether a run went to its end, with an answer at every point."""
+    path = folder / "result.json"
+    return path.exists() and '"complete": true' in path.read_text(encoding="utf-8").partition("\n")[0]
+
+
+def fingerprint(model: Model, betas: list[float]) -> str:
+    """Of all that makes two runs the same model: its statements, its values and its observations."""
+    digest = hashlib.sha256(repr([(v.name, v.shape, v.domain.members) for v in model.variables] + betas).encode())
+    for part in (*model.terms, *model.reports):
+        digest.update("".join(part.span.text.split()).encode())
+    expressions = [term.body for term in model.terms] + [report.value for report in model.reports]
+    arrays = [item.values for item in inputs_of(*expressions)] + [np.array(list(model.parameters.values()))]
+    for array in arrays + [part for seen in model.observations for part in (seen.sites, seen.positions)]:
+        digest.update(np.ascontiguousarray(array, float))
+    return digest.hexdigest()
+
+
+def save(path: Path, header: Mapping[str, Any], ensemble: Ensemble, this: Round) -> None:
+    shards = [
+        {
+            "sweep": shard.sweep,
+            "codes": shard.codes(),
+            "ladders": jax.device_get(shard.state.get(LADDERS)),
+            "log": _log(log),
+        }
+        for shard, log in zip(ensemble.shards, this.logs, strict=True)
+    ]
+    ladder = ensemble.ladder and asdict(ensemble.ladder)
+    arrays: dict[str, Any] = {}
+
+    def stored(array: Any) -> dict[str, str]:
+        arrays[name := f"array{len(arrays)}"] = array
+        return {"stored as": name}
+
+    whole = {**header, "schedule": asdict(this.schedule), "ladder": ladder, "shards": shards}
+    contents = np.frombuffer(json.dumps(whole, default=stored).encode(), np.uint8)
+    write_arrays(path, {"format": FORMAT, "contents": contents, **arrays})
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        with np.load(path) as file:
+            if file["format"] > FORMAT:
+                raise UsageError(f"`{path}` was written by a newer isaxc", None, "upgrade isaxc")
+            saved: dict[str, Any] = json.loads(
+                file["contents"].tobytes(),
+                object_hook=lambda part: file[part["stored as"]][()] if "stored as" in part else part,
+            )
+            return saved
+    except UsageError:
+        raise
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UsageError(
+            f"`{path}` is damaged: {error}", None, "resume from an earlier folder, or start again"
+        ) from None
+
+
+def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
+    ensemble.ladder = saved["ladder"] and Ladder(**saved["ladder"])
+    ensemble.start(len(saved["shards"]))
+    this = ensemble.round_of(Schedule(**saved["schedule"]))
+    for shard, log, own in zip(ensemble.shards, this.logs, saved["shards"], strict=True):
+        shard.sweep = own["sweep"]
+        shard.set_codes(own["codes"])
+        shard.state |= {LADDERS: jax.device_put(own["ladders"])} if own["ladders"] else {}
+        log.trips_before = own["log"]["trips_before"]
+        vars(log.bridges).update(own["log"]["bridges"])
+        vars(log.swaps).update(own["log"]["swaps"])
+        for record, parts in zip(log.records, own["log"]["records"], strict=True):
+            for kind in ("moments", "histograms"):
+                for recorder, numbers in zip(getattr(record, kind).values(), parts.pop(kind), strict=True):
+                    vars(recorder).update(numbers)
+            vars(record).update(parts)
+    return this
+
+
+def _log(log: Log) -> dict[str, Any]:
+    records = []
+    for record in log.records:
+        record.trace = [np.concatenate(record.trace)] if record.trace else []
+        recorders = {
+            kind: [vars(each) for each in getattr(record, kind).values()] for kind in ("moments", "histograms")
+        }
+        records.append(vars(record) | recorders)
+    return {
+        "records": records,
+        "bridges": vars(log.bridges),
+        "swaps": vars(log.swaps),
+        "trips_before": log.trips_before,
+    }
