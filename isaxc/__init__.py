@@ -3,6 +3,9 @@
 Importing it imports no JAX, and changes no JAX setting.
 """
 
+import importlib
+from types import ModuleType
+
 from isaxc.api import LoadedModel, load, loads
 from isaxc.diagnostics import InferenceError, ModelError, UsageError
 from isaxc.results import Estimate, Result, Results
@@ -18,3 +21,9 @@ __all__ = [
     "load",
     "loads",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "tt":  # on first use, since it imports JAX
+        return importlib.import_module("isaxc.tt")
+    raise AttributeError(f"module 'isaxc' has no attribute {name!r}")

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.cross import MOST_STATES, CrossPlan, plan_cross, too_wide
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
-from isaxc.analysis.gibbs import GibbsPlan, plan_sampler
+from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.policy import plan_sampler
 from isaxc.analysis.support import Support, support
 from isaxc.analysis.terms import simple_terms
 from isaxc.backend.emit import Emitted, emit
@@ -20,6 +22,10 @@ from isaxc.model import Model, Term
 from isaxc.options import Options, read_options
 
 CHEAP_SECONDS = 5.0
+CHEAP_EXTERN_CALLS = 2**14
+LIKELY_CROSS_SITES, LIKELY_CROSS_STATES = 200, 1000
+SHORT_OF_EXACT = "sample it instead, with `--method auto`; or observe some sites, narrow the model, or raise the limit"
+SHORT_OF_OPTIMUM = "observe some sites, narrow the model, or raise the limit; or look among draws, with `infer --draws`"
 DEFAULT_SECONDS = {"infer": 60.0, "optimize": 10.0}
 
 
@@ -28,7 +34,7 @@ class Compilation:
     model: Model
     task: str
     options: Options
-    plan: GibbsPlan | ExactPlan
+    plan: GibbsPlan | ExactPlan | CrossPlan
     reason: str  # for the method
     started: float
     _emitted: list[Emitted] = field(default_factory=list, repr=False)
@@ -51,7 +57,7 @@ def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str
     model = with_observations(model, options.observe or {})
     terms = simple_terms(model)
     restrictions = support(model, terms)
-    plan, reason = _exact(model, task, options, terms, restrictions)
+    plan, reason = _contraction(model, task, options, terms, restrictions)
     return Compilation(
         model,
         task,
@@ -69,15 +75,22 @@ def _forget_failures(model: Model) -> None:
 
 def _options(model: Model, task: str, given: Mapping[str, Any]) -> Options:
     options = read_options(given, model.run if model.run.task == task else None)
-    if task == "fit" or (task == "optimize" and options.method in ("gibbs", "cluster", "tempering")):
+    if task == "fit" or (task == "optimize" and options.method in ("gibbs", "cluster", "tempering", "cross")):
         raise UsageError(f"`{task}` cannot be done with the method `{options.method}`", None, "use `infer`, or `exact`")
     return options
 
 
-def _exact(
+def _contraction(
     model: Model, task: str, options: Options, terms: Sequence[Term], restrictions: Support
-) -> tuple[ExactPlan | None, str]:
-    """The exact plan if it is to be used, and why it is or is not."""
+) -> tuple[ExactPlan | CrossPlan | None, str]:
+    """The plan if it is not to be a sampler's, and why it is or is not."""
+    if options.method == "cross":
+        budget = Budget(options.memory, options.time_limit or DEFAULT_SECONDS[task])
+        try:
+            return plan_cross(model, terms, restrictions, budget, MOST_STATES), "it was asked for"
+        except TooLarge as error:
+            message = f"this model is too large for `cross`: {_too_large(error, options)}"
+            raise InferenceError(message, None, "sample it instead, with `--method auto`") from None
     insists = options.method == "exact" or task == "optimize"
     if not insists and (options.method != "auto" or options.sweeps):
         return None, "`sweeps` was given" if options.method == "auto" else "it was asked for"
@@ -85,16 +98,27 @@ def _exact(
     # Rules make sampling slow or unsure, so contraction may then take all the time there is.
     seconds = limit if insists or restrictions.rules else min(limit, CHEAP_SECONDS)
     try:
-        plan = plan_exact(model, terms, restrictions, Budget(options.memory, seconds))
+        plan = plan_exact(model, terms, restrictions, Budget(options.memory, seconds), summing=task != "optimize")
+        if not insists and (calls := plan.network.extern_calls) > CHEAP_EXTERN_CALLS:
+            raise TooLarge(f"it would evaluate an extern {calls:,} times")
     except TooLarge as error:
         why = _too_large(error, options)
         if insists:
-            hint = (
-                "sample it instead, with `--method auto`; or observe some sites, narrow the model, or raise the limit"
-            )
+            hint = SHORT_OF_OPTIMUM if task == "optimize" else SHORT_OF_EXACT
             raise InferenceError(f"this model is too large for an exact answer: {why}", None, hint) from None
-        return None, f"an exact answer is not cheap: {why}"
+        return _likely_cross(model, options, terms, restrictions), f"an exact answer is not cheap: {why}"
     return plan, "it was asked for" if options.method == "exact" else "it is cheap"
+
+
+def _likely_cross(model: Model, options: Options, terms: Sequence[Term], restrictions: Support) -> CrossPlan | None:
+    """For a short chain under a term that nothing can contract. Should it fail, a sampler takes over."""
+    if model.site_count > LIKELY_CROSS_SITES or options.chains or options.init or options.resume:
+        return None
+    budget = Budget(options.memory, (options.time_limit or DEFAULT_SECONDS["infer"]) / 2)
+    try:
+        return plan_cross(model, terms, restrictions, budget, LIKELY_CROSS_STATES) if too_wide(model, terms) else None
+    except TooLarge:
+        return None
 
 
 def _too_large(error: TooLarge, options: Options) -> str:

@@ -77,6 +77,7 @@ class Result:
     energy: Estimate | None = None
     reports: dict[str, Estimate] = field(default_factory=dict)
     marginals: dict[str, Floats] = field(default_factory=dict, repr=False)
+    marginal_errors: dict[str, Floats] = field(default_factory=dict, repr=False)  # of `cross`
     draws: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     final: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     trace: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
@@ -105,6 +106,7 @@ class Result:
                 "energy": self.energy and self.energy.to_json(),
                 "reports": {name: estimate.to_json() for name, estimate in self.reports.items()} or None,
                 "marginals": marginals or None,
+                "marginal_errors": {name: e for name, e in self.marginal_errors.items() if name in marginals} or None,
                 "best": self.best and self.best.to_json(self.variables),
                 "sampling": self.sampling or None,
                 "tempering": self.tempering or None,
@@ -120,6 +122,7 @@ class Result:
         """What goes in `result-K.npz`."""
         groups = {
             "marginals": self.marginals,
+            "marginal_errors": self.marginal_errors,
             "draws": self.draws,
             "final": self.final,
             "best": self.best.state if self.best else {},

@@ -6,13 +6,14 @@ from itertools import groupby
 
 import numpy as np
 
+from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.tables import Enumerated, Table
 from isaxc.analysis.families import General, score_of
 from isaxc.backend.code import CHAIN, as_tuple
 from isaxc.backend.fields import write_field
-from isaxc.backend.model_functions import family_total
+from isaxc.backend.model_functions import ModelFunctions, family_total
 from isaxc.backend.names import Inputs, comment, quoted
 from isaxc.backend.printer import Printer
 from isaxc.backend.sampler import Function
@@ -24,7 +25,7 @@ from isaxc.model.expr import inputs_of, sites_of
 class ContractionWriter:
     template = "exact.py.j2"
 
-    def __init__(self, plan: ExactPlan, inputs: Inputs) -> None:
+    def __init__(self, plan: ExactPlan | CrossPlan, inputs: Inputs) -> None:
         self.inputs, self.functions = inputs, list[Function]()
         self.schedule = type(plan.schedule).__name__.removesuffix("Plan")
         self.printer = printer = Printer(inputs)
@@ -56,6 +57,9 @@ class ContractionWriter:
             printer.quote(term.span)
             printer.write("constant +=", "0" if term.hard else printer.print(family_total(term)).text)
         inputs.values.update(plan.schedule.arrays)
+        self.trains = [comment(span) for span in dict.fromkeys(given.term.span for given in network.given)]
+        if self.trains:
+            inputs.params = tuple(name for name in inputs.params if name != "beta")
 
     def _append(self, text: str) -> None:
         self.printer.write("", f"tables.append({text})")
@@ -78,3 +82,12 @@ class ContractionWriter:
         self.functions.append(Function(name, ["inputs", "values"], lines))
         sites, sizes = as_tuple(table.numbers.tolist()), as_tuple(table.sizes)
         self._append(f"{name}(inputs, every_assignment(VARIABLES, sites={sites}, sizes={sizes}))")
+
+
+class CrossWriter(ContractionWriter):
+    template = "cross.py.j2"
+
+    def __init__(self, plan: CrossPlan, inputs: Inputs) -> None:
+        super().__init__(plan, inputs)
+        self.fitted = ModelFunctions(plan.model, inputs, "first").score(plan.fitted, ())
+        self.fitted_rules = any(term.hard for term in plan.fitted)

@@ -11,12 +11,13 @@ from typing import Any
 import jinja2
 from numpy.typing import NDArray
 
+from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import uses_twin
 from isaxc.backend.code import as_tuple
-from isaxc.backend.contraction import ContractionWriter
+from isaxc.backend.contraction import ContractionWriter, CrossWriter
 from isaxc.backend.graph_sampler import GraphWriter
 from isaxc.backend.lattice_sampler import LatticeWriter
 from isaxc.backend.library import library
@@ -50,9 +51,9 @@ class Emitted:
         return re.sub(r"(?m)^#<defaults>$", lambda _: "\n".join(lines), self.logic)
 
 
-def emit(plan: GibbsPlan | ExactPlan) -> Emitted:
+def emit(plan: GibbsPlan | ExactPlan | CrossPlan) -> Emitted:
     model = plan.model
-    inputs = Inputs(model, plan.network.structure if isinstance(plan, ExactPlan) else ())
+    inputs = Inputs(model, () if isinstance(plan, GibbsPlan) else plan.network.structure)
     for variable, positions in plan.support.observed.items():
         inputs.values[f"{variable.name}.observed"] = positions.reshape(variable.shape)
     on_graph = isinstance(plan, GibbsPlan) and not isinstance(plan.layout, LatticeLayout)
@@ -81,7 +82,9 @@ def emit(plan: GibbsPlan | ExactPlan) -> Emitted:
     return Emitted(logic, inputs.values, listed, inputs.params, inputs.externs)
 
 
-def _writer(plan: GibbsPlan | ExactPlan, inputs: Inputs) -> ContractionWriter | LatticeWriter | GraphWriter:
+def _writer(plan: GibbsPlan | ExactPlan | CrossPlan, inputs: Inputs) -> ContractionWriter | LatticeWriter | GraphWriter:
+    if isinstance(plan, CrossPlan):
+        return CrossWriter(plan, inputs)
     if isinstance(plan, ExactPlan):
         return ContractionWriter(plan, inputs)
     if isinstance(plan.layout, LatticeLayout):

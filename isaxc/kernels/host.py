@@ -48,9 +48,10 @@ def call_extern(name: str, inputs: Any, *arguments: Any, fixed: tuple[int, ...] 
     def call(handle: Any, *given: Any) -> list[Any]:
         # Each `vmap` around the call adds a leading axis, which joins the batch.
         extra, function = handle.ndim, extern_function(name, int(handle.flat[0]))
-        batch = np.broadcast_shapes(
-            *(array.shape[: extra + (k not in fixed)] + (1,) * (k in fixed) for k, array in enumerate(given))
+        leading = (
+            (*array.shape[:extra], 1) if k in fixed else array.shape[: extra + 1] for k, array in enumerate(given)
         )
+        batch = np.broadcast_shapes(*leading)
         if any(given[k].shape[:extra] != (1,) * extra for k in fixed):
             whole = [np.broadcast_to(array, batch[:1] + array.shape[1:]) for array in (handle, *given)]
             return [np.stack([call(*(array[k, ...] for array in whole))[0] for k in range(batch[0])])]

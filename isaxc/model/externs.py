@@ -62,5 +62,9 @@ class Extern:
                 self.failure = error
         return np.full(rows, np.nan)
 
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise self.failure
+
     def _error(self, what: str, hint: str = "it must return one number for each row of its arguments") -> ModelError:
         return ModelError(f"the extern `{self.name}` {what}", self.span, hint)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.analysis.exact.elimination import EliminationPlan
+from isaxc.analysis.exact.hybrid import HybridPlan
 from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.exact.trains import MarkovPlan
+from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import in_bytes, plural
 from isaxc.model.objects import Ints
@@ -14,24 +16,37 @@ from isaxc.model.objects import Ints
 
 def contraction_sections(compilation: Compilation) -> Iterator[tuple[str, list[str]]]:
     plan = compilation.plan
-    assert isinstance(plan, ExactPlan)
-    schedule, numbering = plan.schedule, plan.network.numbering
-    yield "method", ["exact"]
+    assert isinstance(plan, ExactPlan | CrossPlan)
+    schedule = plan.schedule
+    yield "method", ["cross, corrected by weighted draws" if isinstance(plan, CrossPlan) else "exact"]
     yield "why", [compilation.reason]
     if isinstance(schedule, EliminationPlan):
         yield ("schedule", [f"elimination of width {schedule.width}; order: {schedule.found_by}"])
     elif isinstance(schedule, MarkovPlan):
-        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {numbering.widest}"]
+        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {plan.network.numbering.widest}"]
+    elif isinstance(schedule, HybridPlan):
+        yield from _diagram(schedule.diagram)
+        names = " and ".join(dict.fromkeys(given.train.name for given in plan.network.given))
+        form = "in Born form" if schedule.product.born else "as given"
+        yield "train", [f"{names} {form}, with ranks {_sizes(schedule.product.ranks.astype(int))}"]
     else:
-        order = [numbering.name(site) for site in schedule.order[:4].tolist()] + ["..."] * (numbering.count > 4)
-        cores = plural(len(schedule.cores.catalogue.items), "distinct core")
-        yield "schedule", [f"a tensor train along {', '.join(order)}, with {cores}"]
-        yield (
-            "automata",
-            [f"line {each.formula.term.span.line}: bond sizes {_sizes(each.bonds)}" for each in schedule.automata],
-        )
-        yield "bonds", [_sizes(schedule.cores.states)]
-    yield "memory", [f"about {in_bytes(8 * schedule.numbers)}"]
+        yield from _diagram(schedule)
+    if isinstance(plan, CrossPlan):
+        spans = dict.fromkeys(term.span for term in plan.fitted)
+        yield "fitted", [f"line {span.line}: {span.summary(70)}" for span in spans] or ["nothing: no term is wide"]
+        yield "memory", [f"about {in_bytes(8 * schedule.cores.states.sum())} times the square of the rank"]
+    else:
+        yield "memory", [f"about {in_bytes(8 * schedule.numbers)}"]
+
+
+def _diagram(schedule: DiagramPlan) -> Iterator[tuple[str, list[str]]]:
+    numbering = schedule.network.numbering
+    order = [numbering.name(site) for site in schedule.order[:4].tolist()] + ["..."] * (numbering.count > 4)
+    cores = plural(len(schedule.cores.catalogue.items), "distinct core")
+    yield "schedule", [f"a tensor train along {', '.join(order)}, with {cores}"]
+    automata = schedule.automata
+    yield "automata", [f"line {each.formula.term.span.line}: bond sizes {_sizes(each.bonds)}" for each in automata]
+    yield "bonds", [_sizes(schedule.cores.states)]
 
 
 def _sizes(bonds: Ints) -> str:

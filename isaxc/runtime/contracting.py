@@ -5,32 +5,32 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
+from isaxc.analysis.exact.cross import CrossPlan
+from isaxc.analysis.exact.plan import Budget, ExactPlan
 from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import met_undefined
-from isaxc.backend.emit import Emitted, emit
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import InferenceError, ModelError, in_bytes
-from isaxc.kernels.compiling import xla_options
 from isaxc.kernels.contraction import Beliefs, Factors, contracting, marginals_in, values_at
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, volume
 from isaxc.model.objects import Floats
 from isaxc.results import Best, Estimate, Listener, Result, widened
 from isaxc.runtime.answers import answers
+from isaxc.runtime.contradictions import contradiction
+from isaxc.runtime.crossing import Crosser
 from isaxc.runtime.estimates import moments_of, report_value, spread_over, support_of, weighted_report
-from isaxc.runtime.externs import raise_failure
 from isaxc.runtime.probes import Expectations
-from isaxc.runtime.program import shared_module
+from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.rounds import Record, Schedule
 from isaxc.runtime.schedules import kernel_of
+from isaxc.runtime.signs import refusing_signs
 
 MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
 NUMBERS_AT_ONCE = 2**24  # sites times draws
@@ -38,25 +38,10 @@ DRAWN_SITES = 2**24  # what estimating a report from draws may cost
 FEWEST_DRAWS, MOST_DRAWS = 400, 200_000
 
 
-@lru_cache(maxsize=32)
-def _compiled(logic: str) -> dict[str, Any]:
-    program, jit = shared_module(logic), partial(jax.jit, compiler_options=xla_options(barriers=False))
-    return {name: jit(getattr(program, name)) for name in ("factors", "weights", "measure")}
-
-
-def _call(emitted: Emitted, name: str, *arguments: Any) -> Any:
-    inputs = {key: value for key, value in emitted.inputs.items() if ".steps" not in key}
-    return jax.block_until_ready(_compiled(emitted.logic)[name](*arguments, inputs))
-
-
-def _is_impossible(plan: ExactPlan) -> bool:
-    kernel = kernel_of(plan.schedule)
-    with contracting(kernel, _call(emit(plan), "factors")) as ready:
-        return bool(kernel.log_z(ready) == -np.inf)
-
-
 def contract(compilation: Compilation, point: int, listener: Listener) -> Result:
     """Run any plan that is no sampler."""
+    if isinstance(compilation.plan, CrossPlan):
+        return Crosser(compilation, compilation.plan, point, listener).run()
     assert isinstance(compilation.plan, ExactPlan)
     listener.progressed(point, 0, "contracting")
     return Contractor(compilation, compilation.plan, point).run()
@@ -74,11 +59,11 @@ class Contractor:
     def run(self) -> Result:
         with jax.enable_x64(True), np.errstate(all="ignore"):
             optimizing = self.compilation.task == "optimize"
-            factors = _call(self.emitted, "factors" if optimizing else "weights")
-            raise_failure(self.model)
+            factors = call(self.emitted, "factors" if optimizing else "weights")
             started = time.perf_counter()
             try:
-                with contracting(self.kernel, factors) as ready:
+                span = next((given.term.span for given in self.plan.network.given), None)
+                with refusing_signs(span), contracting(self.kernel, factors) as ready:
                     self._optimize(ready) if optimizing else self._infer(ready)
             except InferenceError as error:
                 self.result = Result(self.result.params, self.result.variables, "exact", refusal=error.diagnostics[0])
@@ -88,7 +73,7 @@ class Contractor:
 
     def _require_defined(self, total: float) -> None:
         if total == -np.inf:
-            raise conflict(self.model, _is_impossible, self.plan.budget)
+            raise contradiction(self.model, self.plan.budget)
         if not math.isfinite(total):
             raise met_undefined(self.plan.terms)
 
@@ -175,6 +160,8 @@ class Contractor:
             positions = np.hstack([np.repeat(positions, count, axis=1), np.tile(positions, count)])
         series = self._measure(values_at(self.variables, positions))
         energy = series["energy"][:: count if twins else 1]
+        if np.isnan(energy).any():  # a train's negative entry has no logarithm
+            return {}
         weights = np.where(np.isinf(energy), 0, np.exp(-self.model.beta * (energy - energy.min())))
         weights = np.outer(weights, weights).ravel() if twins else weights
         return {
@@ -189,7 +176,7 @@ class Contractor:
             schedule, self.observed, [report.value for report in self.model.reports if report.histogram]
         )
         for values in self._draws(factors, copies * count):
-            record.add({name: array[:, None] for name, array in self._measure(values).items()}, self.observed, count)
+            record.add({name: array[:, None] for name, array in self._measure(values).items()}, self.observed)
         drawn = answers(self.model, [record], schedule, self.observed).reports
         self.result.notes.append(f"{', '.join(report.name for report in reports)}: from {count:,} independent draws")
         return {r.name: Estimate(drawn[r.name].value, drawn[r.name].error, drawn[r.name].support) for r in reports}
@@ -203,6 +190,4 @@ class Contractor:
             yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
 
     def _measure(self, values: Mapping[str, np.ndarray]) -> dict[str, Floats]:
-        series = _call(self.emitted, "measure", values)
-        raise_failure(self.model)
-        return {name: np.asarray(array) for name, array in series.items()}
+        return {name: np.asarray(array) for name, array in call(self.emitted, "measure", values).items()}

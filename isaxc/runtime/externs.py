@@ -8,5 +8,4 @@ from isaxc.model import Model
 def raise_failure(model: Model) -> None:
     """Raises the error of any extern that has failed in this run. It costs nothing if none has."""
     for extern in model.externs:
-        if extern.failure:
-            raise extern.failure
+        extern.raise_failure()

@@ -9,7 +9,11 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
+import jax
+
+from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.backend.emit import Emitted
+from isaxc.kernels.compiling import xla_options
 from isaxc.model.externs import BY_HANDLE
 
 
@@ -31,6 +35,25 @@ def shared_module(logic: str) -> ModuleType:
     return module
 
 
+@lru_cache(maxsize=128)
+def _compiled(logic: str, name: str, without: str | None) -> Any:
+    function = getattr(shared_module(logic), name)
+
+    def partly(*arguments: Any) -> dict[str, Any]:
+        return {key: value for key, value in function(*arguments).items() if key != without}
+
+    return jax.jit(partly if without else function, compiler_options=xla_options(barriers=False))
+
+
+def call(emitted: Emitted, name: str, *arguments: Any, without: str | None = None) -> Any:
+    """A compiled function of a contraction's program. The entry `without` of its result is not worked out."""
+    inputs = {key: value for key, value in emitted.inputs.items() if ".steps" not in key}
+    found = jax.block_until_ready(_compiled(emitted.logic, name, without)(*arguments, inputs))
+    for extern in emitted.externs.values():
+        extern.raise_failure()
+    return found
+
+
 class Program:
     """The emitted module. Its functions are this object's attributes, and they are pure JAX."""
 
@@ -45,7 +68,13 @@ class Program:
         return found
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("module"), name)
+        module, plan = vars(self).get("module"), vars(self).get("plan")
+        if isinstance(plan, CrossPlan) and not hasattr(module, name):
+            raise AttributeError(
+                f"a program for `cross` has no `{name}`: its train is fitted by `infer`, whose result has the answers; "
+                'for `init` and `sweep`, compile with method="gibbs"'
+            )
+        return getattr(module, name)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *vars(self.module)]

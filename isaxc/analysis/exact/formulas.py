@@ -29,6 +29,7 @@ from isaxc.model.expr import (
     Match,
     Op,
     Reduce,
+    TrainEntry,
     inputs_of,
     is_wide,
     sites_of,
@@ -147,6 +148,10 @@ class _Reader:
                     return self._hold(expr, lambda _: accumulators.extreme(items, 1 if name == "max" else -1))
                 case Match(axes, mask, body, automaton) if _is_small(body) and volume(axes):
                     return self._hold(expr, lambda _: accumulators.matcher(self._items(axes, mask, body), automaton))
+                case TrainEntry():
+                    raise TooLarge(
+                        f"line {self.term.span.line} has a train, which can only be summed: as a `factor`, at beta 1"
+                    )
                 case Aggregate() | ExternCall():
                     raise TooLarge(f"line {self.term.span.line} is not made of counts, integer sums and patterns")
             return None

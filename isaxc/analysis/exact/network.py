@@ -12,6 +12,7 @@ import numpy as np
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.formulas import Formula, formulas
+from isaxc.analysis.exact.given import Given, given_trains
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
 from isaxc.analysis.incidence import listing
 from isaxc.analysis.support import Support
@@ -19,7 +20,7 @@ from isaxc.analysis.terms import unrolled_reduction
 from isaxc.model import Model, Term
 from isaxc.model.algebra import renamed_apart, rewrite
 from isaxc.model.bounds import can_forbid
-from isaxc.model.expr import ONE, Aggregate, Expr, Index, Site, inputs_of, is_wide, sites_of, volume
+from isaxc.model.expr import ONE, Aggregate, Expr, ExternCall, Index, Site, inputs_of, is_wide, sites_of, volume, walk
 from isaxc.model.objects import Bools, Input, Ints
 
 LARGEST_LOCAL = 2**16  # choices of one term's sites; past this an automaton is tried first
@@ -38,6 +39,7 @@ class Network:
     constants: tuple[Term, ...]
     fields: tuple[Term, ...]
     factors: tuple[Factor, ...]
+    given: tuple[Given, ...] = ()
     probes: frozenset[Factor] = frozenset()
 
     @cached_property
@@ -56,6 +58,11 @@ class Network:
     @property
     def formulas(self) -> list[Formula]:
         return [factor for factor in self.factors if isinstance(factor, Formula)]
+
+    @property
+    def extern_calls(self) -> int:
+        listed = (factor for factor in self.factors if isinstance(factor, Enumerated))
+        return sum(each.size for each in listed if any(isinstance(part, ExternCall) for part in walk(each.term.body)))
 
     @property
     def structure(self) -> set[Input]:
@@ -87,8 +94,12 @@ class Network:
         return replace(self, factors=(*self.factors, *probes), probes=frozenset(probes))
 
 
-def network(model: Model, terms: Sequence[Term], support: Support) -> Network:
-    numbering = Numbering(model.variables)
+def network(model: Model, terms: Sequence[Term], support: Support, with_trains: bool = False) -> Network:
+    """Without `with_trains`, a train is a wide term like any other."""
+    numbering, given = Numbering(model.variables), list[Given]()
+    if with_trains:
+        parts = [given_trains(term, numbering) for term in terms]
+        given, terms = [each for trains, _ in parts for each in trains], [term for _, left in parts for term in left]
     constants, fields, factors = [], [], []
     for term in terms:
         if not term.body.random:
@@ -97,7 +108,7 @@ def network(model: Model, terms: Sequence[Term], support: Support) -> Network:
             fields.append(term)
         else:
             factors += factors_of(term, model, numbering)
-    return Network(model, support, numbering, tuple(constants), tuple(fields), tuple(factors))
+    return Network(model, support, numbering, tuple(constants), tuple(fields), tuple(factors), tuple(given))
 
 
 def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[Index] = ()) -> list[Factor]:

@@ -11,9 +11,11 @@ import numpy as np
 
 from isaxc.analysis.exact import TooLarge, elimination, trains
 from isaxc.analysis.exact.elimination import EliminationPlan
+from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
 from isaxc.analysis.exact.network import Network, network
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
+from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.support import Support, forbids_now, impossible, support
 from isaxc.analysis.terms import simple_terms
 from isaxc.diagnostics import ModelError
@@ -21,7 +23,7 @@ from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
 from isaxc.model.expr import volume
 
-Schedule = MarkovPlan | DiagramPlan | EliminationPlan
+Schedule = MarkovPlan | DiagramPlan | EliminationPlan | HybridPlan
 
 ALWAYS_SEARCHED = 2500  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
@@ -47,10 +49,11 @@ class _NoAssignment(Exception):
     pass
 
 
-def plan_exact(model: Model, terms: Sequence[Term], restrictions: Support, budget: Budget) -> ExactPlan:
+def plan_exact(model: Model, terms: Sequence[Term], restrictions: Support, budget: Budget, summing: bool) -> ExactPlan:
     """Raises `TooLarge`, or a `ModelError` if the rules alone show that Z = 0."""
     try:
-        found = network(model, terms, restrictions)
+        # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
+        found = network(model, terms, restrictions, with_trains=summing and model.beta == 1)
         return ExactPlan(model, tuple(terms), restrictions, found, schedule(found, budget), budget)
     except _NoAssignment:
         raise conflict(model, lambda _: False, budget) from None
@@ -70,7 +73,7 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
         )
         try:
             terms = simple_terms(kept)
-            found = network(kept, terms, restrictions := support(kept, terms))
+            found = network(kept, terms, restrictions := support(kept, terms), with_trains=True)
             return is_impossible(ExactPlan(kept, tuple(terms), restrictions, found, schedule(found, budget), budget))
         except (_NoAssignment, ModelError):
             return True
@@ -85,15 +88,15 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
 
 
 def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
-    _require_fits(found.entry_count + 3.0 * found.numbering.count * found.numbering.widest, 0, budget)
-    chosen = trains.plan_markov(found) or _searched(found, budget, like)
-    _require_fits(chosen.numbers, chosen.seconds, budget)
+    require_fits(found.entry_count + 3.0 * found.numbering.count * found.numbering.widest, 0, budget)
+    chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
+    require_fits(chosen.numbers, chosen.seconds, budget)
     if isinstance(chosen, MarkovPlan) and found.rules and found.numbering.count <= ALWAYS_SEARCHED:
         _require_values(found)
     return chosen
 
 
-def _require_fits(numbers: float, seconds: float, budget: Budget) -> None:
+def require_fits(numbers: float, seconds: float, budget: Budget) -> None:
     if 8 * numbers > budget.memory:
         raise TooLarge("", numbers)
     if seconds > budget.seconds:
@@ -105,15 +108,26 @@ def _require_values(found: Network) -> None:
         raise _NoAssignment
 
 
+def along(wiring: Wiring, budget: Budget) -> DiagramPlan | None:
+    return trains.plan_diagram(wiring, min(budget.memory / 24, budget.seconds / trains.SECONDS_TO_BUILD))
+
+
+def _hybrid(found: Network, budget: Budget) -> HybridPlan:
+    _require_values(found)
+    wiring, product = train_wiring(found)
+    if not (diagram := along(wiring, budget)):
+        raise _NoAssignment
+    return HybridPlan(diagram, product)
+
+
 def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
     count, widest = found.numbering.count, found.numbering.widest
     terms = sum(volume(factor.term.axes) for factor in found.tables)
     if count > ALWAYS_SEARCHED and not found.support.observed:
-        _require_fits(_lattice_bond(found), 0, budget)
-    _require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
+        require_fits(_lattice_bond(found), 0, budget)
+    require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
     _require_values(found)
     wiring = trains.best_wiring(found)
-    entries = min(budget.memory / 24, budget.seconds / trains.SECONDS_TO_BUILD)
     states, per_site = wiring.states(), 1 + terms / count
     # The cores of a regular line repeat after a while, and until then each must be built.
     built = min(states, 200 * states / count) * per_site
@@ -130,7 +144,7 @@ def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule
         if (fits and by_graph.seconds < by_line) or not (fits or found.rules or by_line < by_graph.seconds):
             return by_graph
     try:
-        planned = trains.plan_diagram(wiring, entries)
+        planned = along(wiring, budget)
     except TooLarge:
         if by_graph:
             return by_graph

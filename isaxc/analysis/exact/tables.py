@@ -70,8 +70,12 @@ class Table:
         return tuple(slot.size for slot in self.slots)
 
     @property
+    def choices(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
     def size(self) -> int:
-        return volume(self.axes) * math.prod(self.sizes)
+        return volume(self.axes) * self.choices
 
     def values(self) -> Floats:
         """[rows, choices], at the parameters' present values."""

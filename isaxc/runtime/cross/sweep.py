@@ -1,0 +1,179 @@
+"""One pass of cross along the line, which fits exp(beta * log A / 2) in the norm that the prior weights.
+
+At each bond it evaluates the likelihood at every chosen prefix, value and chosen suffix. Rows and columns of
+that table are scaled by the posterior mass that they stand for, so its singular values are errors of the
+posterior, and maxvol picks the next prefixes where the mass is. Passes alternate in direction.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lu
+
+from isaxc.kernels.arrays import log_sum
+from isaxc.kernels.hybrid import Moves
+from isaxc.kernels.ranked import Ranked, reduced_by
+from isaxc.model.objects import Floats, Ints
+from isaxc.runtime.cross.target import Target, first_of_each, raised
+
+MAXVOL_SLACK, MOST_SWAPS = 1.05, 200
+LEAST_GUEST_MASS = np.log(0.02)  # beside the heaviest column
+WIDEST_RATIO = 300.0  # in logarithms, so that a core's entries and their squares are floats
+NUMBERS_AT_ONCE = 2**22
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Pivots:
+    """The stretches of sites chosen at a bond, from its own end of the line inward."""
+
+    points: Ints  # [ranks, sites]
+    masses: Floats  # [states, ranks]: the log prior mass of all that each stands for
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`cores` give exp((beta * log A - shift) / 2)."""
+
+    cores: list[Floats]
+    shift: float
+    pivots: list[Pivots]  # for each bond but the last, in the order of the pass
+    backward: bool
+    maxvol_converged: bool
+    capped: bool  # whether the limit on the rank cut anything off
+    peaks: Ints
+
+    @property
+    def ranks(self) -> list[int]:
+        return [1, *(core.shape[2] for core in self.cores)]
+
+
+def maxvol(basis: Floats) -> tuple[Ints, bool]:
+    """Rows of a tall matrix in terms of which every other has small coefficients, and whether they were found."""
+    rank = basis.shape[1]
+    rows = np.argsort(lu(basis, p_indices=True, check_finite=False)[0])[:rank]
+    coefficients = np.linalg.solve(basis[rows].T, basis.T).T
+    for _ in range(MOST_SWAPS):
+        row, column = divmod(int(abs(coefficients).argmax()), rank)
+        if abs(largest := coefficients[row, column]) <= MAXVOL_SLACK:
+            return rows, True
+        rows[column] = row
+        coefficients -= np.outer(coefficients[:, column], (coefficients[row] - (np.arange(rank) == column)) / largest)
+    return rows, False
+
+
+def cross_pass(
+    target: Target, beta: float, last: Fit | None, guests: Ints, rank: int, cutoff: float, deadline: float
+) -> Fit:
+    """`guests` are legal points of weight above 0. Their suffixes join the last pass's, so that ranks can grow."""
+    backward = bool(last and not last.backward)
+    way = slice(None, None, -1 if backward else 1)
+    line = [moves.flipped() if backward else moves for moves in target.line[way]]
+    guests = guests[:, way].astype(target.dtype)
+    guest_masses = _suffix_masses(line, guests)
+    gram, prefixes = Ranked.ones(1, born=True), np.zeros((1, 0), target.dtype)
+    cores, pivots, peaks, converged, capped = [], [], [], True, False
+    for k, moves in enumerate(line):
+        if time.perf_counter() > deadline:
+            raise OutOfTime
+        pivots.append(Pivots(prefixes, 2 * gram.scales))
+        suffixes, masses, old = guests[:, k + 1 :], guest_masses[k + 1], 0
+        if last and k + 1 < len(line):
+            before = last.pivots[len(line) - k - 1]
+            suffixes, masses = np.vstack([before.points[:, ::-1], suffixes]), np.hstack([before.masses, masses])
+            old = len(before.points)
+        kept = first_of_each(suffixes)
+        live, weights = _weights(moves, 2 * gram.scales, masses[:, kept])
+        rows = np.column_stack([prefixes[live // moves.shape[1]], live % moves.shape[1]]).astype(target.dtype)
+        points = np.hstack([np.repeat(rows, len(kept), axis=0), np.tile(suffixes[kept], (len(rows), 1))])[:, way]
+        table = raised(target.log_likelihood(points), beta).reshape(weights.shape)
+        peaks.append(points[(table + weights).argmax()])
+        if k + 1 < len(line):
+            coefficients, chosen, settled, cut = _skeleton(table, weights, kept >= old, rank, cutoff)
+            converged, capped = converged and settled, capped or cut
+        else:
+            shift = float(np.nan_to_num(table.max(), neginf=0))
+            shift = max(float(table.flat[(table + weights).argmax()]), shift - 2 * WIDEST_RATIO)
+            coefficients, chosen = np.exp((table - shift) / 2), np.zeros(1, int)
+        core = np.zeros((len(prefixes) * moves.shape[1], coefficients.shape[1]))
+        core[live] = coefficients
+        cores.append(core.reshape(len(prefixes), moves.shape[1], -1))
+        gram, prefixes = moves.advance(gram, cores[-1]), rows[chosen]
+    cores = [core.T if backward else core for core in cores[way]]
+    return Fit(cores, shift, pivots, backward, converged, capped, np.array(peaks))
+
+
+def _log_sums(logs: Floats, groups: Ints, count: int) -> Floats:
+    found: Floats = reduced_by(np.logaddexp, logs, groups, count, -np.inf)
+    return found
+
+
+def _suffix_masses(line: Sequence[Moves], points: Ints) -> list[Floats]:
+    """For each bond, the [states, points] log prior weight of the rest of each point."""
+    masses = [np.zeros((1, len(points)))]
+    for moves, values in zip(line[::-1], points.T[::-1], strict=True):
+        logs = np.where(moves.values[:, None] == values, masses[-1][moves.targets] + moves.logs[:, None], -np.inf)
+        masses.append(_log_sums(logs, moves.sources, moves.shape[0]))
+    return masses[::-1]
+
+
+def _weights(moves: Moves, before: Floats, after: Floats) -> tuple[Ints, Floats]:
+    """The pairs of a prefix and a value that the prior allows, and the log prior mass of each with each suffix."""
+    targets, values, of_move = moves.arrivals()
+    arriving = _log_sums(before[moves.sources] + moves.logs[:, None], of_move, len(targets))
+    weights = np.full((before.shape[1], moves.shape[1], after.shape[1]), -np.inf)
+    most = max(1, NUMBERS_AT_ONCE // weights[:, 0].size)
+    for value in np.unique(values):
+        same = np.flatnonzero(values == value)
+        for own in np.split(same, range(most, len(same), most)):
+            logs = log_sum(arriving[own, :, None] + after[targets[own], None], 0)
+            weights[:, value] = np.logaddexp(weights[:, value], logs)
+    live = np.flatnonzero(-np.inf < _log_sums(arriving, values, moves.shape[1]).T)
+    return live, weights.reshape(-1, after.shape[1])[live]
+
+
+def _less(logs: Floats, others: Floats) -> Floats:
+    """The log of a ratio, which is 0 where the divisor is."""
+    return np.where(others == -np.inf, -np.inf, logs - others)
+
+
+def _balanced(table: Floats, weights: Floats, is_guest: Floats) -> tuple[Floats, Floats]:
+    """Log factors for rows and columns that give each its posterior mass. Any other scaling would raise the rank."""
+    joint = table + weights
+    masses = log_sum(joint, 0)
+    wanted = masses - masses.max()
+    wanted = np.where(is_guest & (masses > -np.inf), np.maximum(wanted, LEAST_GUEST_MASS), wanted)
+    of_rows = log_sum(joint + _less(wanted, masses), 1)
+    columns = _less(wanted, masses) + log_sum(weights, 0)
+    for _ in range(3):
+        rows = _less(of_rows, log_sum(table + columns, 1))
+        columns = _less(wanted, log_sum(table + rows[:, None], 0))
+    return rows, columns
+
+
+def _skeleton(
+    table: Floats, weights: Floats, is_guest: Floats, most: int, cutoff: float
+) -> tuple[Floats, Ints, bool, bool]:
+    """Each row in terms of a few, those few, whether maxvol converged, and whether `most` was too few."""
+    if not (table + weights).max() > -np.inf:  # nothing to go by; the draws will show what this pass missed
+        return np.ones((len(table), 1)), np.zeros(1, int), True, False
+    rows, columns = _balanced(table, weights, is_guest)
+    left, singular, right = np.linalg.svd(np.exp((table + rows[:, None] + columns) / 2), full_matrices=False)
+    tails = np.sqrt(np.cumsum(singular[::-1] ** 2))[::-1]
+    needed = max(1, int((tails > cutoff * tails[0]).sum()))
+    rank = min(needed, most)
+    chosen, converged = maxvol(left[:, :rank])
+    # Each row is fitted at its own scale, so that one with little mass is still right in proportion.
+    sizes = (table + columns).max(axis=1) / 2
+    shapes = np.exp(_less((table + columns) / 2, sizes[:, None])) @ right[:rank].T
+    ratios = np.exp(np.minimum(sizes[:, None] - sizes[chosen], WIDEST_RATIO))
+    coefficients = np.linalg.solve(shapes[chosen].T, shapes.T).T * ratios
+    coefficients[chosen] = np.eye(rank)  # as they are but for rounding, which the ratios would magnify
+    return coefficients, chosen, converged, needed > most
