@@ -17,7 +17,7 @@ from isaxc.diagnostics import ModelError, UsageError, suggestion
 from isaxc.frontend.bindings import Typed
 from isaxc.model import Run
 
-METHODS = ("auto", "exact", "gibbs", "cluster", "tempering", "cross")
+METHODS = ("auto", "exact", "sample", "gibbs", "cluster", "tempering", "cross")
 
 
 def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
@@ -61,6 +61,12 @@ def _by_name(value: Any) -> Mapping[str, object]:
     return {name.strip(): Typed(name, text.strip()) for name, _, text in pairs}
 
 
+def _folder(value: Any) -> Path:
+    if not Path(value).is_dir():
+        raise ValueError("a folder that exists")
+    return Path(value)
+
+
 def _switch(value: Any) -> bool:
     if value not in (0, 1):
         raise ValueError("one of true and false")
@@ -95,7 +101,7 @@ class Options:
     init: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Start from a value, a list or a file.")
     observe: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Observe a value, a list or a file.")
     log_z: bool = _option(False, _switch, "", "Estimate log Z when sampling too.")
-    resume: Path | None = _option(None, Path, "FOLDER", "Go on from a run's folder.")
+    resume: Path | None = _option(None, _folder, "FOLDER", "Go on from a run's folder.")
     schedule: tuple[float, ...] | None = _option(None, _schedule, "A,B,...", "The exponents of the stages of cross.")
     rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
     tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")

@@ -30,9 +30,9 @@ def run_cli(capsys, monkeypatch):
 def start_cli():
     """Starts the command line as a process of its own."""
 
-    def start(*arguments, **options):
-        command = [sys.executable, "-m", "isaxc", *map(str, arguments)]
+    def start(*arguments, python=("-m", "isaxc")):
+        command = [sys.executable, *python, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, env=os.environ.copy(), **pipes | options)
+        return subprocess.Popen(command, env=os.environ.copy(), **pipes)
 
     return start

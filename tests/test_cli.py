@@ -30,6 +30,7 @@ def test_a_run_fills_a_numbered_folder(run_cli, pair):
         "arrays.npz",
         "result.json",
         "summary.csv",
+        "checkpoint-0.npz",
         "result-0.npz",
     }
     arrays = np.load(folder / "result-0.npz")

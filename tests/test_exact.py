@@ -1,10 +1,15 @@
 """Contraction against the oracle and against known answers."""
 
+from pathlib import Path
+
 import generated
+import jax
 import numpy as np
 import pytest
-from known import CASES, EXPECTED, cases
+from known import CASES, EXPECTED, assert_within_errors, cases
 from oracle import Oracle
+from scipy.special import logsumexp, softmax
+from scipy.stats import chisquare
 
 import isaxc
 
@@ -74,3 +79,122 @@ def test_known_optima(name):
     result = isaxc.load(CASES / f"{name}.isx").run()
     assert result.best.objective == pytest.approx(EXPECTED[name]["objective"])
     assert {report: estimate.value for report, estimate in result.reports.items()} == EXPECTED[name]["reports"]
+
+
+def plan_text(run_cli, text):
+    Path("m.isx").write_text(text)
+    code, out, _ = run_cli("check", "m.isx")
+    assert code == 0
+    return out
+
+
+def test_a_count_has_the_smallest_bonds(run_cli):
+    text = "var x[8] in range(6) require count(x[i] in {1, 4} for i) <= 2"
+    assert "bond sizes 1 2 3 3 3 3 3 2 1\n" in plan_text(run_cli, text)
+
+
+def test_a_long_chain_has_as_many_cores_and_lines_as_a_short_one():
+    model = isaxc.loads("param n var x[n] in range(6) potts 1 on x over grid require count(x[t] == 0 for t) <= 4")
+    short, long = (model.bind(n=n).compile(method="exact") for n in (30, 100_000))
+    assert len(short.source.splitlines()) == len(long.source.splitlines())
+    assert len(short.plan.schedule.cores.catalogue.items) == len(long.plan.schedule.cores.catalogue.items)
+
+
+def test_messages_that_are_not_kept_are_worked_out_again(monkeypatch):
+    monkeypatch.setattr("isaxc.analysis.exact.trains.PIECE_NUMBERS", 500)
+    monkeypatch.setattr("isaxc.analysis.exact.trains.KEPT_NUMBERS", 1000)
+    result = isaxc.load(CASES / "pattern.isx").infer(method="exact")
+    assert result.reports["clay_total"].value == pytest.approx(EXPECTED["pattern"]["reports"]["clay_total"], rel=1e-9)
+
+
+def forward_backward(fields, pair):
+    before, after = np.zeros_like(fields), np.zeros_like(fields)
+    for t in range(1, len(fields)):
+        before[t] = logsumexp((before[t - 1] + fields[t - 1])[:, None] + pair, axis=0)
+        after[-t - 1] = logsumexp(pair + after[-t] + fields[-t], axis=1)
+    logs = before + fields + after
+    return logsumexp(logs[0]), softmax(logs, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("strength", "weights"),
+    [
+        (1, [[0.5, 0.3, 0.2], [0.1, 0.8, 0.1], [0.3, 0.3, 0.4]]),  # forgets quickly
+        (0.02, np.eye(3) + 1e-5),  # forgets too slowly for pieces
+        (1, [[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]]),  # never forgets, and underflows
+        (400, np.eye(3)),
+    ],
+)
+def test_long_markov_chains(strength, weights):
+    fields = np.random.default_rng(0).normal(0, strength, (3001, 3))
+    text = "data h[n, 3] data W[3, 3] var z[n] in range(3) field h on z chain W on z report stays = z[n-1] == z[n-2]"
+    result = isaxc.loads(text, h=fields, W=weights).infer(method="exact")
+    with np.errstate(divide="ignore"):
+        log_z, marginals = forward_backward(fields, np.log(weights))
+    assert result.log_z.value == pytest.approx(log_z, abs=1e-7)
+    np.testing.assert_allclose(result.marginals["z"], marginals, atol=1e-8)
+
+
+def test_moments_of_the_energy_on_a_long_chain():
+    text = "spin s[4000] edge 1 on s over grid report e = energy report v = variance(energy) report e2 = energy**2"
+    reports = isaxc.loads(text, beta=0.7).infer(method="exact").reports
+    mean, variance = -3999 * np.tanh(0.7), 3999 / np.cosh(0.7) ** 2
+    assert [reports[name].value for name in ("e", "v", "e2")] == pytest.approx(
+        [mean, variance, variance + mean**2], rel=1e-9
+    )
+
+
+def test_a_report_that_cannot_be_contracted_comes_from_draws():
+    result = isaxc.loads("spin s[50] field 0.5 on s report q = mean(s[i] * twin(s[i]) for i)").infer(method="exact")
+    assert result.reports["q"].error > 0 and "draws" in result.notes[0]
+    assert_within_errors(result.reports["q"], np.tanh(0.5) ** 2)
+
+
+SMALL = {
+    "markov": "var x[4] in range(3) chain W on x",
+    "diagram": "var x[4] in range(3) chain W on x require count(x[t] == 1 for t) <= 2",
+    "elimination": "var x[4] in range(3) factor W[x[0], x[i]] for i in range(1, 4) factor W[x[1], x[2]]",
+}
+WEIGHTS = "data W[3, 3] = [[1, 2, 0], [0.5, 1, 3], [0, 1, 2]] "
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_programs_compose_with_jax(kind):
+    text = WEIGHTS + SMALL[kind]
+    program, oracle = isaxc.loads(text).compile(method="exact"), Oracle(text)
+    assert type(program.schedule()).__name__.lower() == kind
+    with jax.enable_x64(True):
+        value, gradient = jax.jit(jax.value_and_grad(program.log_z))(program.params)
+        eager = jax.grad(program.log_z)(program.params)
+        marginals = jax.jit(program.marginals)(program.params)["x"]
+        draws = np.asarray(jax.jit(program.sample, static_argnums=2)(jax.random.key(0), program.params, 50_000)["x"])
+        best = program.score({"x": jax.jit(program.best)(program.params)["x"][None]}, program.params)
+    assert (value, best[0]) == pytest.approx((oracle.log_z, oracle.best_score))
+    np.testing.assert_allclose(marginals, oracle.marginals["x"], atol=1e-12)
+    nudged = program.params["W"] + 1e-6 * (np.arange(9).reshape(3, 3) == 5)
+    assert gradient["W"][1, 2] == pytest.approx((Oracle(text, W=nudged).log_z - oracle.log_z) / 1e-6, rel=1e-5)
+    assert np.isfinite(gradient["W"]).all() and np.allclose(gradient["W"], eager["W"])
+    states, shares = zip(*oracle.assignments(), strict=True)
+    seen = [(draws == state["x"]).all(axis=1).sum() for state in states]
+    assert sum(seen) == 50_000 and chisquare(seen, 50_000 * np.array(shares)).pvalue > 1e-4
+
+
+def test_a_contradiction_is_blamed_on_the_statements_in_it():
+    lines = [
+        "bit x[30]",
+        "require sum(x) >= 20",
+        "require x[0] == x[1]",
+        'require x matches "(0 | 1 0)*"',
+        "observe x[5] = 0",
+    ]
+    with pytest.raises(isaxc.ModelError, match="Z = 0") as caught:
+        isaxc.loads("\n".join(lines)).infer()
+    assert sorted(found.span.line for found in caught.value.diagnostics) == [2, 4]
+
+
+@pytest.mark.parametrize("name", cases("error"))
+def test_known_errors(run_cli, name):
+    code, _, err = run_cli(CASES / f"{name}.isx")
+    case = EXPECTED[name]
+    assert code == case["exit"] and all(word in err for word in case["mentions"])
+    assert "line" not in case or f"{name}.isx:{case['line']}:" in err

@@ -76,7 +76,7 @@ def partners(support: Support, windows: Sequence[Window]) -> dict[Variable, Ints
             scope = scope[:, np.bincount(scope[0])[scope[0]] > 1]
             if scope.size and variable.domain.size > 1:
                 earlier = found.setdefault(variable, [])
-                earlier.append(scope + [[earlier[-1][0, -1] + 1 if earlier else 0], [0]])
+                earlier.append(scope + np.array([[earlier[-1][0, -1] + 1 if earlier else 0], [0]]))
     return {variable: np.hstack(parts) for variable, parts in found.items()}
 
 

@@ -42,6 +42,8 @@ def plan_sampler(
         moves = replace(moves, clusters=usable)
     reasons += ["tempering, which gives log Z"] * (log_z and not moves.tempering and method != "tempering")
     moves = replace(moves, tempering=moves.tempering or log_z or method == "tempering")
+    # There is no stronger plan after tempering, so it takes along the flips that spare it many round trips.
+    moves = replace(moves, relabel=moves.tempering and method in ("auto", "sample"))
     plan = plan_gibbs(model, terms, support, device, moves)
     return replace(plan, freezing_rule=None if moves.tempering else doubt, reasons=tuple(reasons))
 
@@ -50,7 +52,7 @@ def stronger(plan: GibbsPlan, device: str, complaint: str) -> GibbsPlan:
     """The next plan to try: first with flips and clusters, which are cheap, and then with tempering."""
     moves, model = plan.moves, plan.model
     if moves.relabel:
-        moves = replace(moves, relabel=False, tempering=True)
+        moves = replace(moves, tempering=True)
     else:
         found = _clusters(model, plan.terms).items()
         usable = {v: bonds for v, bonds in found if isinstance(bonds, Bonds) and not planned.is_frustrated(v, bonds)}

@@ -93,7 +93,7 @@ def _has_spare_colours(support: Support) -> bool:
 
 
 def _are_lone_rules(support: Support, pairs: bool) -> bool:
-    """Whether no two rules share a site, and each is a `distinct` or a rule on one plain sum that the moves can cross."""
+    """Whether no two rules share a site, and each is a `distinct`, or on one plain sum that the moves can cross."""
     if not all(term.hard and _is_crossable(term, pairs) for term in support.rules):
         return False
     read: dict[Variable, list[Ints]] = {}

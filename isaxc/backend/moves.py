@@ -20,14 +20,14 @@ class MoveWriter:
     def __init__(self, writer: SamplerWriter) -> None:
         self.writer, self.inputs, plan = writer, writer.inputs, writer.plan
         self._stream = max(FIRST_STREAM, len(plan.model.variables))
-        moves, chain = plan.moves, "last" if isinstance(plan.layout, GraphLayout) else "first"
+        moves = plan.moves
         self.pairs = [self._pairs(variable, scope) for variable, scope in moves.partners.items()]
         self.windows = [self._window(k, window) for k, window in enumerate(moves.windows)]
         self.clusters = [self._clusters(variable, bonds) for variable, bonds in moves.clusters.items()]
         self.period = move_period(plan)
         self.relabel_stream, self.swap_stream = self._streams(1), self._streams(1)
         needs_strain = moves.windows or moves.relabel or moves.tempering
-        self.strain = strain_body(plan, self.inputs, "last" if chain == "last" else "first") if needs_strain else None
+        self.strain = strain_body(plan, self.inputs) if needs_strain else None
         if moves.tempering:
             self.inputs.values.update(first_ladder(plan, [plan.model.beta]).arrays())
 
@@ -47,10 +47,9 @@ class MoveWriter:
         members = (placement.rows[sites] - placement.groups[-1].first_row).astype(np.int32)
         conditional = next(each.name for each in self.writer.conditionals if each.variable is variable)
         group = f"{self.writer.table(('groups', variable), '', '')}[-1]"
-        return [
-            f"partners = Partners({self._stored(f'{variable.name}.partners', members=members, starts=starts, stops=stops)})",
-            f"state = redraw_pairs(key, {self._streams(2)}, state, heat, {conditional}, tables, {group}, {name}, VARIABLES[{name}], partners)",
-        ]
+        stored = self._stored(f"{variable.name}.partners", members=members, starts=starts, stops=stops)
+        arguments = f"state, heat, {conditional}, tables, {group}, {name}, VARIABLES[{name}], partners"
+        return [f"partners = Partners({stored})", f"state = redraw_pairs(key, {self._streams(2)}, {arguments})"]
 
     def _window(self, number: int, window: Window) -> list[str]:
         name = quoted(window.variable.name)
@@ -62,8 +61,8 @@ class MoveWriter:
             fields=window.fields,
             pairs=window.pairs,
         )
-        call = f'redraw_windows(key, {self._streams(3)}, codes, state["chain"], heat, {name}, VARIABLES[{name}], lines, strained)'
-        return [f"lines = Lines({arrays})", f"codes = {call}"]
+        arguments = f'codes, state["chain"], heat, {name}, VARIABLES[{name}], lines, strained'
+        return [f"lines = Lines({arrays})", f"codes = redraw_windows(key, {self._streams(3)}, {arguments})"]
 
     def _clusters(self, variable: Variable, bonds: Bonds) -> str:
         writer, name, prefix = self.writer, quoted(variable.name), f"{variable.name}.bonds"
@@ -82,4 +81,4 @@ class MoveWriter:
             else "None"
         )
         arguments = f'codes[{name}], state["chain"], heat, VARIABLES[{name}], {edges}, {field}'
-        return f"codes[{name}] = redraw_clusters(key, {self._streams(2)}, {arguments})"
+        return f"codes[{name}] = redraw_clusters(key, {self._streams(3)}, {arguments})"

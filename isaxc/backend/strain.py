@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 from isaxc.analysis.families import gives
 from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.tiles import GraphLayout
 from isaxc.analysis.violations import Mismatches, violation
 from isaxc.backend.code import Code
 from isaxc.backend.model_functions import family_total, write_observations
@@ -25,9 +25,9 @@ class StrainPrinter(Printer):
         return replace(accepts, text="mismatches" + accepts.text.removeprefix("accepts"), kind="float")
 
 
-def strain_body(plan: GibbsPlan, inputs: Inputs, chain: Literal["first", "last"]) -> list[str]:
+def strain_body(plan: GibbsPlan, inputs: Inputs) -> list[str]:
     """Rules on single sites hold all along the path, so they are kept in `legal`."""
-    printer = StrainPrinter(inputs, chain, plan.model.names)
+    printer = StrainPrinter(inputs, "last" if isinstance(plan.layout, GraphLayout) else "first", plan.model.names)
     for term in plan.sampled_terms:
         printer.quote(term.span)
         kind, soft = gives(term, set(plan.model.tunable)), replace(term, hard=False)

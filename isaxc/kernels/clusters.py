@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from isaxc.kernels.conditionals import Heat, choice, coin
+from isaxc.kernels.conditionals import Heat, choice
 from isaxc.kernels.noise import noise, uniform, uniform_below
 from isaxc.kernels.variables import Variable, encode
 
@@ -123,8 +123,25 @@ def redraw_clusters(
         drawn = choice(Heat(beta, beta), jnp.moveaxis(fields - fields.max(axis=-1, keepdims=True), -1, 0)).draw(words)
         return encode(variable, drawn).reshape(codes.shape)
     other = -flat if is_spin else 1 - flat
-    gain = jnp.zeros((), beta.dtype) if field is None else of_cluster(field.astype(float) * (other - flat))
-    return jnp.where(coin(Heat(beta, beta), gain, 0).draw(words) == 1, other, flat).reshape(codes.shape)
+    flipped = proposed_flips(key, stream + 2, roots, chain, words[1])
+    if field is not None:
+        gain = of_cluster(field.astype(float) * (other - flat))
+        flipped &= uniform(words[0]) < jnp.exp(jnp.where(jnp.isinf(gain), gain, beta * gain))
+    return jnp.where(flipped, other, flat).reshape(codes.shape)
+
+
+def proposed_flips(key: Array, stream: int, roots: Array, chain: Array, word: Array) -> Array:
+    """Mostly the largest cluster alone, or all but it. Any choice that looks only at the bonds is valid.
+
+    Flipping each cluster with probability one half would leave half of them as they were beside the largest,
+    and takes twice as many moves to forget a state.
+    """
+    places, coins = noise(key, stream, jnp.arange(16, dtype=jnp.uint32), chain[:, None])
+    found = jnp.take_along_axis(roots, uniform_below(places, roots.shape[1]), axis=1)
+    largest = jnp.take_along_axis(
+        found, (found[:, None] == found[..., None]).sum(axis=2).argmax(axis=1)[:, None], axis=1
+    )
+    return ((roots == largest) | (word < 2**28)) != (coins[:, :1] % 2 == 1)
 
 
 def site_field(variable: Variable, field: Array | None, observed: Array | None) -> Array | None:

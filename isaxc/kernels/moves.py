@@ -18,6 +18,7 @@ from isaxc.kernels.graph import Group, Tile
 from isaxc.kernels.noise import noise, uniform, uniform_below
 from isaxc.kernels.variables import Variable, encode, positions_of
 
+IDLE = 2**28  # a random word below this passes a move over
 Codes = dict[str, Array]
 Strain = Callable[[Codes], tuple[Array, Array]]  # each chain's score and violations
 
@@ -81,7 +82,7 @@ def redraw_pairs(
         second, _ = tile_at(partners.members[other], first.write(encode(variable, new_a)))
         more_gain, more_violations = change(second, b, new_b)
         # Now and then a move is passed over, or one that always succeeded would make the chain periodic.
-        taken = accepted(verdict, gain + more_gain, heat.strictness, violations + more_violations) & (kind >= 2**28)
+        taken = accepted(verdict, gain + more_gain, heat.strictness, violations + more_violations) & (kind >= IDLE)
         state = second.write(encode(variable, jnp.where(taken, new_b, b)))
         return first.after(new_a, state).write(encode(variable, jnp.where(taken, new_a, a)))
 

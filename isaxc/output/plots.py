@@ -40,6 +40,8 @@ def _figures(results: Sequence[Result], scanned: Sequence[str]) -> Iterator[tupl
         for name, variable in result.variables.items():
             if len(variable.shape) >= 2 and name in result.final:
                 yield f"snapshot-{name}-{point}.png", _snapshot(variable, result.final[name][0], title)
+            if len(variable.shape) == 2 and name in result.marginals and result.converged and not result.reports:
+                yield f"marginals-{name}-{point}.png", _marginal_maps(variable, result.marginals[name], title)
     if len(results) > 1 and (figure := _scan(results, scanned)):
         yield "scan.png", figure
     if len(results) == 1 and results[0].trace:
@@ -71,6 +73,29 @@ def _snapshot(variable: Variable, values: np.ndarray, title: str) -> Figure:
     ticks = range(0, domain.size, -(-domain.size // 20))
     labels = [printable(member) if isinstance(member := domain.members[k], str) else f"{member:g}" for k in ticks]
     figure.colorbar(image, cax=figure.add_axes((0.84, 0.07, 0.03, 0.85))).set_ticks(list(ticks), labels=labels)
+    return figure
+
+
+def _marginal_maps(variable: Variable, shares: np.ndarray, title: str) -> Figure:
+    """What each site probably is, and its entropy."""
+    step = -(-max(variable.shape) // MOST_PIXELS)
+    shares, last = shares[::step, ::step], variable.domain.members[-1]
+    entropy = -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
+    if variable.domain.size == 2:
+        first = (
+            shares[..., 1],
+            "gray",
+            f"P({variable.name} = {printable(last) if isinstance(last, str) else f'{last:g}'})",
+        )
+    else:
+        first = shares.argmax(axis=-1), "turbo", f"most probable value of {variable.name}, by position"
+    figure, panels = _panels(2)
+    for axes, (image, colours, heading) in zip(
+        panels, (first, (entropy, "magma", "uncertainty, in bits")), strict=True
+    ):
+        figure.colorbar(axes.imshow(image, cmap=colours, vmin=0, interpolation="nearest"), shrink=0.7)
+        axes.set_title(heading)
+    figure.suptitle(title)
     return figure
 
 

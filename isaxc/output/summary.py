@@ -53,14 +53,19 @@ def _effort(results: Sequence[Result]) -> list[str]:
 
 
 def _verdict(results: Sequence[Result]) -> Text:
-    unsure = [result for result in results if not result.converged]
-    if not unsure:
-        word = "optimal" if results[0].best else "exact" if all(result.exact for result in results) else "converged"
-        line = Text.assemble((word, "green"), (printable("".join(f"; {note}" for note in results[0].notes)), "dim"))
+    unsure, first = [result for result in results if not result.converged], results[0]
+    if unsure:
+        line = Text("NOT CONVERGED" + f" at {len(unsure)} of {len(results)} points" * (len(results) > 1), "bold yellow")
     else:
-        where = f" at {len(unsure)} of {len(results)} points" if len(results) > 1 else ""
-        line = Text(f"NOT CONVERGED{where}", "bold yellow")
-        line.append(printable(f": {unsure[0].notes[-1]}" if unsure[0].notes else ""), "yellow")
+        line = Text("optimal" if first.best else "exact" if all(r.exact for r in results) else "converged", "green")
+    for note in (unsure or results)[0].notes:
+        line.append(f"\n  {printable(note)}", "not bold default")
+    if ladder := first.tempering:
+        rates = f"swap rates {ladder['swap_rates'].min():.2f} to {ladder['swap_rates'].max():.2f}"
+        line.append(
+            f"\n  {len(ladder['betas'])} rungs, {rates}, {plural(ladder['round_trips'], 'round trip')}",
+            "not bold default",
+        )
     running, updates = (sum(result.seconds["run"] for result in results), sum(result.updates for result in results))
     rate = f", {_rounded(updates / running)} updates/s" if updates and running else ""
     return line.append(

@@ -155,7 +155,7 @@ class Sampler:
         worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
         self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
         needed = 2 * sweeps * (worst.shortfall if worst else math.inf) * ensemble.costs.sweep * 1e-9
-        if self.options.method == "auto" and self._strengthen_if_wise(needed):
+        if self.options.method in ("auto", "sample") and self._strengthen_if_wise(needed):
             return self._first_round()
         left = min(self.watch.deadline - time.perf_counter(), 1e9)
         affordable = int(0.9 * left * sweeps / seconds)
@@ -206,7 +206,7 @@ class Sampler:
                 for v, (_, sites) in scopes(rule).items()
             ]
             if found[0].apart or np.any(moved, axis=0).mean() <= 0.5:
-                message = "the chains are frozen by this rule: changing one site at a time cannot reach every legal assignment"
+                message = "this rule froze the chains: one site at a time, they cannot reach every legal assignment"
                 raise InferenceError(
                     message, rule.span, "leave out `method`, and isaxc adds the moves that the rule needs"
                 )
@@ -226,7 +226,7 @@ class Sampler:
                 f"the time ran out after {done:,} sweeps", None, "raise `time_limit`, or go on with `--resume FOLDER`"
             )
         moves = " with " + " and ".join(names) if (names := self.ensemble.plan.moves.names) else ""
-        hint = "raise `time_limit`, with `--resume FOLDER` to keep this work; or give `sweeps` to see the chains as they are"
+        hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
         return InferenceError(
             f"not converged within the time limit, after {done:,} sweeps{moves}: {self.last_seen}", None, hint
         )

@@ -56,7 +56,8 @@ def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener)
                         yield from collect(0)
                         continue
                     group = [_as_sampler(group[0], result)]
-                assert isinstance(plan := group[0].plan, GibbsPlan)
+                plan = group[0].plan
+                assert isinstance(plan, GibbsPlan)
                 watch = Watch(stop, partial(listener.progressed, numbers[0]))
                 sampler = Sampler(group, plan, numbers[0], watch, listener.checkpoint_folder())
                 running.append((numbers, pool.submit(sampler.run)))
