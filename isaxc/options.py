@@ -101,7 +101,7 @@ class Options:
     init: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Start from a value, a list or a file.")
     observe: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Observe a value, a list or a file.")
     log_z: bool = _option(False, _switch, "", "Estimate log Z when sampling too.")
-    resume: Path | None = _option(None, _folder, "FOLDER", "Go on from a run's folder.")
+    resume: Path | None = _option(None, _folder, "FOLDER", "Go on from a run's folder.")  # noqa: RUF009
     schedule: tuple[float, ...] | None = _option(None, _schedule, "A,B,...", "The exponents of the stages of cross.")
     rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
     tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")

@@ -152,7 +152,7 @@ def test_a_report_that_cannot_be_contracted_comes_from_draws():
 
 SMALL = {
     "markov": "var x[4] in range(3) chain W on x",
-    "diagram": "var x[4] in range(3) chain W on x require count(x[t] == 1 for t) <= 2",
+    "diagram": "var x[5] in range(3) chain W on x require count(x[t] == 1 for t) <= 2",
     "elimination": "var x[4] in range(3) factor W[x[0], x[i]] for i in range(1, 4) factor W[x[1], x[2]]",
 }
 WEIGHTS = "data W[3, 3] = [[1, 2, 0], [0.5, 1, 3], [0, 1, 2]] "

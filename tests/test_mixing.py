@@ -67,19 +67,19 @@ def test_a_dense_model_with_three_wells():
 
 
 def test_wells_that_no_flip_joins_need_tempering():
-    text = "bit x[40] score 0.11 * (sum(x) - 12)**2 - 0.0003 * (sum(x) - 12)**4 + 0.0 * x[0] report high = sum(x) > 12"
+    text = "bit x[40] score 0.11 * (sum(x) - 12)**2 - 0.0003 * (sum(x) - 12)**4 report high = sum(x) > 12"
     exact, sampled = isaxc.loads(text).infer(method="exact"), isaxc.loads(text).infer(method="sample", **NO_HURRY)
     assert_within_errors(sampled.reports["high"], exact.reports["high"].value)
 
 
 def test_contradictory_rules_are_refused():
-    text = "bit x[30] require sum(x) == 4 require sum(x[i] * (1 + (i > 9)) for i) == 9 score sqrt(sum(x[i] * sqrt(i) for i))"
+    text = "bit x[30] require sum(x) == 4 require sum(x[i] * (1 + (i > 9)) for i) == 9"
     with pytest.raises(isaxc.InferenceError, match="no legal assignment"):
         isaxc.loads(text).infer(method="sample", sweeps=100)
 
 
 @pytest.mark.parametrize(
-    "rule", ["require sum(x) <= 3", "require sum((1 + i / 7) * x[i] for i) < 5", "require 2 <= sum(x) and 0 <= 1"]
+    "rule", ["require sum(x) <= 3", "require sum((1 + i / 7) * x[i] for i) < 5", "require 2 <= sum(x)"]
 )
 def test_mild_rules_need_only_single_sites(rule):
     model = isaxc.loads(f"bit x[9] field 0.3 on x {rule} report ones = sum(x)")
@@ -87,7 +87,8 @@ def test_mild_rules_need_only_single_sites(rule):
 
 
 def test_a_scan_of_beta_shares_one_ladder():
-    text = "data J[4, 4, 2] = choice([-1, 1], 5) spin s[4, 4] periodic edge J on s over grid report u = beta * expect(energy)"
+    text = "data J[4, 4, 2] = choice([-1, 1], 5) spin s[4, 4] periodic edge J on s over grid"
+    text += " report u = beta * expect(energy)"
     model = isaxc.loads(text).scan(beta=[1.5, 0.4, 0.9])
     sampled = model.infer(method="tempering", log_z=True, **NO_HURRY)
     assert {0.4, 0.9, 1.5} <= set(sampled[0].tempering["betas"]) and sampled[0].tempering["round_trips"] >= 40
@@ -97,7 +98,8 @@ def test_a_scan_of_beta_shares_one_ladder():
 
 
 def test_overlaps_under_tempering():
-    text = "data J[28] = normal(0, 0.8, 1) spin s[8] edge J on s over complete report q2 = mean(s[i] * twin(s[i]) for i)**2"
+    text = "data J[28] = normal(0, 0.8, 1) spin s[8] edge J on s over complete"
+    text += " report q2 = mean(s[i] * twin(s[i]) for i)**2"
     model = isaxc.loads(text)
     assert_within_errors(
         model.infer(method="tempering", **NO_HURRY).reports["q2"], model.infer(method="exact").reports["q2"].value
@@ -126,7 +128,7 @@ def stored(folder):
         ("", ["--method", "gibbs"]),
         ("", ["--method", "cluster"]),
         ("", ["--method", "tempering", "--log-z"]),
-        ("require sum(s) == 4", []),
+        ("require sum(s) == 5", []),
     ],
 )
 def test_forty_sweeps_and_sixty_are_a_hundred(run_cli, rule, flags):

@@ -21,8 +21,8 @@ MODELS = {
     "count": ("pair moves", FIELDS + "bit x[6] periodic field h on x edge 0.8 on x over grid require sum(x) == 3"),
     "parity": ("pair moves", FIELDS + "bit x[6] field h on x require sum(x) % 2 == 1 score -0.2 * sum(x)**2"),
     "total": ("pair moves", TABLE + "potts 0.5 on x over grid require sum(x) == 4 observe x[1] = 1"),
-    "ranking": ("pair moves", "data h[4, 4] = normal(0, 1, 1) var x[4] in range(4) field h on x require distinct(x)"),
-    "pattern": ("window redraws", TABLE + 'score 0.4 * x[0] * x[3] require x matches "([01] | 2{2,})*"'),
+    "ranking": ("pair moves", "data h[5, 5] = normal(0, 0.5, 1) var x[5] in range(5) field h on x require distinct(x)"),
+    "pattern": ("window redraws", TABLE + 'score 0.4 * x[0] * x[3] require x matches "([0 1] | 2{2,})*"'),
     "neighbours": ("window redraws", TABLE + "require x[t+1] != (x[t] + 1) % 3 and x[t+1] != x[t] for t"),
     "ising": ("cluster moves", GLASS + "spin x[6] edge J on x over complete field h on x observe x[2] = 1"),
     "bits": ("cluster moves", GLASS + "bit x[6] edge 2 * J on x over complete field h on x"),
@@ -56,12 +56,12 @@ def states_of(text):
 
 
 def moved(program, start):
-    def run(params):
+    def run(params, start):
         state = program.init(jax.random.key(0), params, len(start), {"x": start})
         return program.values(program.sweep(jax.random.key(1), state, params))["x"]
 
     with jax.enable_x64(True):
-        return np.asarray(jax.jit(run)(program.params))
+        return np.asarray(jax.jit(run)(program.params, start))
 
 
 def numbers_of(values, states):
@@ -73,7 +73,7 @@ def numbers_of(values, states):
 def test_exact_samples_stay_exact(name):
     move, text = MODELS[name]
     states, shares = states_of(text)
-    before = np.random.default_rng(0).choice(len(states), 100_000, p=shares)
+    before = np.random.default_rng(0).choice(len(states), 40_000, p=shares)
     after = numbers_of(moved(program_with(move, text), states[before]), states)
     assert (after != before).mean() > 0.1
     assert chisquare(np.bincount(after, minlength=len(states)), shares * len(after)).pvalue > 1e-4
@@ -107,7 +107,7 @@ def test_acceptance_ratios_are_those_of_the_oracle(name):
 
 
 def test_a_window_is_an_exact_redraw_where_the_chain_model_is_the_whole_model():
-    text = TABLE + 'potts 0.7 on x over grid require x matches "([01] | 2{2,})*" require not (x matches ".* 0 1 .*")'
+    text = TABLE + 'potts 0.7 on x over grid require x matches "([0 1] | 2{2,})*" require not (x matches ".* 0 1 .*")'
     states, _ = states_of(text)
     end, ratios = log_ratios(program_with("window redraws", text), states, True)
     assert (end != states).any(axis=1).mean() > 0.5

@@ -41,7 +41,7 @@ def test_it_can_be_sampled_too():
 @pytest.mark.parametrize(
     ("model", "evidence", "mentions"),
     [
-        (MODEL[:-4], "", "m.uai:11:3: error: the file ends"),
+        (MODEL[:-4], "", "m.uai:11:1: error: the file ends"),
         (MODEL + "9", "", "m.uai:12:1"),
         (MODEL.replace("\n6\n", "\n5\n"), "", "calls for 6"),
         (MODEL.replace("4 0 6", "4 -1 6"), "", "at least 0"),

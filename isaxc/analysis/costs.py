@@ -50,7 +50,7 @@ def default_chains(plan: GibbsPlan) -> int:
     sites = plan.model.site_count
     if isinstance(plan.layout, LatticeLayout) or plan.moves.tempering or plan.moves.clusters:
         return 8 if sites <= 2**16 else 4
-    return 32 if sites <= 2**16 else 16 if sites <= 2**19 else 8
+    return 32 if sites <= 2**16 and not plan.moves.partners else 16 if sites <= 2**19 else 8
 
 
 def move_period(plan: GibbsPlan) -> int:

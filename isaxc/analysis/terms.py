@@ -12,7 +12,7 @@ import numpy as np
 
 from isaxc.diagnostics import Diagnostic, ModelError
 from isaxc.model import Model, Term
-from isaxc.model.algebra import is_truth, op, renamed_apart, rewrite, substitute
+from isaxc.model.algebra import COMPARISONS, is_truth, minus, op, renamed_apart, rewrite, substitute
 from isaxc.model.bounds import all_values, bounds, is_finite
 from isaxc.model.evaluate import REDUCTIONS, count_points
 from isaxc.model.expr import (
@@ -35,6 +35,7 @@ from isaxc.model.objects import Input
 MOST_LIFTED_TERMS = 2**26  # past this, a product with a sum inside is left as a function of that sum
 MOST_UNROLLED_ITEMS = 4
 MOST_DISTRIBUTED_PARTS = 32
+TIE = 1e-12  # relative to the size of a sum
 FEWEST_MERGED = 12
 UNROLLED_AS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "all": "and", "any": "or"}
 
@@ -45,6 +46,7 @@ def split(term: Term, tunable: Iterable[Input]) -> list[Term]:
 
 def simple_terms(model: Model) -> list[Term]:
     terms = [part for term in model.terms for part in split(term, model.tunable)]
+    terms = [replace(term, body=rewrite(term.body, _with_ties)) if is_wide(term.body) else term for term in terms]
     for term in terms:
         _require_defined(term)
     return _merged(terms)
@@ -177,6 +179,21 @@ def unrolled_reduction(expr: Expr, most: int = MOST_UNROLLED_ITEMS) -> Expr | No
         return op("and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs))
     neutral = Const(REDUCTIONS[expr.name][1])
     return op(UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral])
+
+
+def _with_ties(expr: Expr) -> Expr | None:
+    """A long sum of fractions depends on its order in the last digits, so a comparison must not."""
+    if not (isinstance(expr, Op) and expr.name in COMPARISONS):
+        return None
+    sums = [part for part in walk(expr) if isinstance(part, Reduce) and part.name == "sum" and part.random]
+    left, right = (rewrite(side, _with_ties) for side in expr.arguments)
+    size = max((known.magnitude for side in (left, right) if (known := bounds(side)).finite), default=0)
+    if not size or all(bounds(total.body).whole for total in sums):
+        return None
+    slack = float(f"{TIE * size:.0e}")
+    if expr.name in ("==", "!="):
+        return op("<=" if expr.name == "==" else ">", op("abs", minus(left, right)), slack)
+    return op(expr.name, left, op("+", right, slack if expr.name in ("<=", ">") else -slack))
 
 
 def _regrouped(parts: list[Term]) -> list[Term]:

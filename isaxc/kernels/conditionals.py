@@ -77,10 +77,6 @@ class Coin(NamedTuple):
         rare = uniform(words[0], 31) * (1 + jnp.exp(jnp.abs(self.log_odds))) < 1
         return jnp.where(rare != (self.log_odds > 0), 1, self.low)
 
-    def gain(self, old: Array, new: Array) -> Array:
-        """In log weight, from one position to another."""
-        return jnp.where(old == new, 0, (new - old) * self.log_odds)
-
 
 def coin(heat: Heat, field: Array, low: int, scores: Scores | None = None) -> Coin:
     """`field` multiplies the site's value. It is infinite where only one value is allowed."""
@@ -107,12 +103,6 @@ class Choice(NamedTuple):
         # Rounding in a parallel sum must not give room to a value of weight 0.
         bounds = jnp.where(weights > 0, jnp.cumsum(weights, axis=0), 0)
         return jnp.argmax(bounds > uniform(words[0]) * bounds.max(axis=0), axis=0)
-
-    def gain(self, old: Array, new: Array) -> Array:
-        """In log weight, from one position to another."""
-        logits = jnp.broadcast_to(self.logits, (len(self.logits), *old.shape))
-        before, after = jnp.take_along_axis(logits, jnp.stack([old, new]), axis=0, mode="promise_in_bounds")
-        return after - before
 
 
 def choice(heat: Heat, field: Array, scores: Scores | None = None) -> Choice:

@@ -74,17 +74,19 @@ class Tile(NamedTuple):
     state: Mapping[str, Any]
     name: str
     moves: dict[str, tuple[Array, Array]]  # for each running total read so far: its terms, and what each value adds
+    only: Array | None = None  # [few, sites, chains]: the positions to consider, if not all
 
     @property
     def field(self) -> Array:
-        return self.arrays["field"][..., None]
+        field = self.arrays["field"]
+        return field[..., None] if self.only is None else field[self.only, jnp.arange(field.shape[1])[:, None]]
 
     @property
     def rows(self) -> Array:
         return self.arrays["first_row"] + jnp.arange(len(self.arrays["sites"]), dtype=jnp.uint32)
 
     def candidates(self, size: int) -> Array:
-        return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, 1)
+        return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, 1) if self.only is None else self.only
 
     def noise(self, key: Array, stream: int) -> Noise:
         words: Noise = noise(key, stream, self.rows[:, None], self.state["chain"])
@@ -131,9 +133,10 @@ class Tile(NamedTuple):
         self, term: Callable[..., Array], gives: str, variable: Variable, values: Mapping[str, Array]
     ) -> Scores:
         """A family evaluated whole for each value of this tile's one site. `term` gives [..., chains]."""
-        size, chains = len(variable.values), len(self.state["chain"])
+        candidates, chains = self.candidates(len(variable.values)), len(self.state["chain"])
+        size = len(candidates)
         trials = {name: jnp.concatenate([array] * size) for name, array in values.items()}
-        tried = decode(variable, encode(variable, jnp.repeat(jnp.arange(size), chains)))
+        tried = decode(variable, encode(variable, jnp.broadcast_to(candidates, (size, 1, chains)).ravel()))
         own = trials[self.name].reshape(size * chains, -1).at[:, self.arrays["sites"][0]].set(tried)
         scores = term(trials | {self.name: own.reshape(size * chains, *variable.shape)}).reshape(-1, size, 1, chains)
         found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), gives))

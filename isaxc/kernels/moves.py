@@ -61,9 +61,14 @@ def redraw_pairs(
         tile = Tile(jax.tree.map(lambda array: array[number], group), state, name, {})
         return tile, positions_of(tile.read(name, tile.rows))
 
-    def change(tile: Tile, old: Array, new: Array) -> tuple[Array, Array]:
-        gain, relief = (conditional(tile, tables, each).gain(old, new) for each in (soft, rules))
-        return gain, -relief
+    def change(tile: Tile, old: Array, new: Array) -> tuple[Tile, Array, Array]:
+        """What a site's change adds to the heated score and to the violations."""
+        if variable.values in (range(2), (-1, 1)):
+            gain, relief = ((new - old) * conditional(tile, tables, each).log_odds for each in (soft, rules))
+        else:
+            tile = tile._replace(only=jnp.stack([old, new]))
+            gain, relief = (jnp.diff(conditional(tile, tables, each).logits, axis=0)[0] for each in (soft, rules))
+        return tile, gain, -relief
 
     def move(number: Array, state: dict[str, Any]) -> dict[str, Any]:
         entry = shared_choice(key, stream, number, len(partners.members))
@@ -78,9 +83,9 @@ def redraw_pairs(
             jnp.where(swap, a, (b + jnp.where(transfer, -up, aside)) % size),
         )
 
-        gain, violations = change(first, a, new_a)
+        first, gain, violations = change(first, a, new_a)
         second, _ = tile_at(partners.members[other], first.write(encode(variable, new_a)))
-        more_gain, more_violations = change(second, b, new_b)
+        second, more_gain, more_violations = change(second, b, new_b)
         # Now and then a move is passed over, or one that always succeeded would make the chain periodic.
         taken = accepted(verdict, gain + more_gain, heat.strictness, violations + more_violations) & (kind >= IDLE)
         state = second.write(encode(variable, jnp.where(taken, new_b, b)))

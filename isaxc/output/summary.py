@@ -99,7 +99,7 @@ def _estimates(result: Result) -> dict[str, Estimate]:
 def _tables(result: Result) -> Iterator[Table]:
     numbers = {name: e for name, e in _estimates(result).items() if not e.support or np.ndim(e.value) > 1}
     sampled = any(estimate.r_hat is not None for estimate in numbers.values())
-    rows = [row for name, estimate in numbers.items() for row in _estimate_rows(name, estimate, sampled)]
+    rows = [row for name, estimate in numbers.items() for row in _estimate_rows(name, estimate)]
     yield _table(["", "value", *(["R-hat", "ESS", "τ"] if sampled else [])], rows)
     for name, estimate in result.reports.items():
         if name not in numbers:
@@ -113,12 +113,9 @@ def _tables(result: Result) -> Iterator[Table]:
             yield _marginals(result.variables[name], shares)
 
 
-def _estimate_rows(name: str, estimate: Estimate, sampled: bool) -> Iterator[list[str]]:
-    checks = (
-        []
-        if estimate.r_hat is None or not sampled
-        else [f"{min(estimate.r_hat, 999):.3f}", f"{estimate.ess:,.0f}", f"{estimate.tau:,.1f}"]
-    )
+def _estimate_rows(name: str, estimate: Estimate) -> Iterator[list[str]]:
+    checks = [] if estimate.r_hat is None else [f"{min(estimate.r_hat, 999):.3f}", f"{estimate.ess:,.0f}"]
+    checks += [] if estimate.tau is None else [f"{estimate.tau:,.1f}"]
     values, errors = np.asarray(estimate.value), np.asarray(estimate.error)
     for k, at in zip(range(MOST_ROWS), np.ndindex(values.shape), strict=False):
         heading = f"{name}[{', '.join(map(str, at))}]" if at else name

@@ -71,7 +71,7 @@ class _Reader:
 
     def answers(self, model: Model) -> Answers:
         marginals, of_marginals = {}, {}
-        for name in self.records[0].halves[1]:
+        for name in self.records[0].counts:
             marginals[name], of_marginals[f"a marginal of `{name}`"] = self._marginals(name)
         apart = self.schedule.chains > 1 and any(
             found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
@@ -89,21 +89,15 @@ class _Reader:
         return found
 
     def _marginals(self, name: str) -> tuple[Floats, Verdict]:
-        schedule = self.schedule
-        first = (schedule.middle - schedule.start) // schedule.thin
-        lengths, halves = (first, self.records[0].taken - first), 2 * schedule.chains
-        parts = [(record.halves[k][name], lengths[k]) for record in self.records for k in range(2) if lengths[k]]
-        counts = sum(part.sum(axis=1, dtype=np.int64) for part, _ in parts)
-        shares = np.concatenate([[self.count - np.sum(counts, axis=0)], counts]) / self.count
-        own = shares[len(shares) == 2 :]  # of two values, one says it all
-        squares = np.zeros(own.shape, np.float32)
-        for part, length in parts:
-            part = part if len(shares) == 2 else np.concatenate([[length - part.sum(axis=0, dtype=np.int32)], part])
-            gaps = part * np.float32(1 / length) - own[:, None].astype(np.float32)
-            squares += np.einsum("kc...,kc...->k...", gaps, gaps, dtype=np.float32, casting="same_kind")
-        return np.moveaxis(shares, 0, -1), verdict(
-            own * (1 - own), squares / (halves - 1), None, schedule.chains, self.count
-        )
+        length, chains = self.records[0].taken, self.schedule.chains
+        counts = np.concatenate([record.counts[name] for record in self.records], axis=1)
+        totals = counts.sum(axis=1, dtype=np.int64)
+        shares = np.concatenate([[self.count - totals.sum(axis=0)], totals]) / self.count
+        if len(shares) != 2:  # of two values, one says it all
+            counts = np.concatenate([[length - counts.sum(axis=0, dtype=counts.dtype)], counts])
+        own = shares[-len(counts) :].astype(np.float32)
+        scatter = np.var(counts * np.float32(1 / length), axis=1) * chains / max(chains - 1, 1)
+        return np.moveaxis(shares, 0, -1), verdict(own * (1 - own), scatter, None, chains, self.count)
 
     def _estimate(
         self, value: Floats, error: Floats, found: Verdict, support: list[float] | list[str] | None = None

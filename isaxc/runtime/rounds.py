@@ -39,11 +39,6 @@ class Schedule:
         return self.start + self.sweeps
 
     @property
-    def middle(self) -> int:
-        """Marginals are counted apart before and after this sweep."""
-        return self.start + (self.earlier or self.sweeps // 2)
-
-    @property
     def draw_sweeps(self) -> list[int]:
         first, length = self.start + self.earlier, self.sweeps - self.earlier
         return [first + k * length // self.draws for k in range(1, self.draws + 1)]
@@ -76,7 +71,7 @@ class Record:
     moments: dict[Expr, MomentRecorder]
     histograms: dict[Expr, HistogramRecorder]
     longest_trace: int
-    halves: list[dict[str, Ints]] = field(default_factory=lambda: [{}, {}])  # counts of values from 1 up
+    counts: dict[str, Ints] = field(default_factory=dict)  # [values from 1 up, chains, *shape]
     trace: list[Floats] = field(default_factory=list)
     trace_step: int = 1
     draws: list[dict[str, np.ndarray]] = field(default_factory=list)
@@ -115,12 +110,11 @@ class Record:
 
     def moved(self, name: str, sites: Ints) -> Bools:
         """For each chain, whether any of some sites was seen with two values."""
-        counts = sum(half[name] for half in self.halves if name in half)
-        own = np.reshape(counts, (*np.shape(counts)[:2], -1))[..., sites]
+        own = self.counts[name].reshape(*self.counts[name].shape[:2], -1)[..., sites]
         return np.asarray(((own > 0) & (own < self.taken)).any(axis=(0, 2)))
 
-    def count(self, half: int, counts: Mapping[str, Ints]) -> None:
-        own = self.halves[half]
+    def count(self, counts: Mapping[str, Ints]) -> None:
+        own = self.counts
         own.update({name: own[name] + array if name in own else array for name, array in counts.items()})
 
 
@@ -142,16 +136,13 @@ class Round:
     ladder: Ladder | None
 
     def extended(self, sweeps: int, draws: int) -> Round:
-        for record in (record for log in self.logs for record in log.records):
-            record.count(0, record.halves[1])
-            record.halves[1] = {}
         earlier = self.schedule.sweeps
         return replace(self, schedule=replace(self.schedule, sweeps=earlier + sweeps, draws=draws, earlier=earlier))
 
     def run(self, shard: Shard, log: Log, watch: Watch, pause_at: float) -> None:
         """Until the end, or the first moment after `pause_at`. Either way, the log then holds all that was seen."""
         schedule, draws = self.schedule, set(self.schedule.draw_sweeps)
-        for event in sorted({schedule.start, schedule.middle, schedule.end, *draws}):
+        for event in sorted({schedule.start, schedule.end, *draws}):
             if event < shard.sweep or (event == shard.sweep and log.trips_before >= 0):
                 continue
             while shard.sweep < event:
@@ -167,7 +158,7 @@ class Round:
                 values = shard.values()
                 for k, record in enumerate(log.records):
                     record.draws.append({name: array[k] for name, array in values.items()})
-            if event in (schedule.middle, schedule.end):
+            if event == schedule.end:
                 self._count(shard, log)
         return None
 
@@ -186,7 +177,7 @@ class Round:
     def _count(self, shard: Shard, log: Log) -> None:
         counts = shard.take_counts()
         for k, record in enumerate(log.records):
-            record.count(shard.sweep > self.schedule.middle, {name: array[:, k] for name, array in counts.items()})
+            record.count({name: array[:, k] for name, array in counts.items()})
 
 
 def joined_histogram(recorders: Sequence[HistogramRecorder]) -> tuple[Floats, Batches]:

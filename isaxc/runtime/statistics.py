@@ -176,21 +176,20 @@ class Verdict:
     shortfall: float = 1.0  # how many times longer the run would have to be, if the chains do move
 
 
-def verdict(variance: Floats, between_halves: Floats, error: Floats | None, chains: int, count: int) -> Verdict:
-    """`error` is that of the mean. Without one, the scatter of the half chains stands in."""
-    halves, length = 2 * chains, count / (2 * chains)
+def verdict(variance: Floats, scatter_of_means: Floats, error: Floats | None, chains: int, count: int) -> Verdict:
+    """With an `error`, the means are those of half chains. Without, they are of whole ones, and stand in for it."""
+    parts = chains if error is None else 2 * chains
+    length = count / parts
     varying = ~(variance == 0)
     if not varying.any():
         return Verdict(1.0, float(count), chains > 1 and count >= SMALLEST_ESS)
-    variance, between = variance[varying], between_halves[varying]
+    variance, between = variance[varying], scatter_of_means[varying]
     with np.errstate(all="ignore"):
-        within = (
-            np.maximum(variance - between * (halves - 1) / halves, 1e-12 * variance) * length / max(length - 1, 1e-9)
-        )
+        within = np.maximum(variance - between * (parts - 1) / parts, 1e-12 * variance) * length / max(length - 1, 1e-9)
         scatter = between / within
-        inverse_ess = (between / halves if error is None else error[varying] ** 2) / variance
+        inverse_ess = (between / parts if error is None else error[varying] ** 2) / variance
         # The worst of many noisy figures is bad by chance alone, so it gets that much room, but their mean gets none.
-        room = _chance_excess(halves - 1, len(variance))
+        room = _chance_excess(max(parts - 1, 1), len(variance))
         limits = ((scatter, LARGEST_R_HAT**2 - 1 + 1 / length), (inverse_ess, 1 / SMALLEST_ESS))
         shortfall = np.max([max(figure.mean(), figure.max() / room) / limit for figure, limit in limits])
         passes = shortfall <= 1
