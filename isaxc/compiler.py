@@ -19,6 +19,7 @@ from isaxc.backend.emit import Emitted, emit
 from isaxc.diagnostics import InferenceError, UsageError, in_bytes
 from isaxc.frontend.observations import with_observations
 from isaxc.model import Model, Term
+from isaxc.model.expr import TrainEntry, walk
 from isaxc.options import Options, read_options
 
 CHEAP_SECONDS = 5.0
@@ -95,8 +96,9 @@ def _contraction(
     if not insists and (options.method != "auto" or options.sweeps):
         return None, "`sweeps` was given" if options.method == "auto" else "it was asked for"
     limit = options.time_limit or (math.inf if options.method == "exact" else DEFAULT_SECONDS[task])
-    # Rules make sampling slow or unsure, so contraction may then take all the time there is.
-    seconds = limit if insists or restrictions.rules else min(limit, CHEAP_SECONDS)
+    # Rules and trains make sampling slow or unsure, so contraction may then take all the time there is.
+    has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in terms)))
+    seconds = limit if insists or restrictions.rules or has_train else min(limit, CHEAP_SECONDS)
     try:
         plan = plan_exact(model, terms, restrictions, Budget(options.memory, seconds), summing=task != "optimize")
         if not insists and (calls := plan.network.extern_calls) > CHEAP_EXTERN_CALLS:

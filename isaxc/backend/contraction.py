@@ -31,7 +31,10 @@ class ContractionWriter:
         self.printer = printer = Printer(inputs)
         printer.spellings["log"] = "log_weight"
         network = plan.network
-        fields = [General(t.axes, t.mask, tuple(sites_of(t.body)), t.span, score_of(t), t.hard) for t in network.fields]
+        fields = [
+            General(t.axes, t.mask, tuple(sites_of(t.body)), t.span, score_of(t), "score or -inf")
+            for t in network.fields
+        ]
         for variable in plan.model.variables:
             parts = [name] if (name := write_field(printer, variable, fields, as_slope=False)) else []
             if variable in plan.support.observed:

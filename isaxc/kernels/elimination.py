@@ -100,7 +100,7 @@ class Elimination(NamedTuple):
         pool = add_at(xp.zeros(self.size, entries.dtype), self.targets, entries[self.sources])
         for batch in self.batches:
             first, *rest = batch.read(pool)
-            logs = sum(rest, first)
+            logs: Tensor = sum(rest, first)
             message = logs.max(axis=0) if best else log_sum(logs, 0)
             pool = add_at(pool, cells(batch.targets, prod(message.shape[:-1])), message.ravel())
         return pool

@@ -17,6 +17,7 @@ from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import met_undefined
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import InferenceError, ModelError, in_bytes
+from isaxc.kernels.arrays import Tensor
 from isaxc.kernels.contraction import Beliefs, Factors, contracting, marginals_in, values_at
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, volume
@@ -154,7 +155,7 @@ class Contractor:
             return {}
         count, free = int(sizes.prod()), np.flatnonzero(sizes > 1)
         picks = np.zeros((sites, count), int)
-        picks[free] = np.indices(sizes[free]).reshape(len(free), count)
+        picks[free] = np.indices(sizes[free].tolist()).reshape(len(free), count)
         positions = np.take_along_axis(np.argsort(~self.plan.network.allowed, axis=1, kind="stable"), picks, axis=1)
         if twins:
             positions = np.hstack([np.repeat(positions, count, axis=1), np.tile(positions, count)])
@@ -185,7 +186,7 @@ class Contractor:
         sites = self.model.site_count
         most = max(2, NUMBERS_AT_ONCE // max(sites, self.plan.network.numbering.widest) // 2 * 2)
         for start in range(0, count, most):
-            uniforms = self.random.random((sites, min(most, count - start)))
+            uniforms: Tensor = self.random.random((sites, min(most, count - start)))
             uniforms = jax.numpy.asarray(uniforms) if isinstance(factors.sites, jax.Array) else uniforms
             yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
 

@@ -130,9 +130,9 @@ class Crosser:
         # The energy would cost one more evaluation for each draw.
         uses_energy = any(isinstance(part, Energy) for part in walk(*(report.value for report in self.model.reports)))
         series = self._in_batches("measure", *copies, without=None if uses_energy else "energy")
-        return {report.name: self._report(report, series, weights) for report in self.model.reports}
+        return {report.name: self._report(report, series, weights, check.unseen) for report in self.model.reports}
 
-    def _report(self, report: Report, series: dict[str, Floats], weights: Floats) -> Estimate:
+    def _report(self, report: Report, series: dict[str, Floats], weights: Floats, unseen: float) -> Estimate:
         observed, blocks = observables(self.model), np.arange(len(weights)) % BLOCKS
 
         def without(block: int) -> Estimate:
@@ -144,6 +144,7 @@ class Crosser:
             hint = "guard it with `... if ... else ...`"
             raise ModelError("this report was NaN or infinite in a draw", report.span, hint)
         error = np.std([without(block).value - whole.value for block in range(BLOCKS)], axis=0) * np.sqrt(BLOCKS - 1)
+        error = error * np.sqrt(1 + effective * unseen**2)  # as if what is unseen lay one deviation away
         if report.histogram or (isinstance(report.value, Moment) and is_truth(report.value.body)):
             error = np.hypot(error, 1 / effective)  # what seldom or never happened may be as likely as one draw
         return Estimate(whole.value, error if np.ndim(error) else float(error), whole.support, ess=float(effective))

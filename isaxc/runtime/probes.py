@@ -182,7 +182,7 @@ class Expectations:
             tables[network.starts[probe] :][: probe.size] = _values(probe).ravel()
         moved = (
             part + 1j * STEP * np.where(np.isfinite(by), by, 0)
-            for part, by in zip(factors, (sites, tables, 0.0), strict=True)
+            for part, by in zip(factors, Factors(sites, tables, 0.0), strict=True)
         )
         marginals, beliefs = self._run(network, Factors(*moved), probes)
         return self._weighed(

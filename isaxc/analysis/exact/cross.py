@@ -67,7 +67,7 @@ def _is_too_wide(term: Term, model: Model, numbering: Numbering) -> bool:
     if not term.body.random or (not is_wide(term.body) and len(sites_of(term.body)) <= 3):
         return False
     try:
-        first, *_ = factors_of(term, model, numbering) or [None]
+        factors = factors_of(term, model, numbering)
     except TooLarge:
         return True
-    return isinstance(first, Enumerated) or (isinstance(first, Table) and first.choices > LARGEST_LOCAL)
+    return any(isinstance(f, Enumerated) or (isinstance(f, Table) and f.choices > LARGEST_LOCAL) for f in factors)

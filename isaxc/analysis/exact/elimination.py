@@ -142,8 +142,8 @@ class _Schedule:
             *map(np.concatenate, zip(*moves, strict=True)),
             np.argsort(~allowed, axis=1, kind="stable"),
         ]
-        for (_, _, shapes), steps in sorted(self.batches.items()):  # type: ignore[misc]
-            parts += [np.array(shapes), *(np.array(column).T for column in zip(*steps, strict=True))]
+        for kind, steps in sorted(self.batches.items()):
+            parts += [np.array(kind[2]), *(np.array(column).T for column in zip(*steps, strict=True))]
         return packed("elimination.steps", parts)
 
     def _cells(self, columns: Ints, sizes: tuple[int, ...], rank: Ints) -> tuple[Ints, Ints, Ints]:

@@ -83,7 +83,7 @@ class Product:
         for given in self.trains:
             own = np.log2([core.shape[0] for core in given.train.cores] + [1])
             bits[self.step_of[list(given.sites)] + 1] += np.diff(own) * self._copies(given)
-        return np.round(np.exp2(np.minimum(np.cumsum(bits), 200)))
+        return np.asarray(np.exp2(np.minimum(np.cumsum(bits), 200)).round(), float)
 
     def cores(self, sizes: Sequence[int]) -> list[Floats]:
         parts: list[list[Floats]] = [[] for _ in sizes]

@@ -169,4 +169,4 @@ def plan_diagram(wiring: Wiring, budget: float) -> DiagramPlan | None:
         )
     except TooLarge as error:
         raise TooLarge(error.reason, max(bound * network.numbering.widest, budget)) from None
-    return cores and DiagramPlan(network, wiring.order, automata, cores)
+    return DiagramPlan(network, wiring.order, automata, cores) if cores else None

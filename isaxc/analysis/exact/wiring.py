@@ -51,7 +51,7 @@ class Wiring:
     def bond_bits(self, bonds: Sequence[Ints] | None = None) -> Floats:
         """The logarithm of the most states before each step. Without `bonds`, the automata's sizes are guessed."""
         count, sizes = len(self.order), self.network.allowed.sum(axis=1)[self.order]
-        wires = [(np.arange(count), self.last_use, np.log2(sizes))]
+        wires: list[tuple[Ints, Ints, Floats]] = [(np.arange(count), self.last_use, np.log2(sizes))]
         for k, (formula, order) in enumerate(zip(self.network.formulas, self.readings, strict=True)):
             guess = sum(math.log2(accumulator.size) for accumulator in formula.accumulators)
             wires.append(

@@ -125,7 +125,8 @@ def read_uai(source: Source, evidence: Source | None = None) -> UaiFile:
     with np.errstate(divide="ignore"):
         tables = tuple((np.array([s for s, _ in group]), np.log([t for _, t in group])) for group in groups.values())
     declaration = Source(source.name, f"var x[{count}] in range({sizes.max()})\n")
-    return UaiFile(declaration, Path(), {}, tuple(sizes.tolist()), tables, evidence and _evidence(evidence, sizes))
+    seen = _evidence(evidence, sizes) if evidence else None
+    return UaiFile(declaration, Path(), {}, tuple(sizes.tolist()), tables, seen)
 
 
 def _evidence(source: Source, sizes: Ints) -> tuple[Ints, Ints, Span] | None:

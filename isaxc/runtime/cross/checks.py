@@ -64,7 +64,7 @@ class Check:
 
     def _is_beyond(self, points: Weighted) -> Bools:
         """Whether each would weigh clearly more than any draw did."""
-        return points.log_weights(self.beta) > self.draws.log_weights(self.beta).max() + math.log(2)
+        return points.log_weights(self.beta) > float(self.draws.log_weights(self.beta).max()) + math.log(2)
 
     @cached_property
     def overlooked(self) -> float:
@@ -96,19 +96,23 @@ class Check:
         return distinct_points(points[order[:MOST_SUSPECTS]])
 
     @property
-    def _unseen(self) -> float:
-        """The walks find only part of what is overlooked, and nothing rarer than one of their own stops."""
-        return 2 * self.overlooked + (2 / len(self.walked) if self.walked else 0)
+    def unseen(self) -> float:
+        """The walks find only part of what is overlooked, and nothing rarer than one of their own stops.
+
+        Where weights have a long tail, about twice as much lies beyond the largest as in it.
+        """
+        tail = float((self.draws.weights(self.beta) - self.draws.controls).max())
+        return 2 * max(self.overlooked + (1 / len(self.walked) if self.walked else 0), tail)
 
     @property
     def log_z(self) -> tuple[float, float]:
         value, error = self.draws.log_z(self.beta)
-        return value, math.hypot(error, self._unseen)
+        return value, math.hypot(error, self.unseen)
 
     @property
     def marginals(self) -> tuple[list[Floats], list[Floats]]:
         values, errors = self.draws.marginals(self.beta, self.proposal.train.marginals)
-        return values, [np.hypot(error, self._unseen / 3) for error in errors]
+        return values, [np.hypot(error, self.unseen / 3) for error in errors]
 
     def complaint(self) -> str | None:
         draws, effective = self.draws, self.draws.effective_size(self.beta)

@@ -15,22 +15,24 @@ from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.kernels.hybrid import Cancellation
 from isaxc.model.objects import Ints
 from isaxc.runtime.cross.checks import LARGEST_WEIGHT, LEAST_EFFECTIVE_SHARE, Check, Forecast
-from isaxc.runtime.cross.sweep import Fit, OutOfTime, cross_pass
+from isaxc.runtime.cross.sweep import BEAM, Effort, Fit, OutOfTime, cross_pass
 from isaxc.runtime.cross.target import REMEMBERED, Target
-from isaxc.runtime.cross.walking import STEPS, visited
+from isaxc.runtime.cross.walking import STEPS, summits, visited
 from isaxc.runtime.cross.weighing import Born, Proposal, Weighted
 from isaxc.runtime.statistics import SMALLEST_ESS
 
-DEFAULT_RANK, FIRST_RANK = 64, 6
+DEFAULT_RANK, FIRST_RANK = 64, BEAM
 DEFAULT_TOLERANCE = 0.1
-EARLY_TOLERANCE = 0.4  # a stage before the last only has to find the mass for the next
+EARLY_TOLERANCE = 0.25  # a stage before the last only has to find the mass for the next
 SMALL_TABLE, EXACT_TOLERANCE = 2**10, 1e-9  # so few entries are all evaluated anyway
-FITTING_SHARE = 0.7  # of the time
+CLIMBING_SHARE, FITTING_SHARE = 0.2, 0.7  # of the time
+FIRST_CLIMBERS, CLIMBERS = 48, 8
 PATIENCE = 6  # passes that make no progress and cannot blame the rank
 
 CHECK_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 200, 1500, 200_000
 FEWEST_WALKERS, MOST_WALKERS = 200, 2000
 STEP_SHARE = 0.1  # of a stage's effective draws, which must still count at the next
+LEAST_STEP, MOST_STEP = 2, 4  # factors of the exponent
 WANTED_LOG_Z_ERROR, WANTED_MARGINAL_ERROR = 0.005, 0.0025
 OVERLOOKED_SHARE = 0.3  # of the squared tolerance, since weights cannot make up for it
 
@@ -61,13 +63,15 @@ class TemperedCross:
         per_rank = sum(5 * moves.shape[0] for moves in target.line) + 8 * max(len(m.logs) for m in target.line)
         self.most_rank = max(1, int(min(limits.rank or DEFAULT_RANK, math.sqrt(limits.memory / 16 / per_rank))))
         self.rank = min(FIRST_RANK, self.most_rank)
-        self.fineness = 0.25 / math.sqrt(len(target.line))  # the share of the tolerance that one bond may cut off
+        self.fineness = 0.1 / math.sqrt(len(target.line))  # the share of the tolerance that one bond may cut off
         self.last: Fit | None = None
 
     def run(self) -> tuple[Fit, Check]:
         schedule, check = _rising(self.limits.schedule), self._prior_check()
         while True:
             beta = schedule.pop(0) if schedule else _next_beta(check.draws, check.beta)
+            if beta < 1:
+                self._climb(check)
             self.earlier, self.forecast = check.proposal.train, self.forecast.moved(check, beta)
             fit, check = self._stage(beta, replace(check, beta=beta).suspects(self.random))
             if beta == 1:
@@ -97,6 +101,12 @@ class TemperedCross:
         self.forecast = Forecast(draws.log_z(0)[0], 1 / legal - 1 / len(draws))
         return self._check(0.0, proposal, draws)
 
+    def _climb(self, check: Check) -> None:
+        legal = check.draws.points[check.draws.likelihoods > -np.inf]
+        starts = legal[: CLIMBERS if check.beta else FIRST_CLIMBERS]
+        deadline = self.started + CLIMBING_SHARE * self.limits.seconds
+        self.target.remember(summits(self.target, starts, deadline), check.beta)
+
     def _check(self, beta: float, proposal: Proposal, draws: Weighted, walked: Weighted | None = None) -> Check:
         self.target.remember(draws.points[np.argsort(-draws.log_weights(beta))[:REMEMBERED]], beta)
         return Check(beta, proposal, draws, proposal.at(self.target.peaks), self.forecast, walked)
@@ -108,7 +118,7 @@ class TemperedCross:
         while idle < PATIENCE and not (best and self._spent() > FITTING_SHARE):
             self.progress(self._spent(), f"cross at exponent {beta:.3g}, rank {self.rank}")
             try:
-                fit, check = self._pass(beta, suspects, tolerance)
+                fit, check = self._pass(beta, suspects, tolerance, again=best is not None)
             except OutOfTime:
                 break
             except Cancellation:
@@ -134,11 +144,12 @@ class TemperedCross:
         self.stages.append(found | {"error": check.error})
         return fit, check
 
-    def _pass(self, beta: float, suspects: Ints, tolerance: float) -> tuple[Fit, Check]:
+    def _pass(self, beta: float, suspects: Ints, tolerance: float, again: bool) -> tuple[Fit, Check]:
         """At the last stage, a train that passes one test goes on to the next and costlier one."""
         guests = suspects[: max(3, max(self.last.ranks) // 2 if self.last else 0)]
         cutoff, deadline = max(tolerance * self.fineness, 1e-13), self.started + 0.9 * self.limits.seconds
-        self.last = fit = cross_pass(self.target, beta, self.last, guests, self.rank, cutoff, deadline)
+        effort = Effort(guests, 1 + again, self.rank, cutoff, deadline)
+        self.last = fit = cross_pass(self.target, beta, self.last, effort, self.random)
         self.target.remember(fit.peaks, beta)
         proposal = Proposal(self.target, Born(self.target.line, fit.cores), self.earlier, self.prior)
         check = self._check(beta, proposal, proposal.draw(CHECK_DRAWS, self.random))
@@ -180,11 +191,11 @@ def _is_within(check: Check, tolerance: float) -> bool:
 
 
 def _next_beta(draws: Weighted, beta: float) -> float:
-    """As far as the draws still show where the mass is, and at least twice as far."""
-    least, found = STEP_SHARE * draws.effective_size(beta), 1.0
-    while found > max(2 * beta, 1e-300) and draws.effective_size(found) < least:
+    """As far as the draws still show where the mass is, within limits."""
+    least, found = STEP_SHARE * draws.effective_size(beta), min(1.0, MOST_STEP * beta or 1.0)
+    while found > max(LEAST_STEP * beta, 1e-300) and draws.effective_size(found) < least:
         found /= 2**0.5
-    return 1.0 if found > 0.7 else max(found, min(2 * beta, 1.0))
+    return 1.0 if found > 0.7 else max(found, min(LEAST_STEP * beta, 1.0))
 
 
 def _rising(schedule: Sequence[float] | None) -> list[float]:

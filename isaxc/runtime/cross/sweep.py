@@ -7,6 +7,7 @@ posterior, and maxvol picks the next prefixes where the mass is. Passes alternat
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,12 +18,13 @@ from scipy.linalg import lu
 from isaxc.kernels.arrays import log_sum
 from isaxc.kernels.hybrid import Moves
 from isaxc.kernels.ranked import Ranked, reduced_by
-from isaxc.model.objects import Floats, Ints
+from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.cross.target import Target, first_of_each, raised
 
 MAXVOL_SLACK, MOST_SWAPS = 1.05, 200
 LEAST_GUEST_MASS = np.log(0.02)  # beside the heaviest column
 WIDEST_RATIO = 300.0  # in logarithms, so that a core's entries and their squares are floats
+BEAM, NOISE = 8, 1e-11  # so many ranks are kept however light, since a higher exponent may make them heavy
 NUMBERS_AT_ONCE = 2**22
 
 
@@ -37,6 +39,23 @@ class Pivots:
     points: Ints  # [ranks, sites]
     masses: Floats  # [states, ranks]: the log prior mass of all that each stands for
 
+    def joined(self, other: Pivots) -> Pivots:
+        return Pivots(np.vstack([self.points, other.points]), np.hstack([self.masses, other.masses]))
+
+    def only(self, kept: Ints) -> Pivots:
+        return Pivots(self.points[kept], self.masses[:, kept])
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A pass can raise a rank by as many suffixes as it tries besides the last pass's pivots."""
+
+    guests: Ints  # legal points, whose suffixes are tried
+    spares: float  # how many of the last pass's spares are tried, for each pivot
+    rank: int
+    cutoff: float  # the relative error of one bond
+    deadline: float
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -44,7 +63,8 @@ class Fit:
 
     cores: list[Floats]
     shift: float
-    pivots: list[Pivots]  # for each bond but the last, in the order of the pass
+    pivots: list[Pivots]  # after each site, in the order of the pass
+    spares: list[Pivots]  # the candidates that were not chosen
     backward: bool
     maxvol_converged: bool
     capped: bool  # whether the limit on the rank cut anything off
@@ -69,34 +89,31 @@ def maxvol(basis: Floats) -> tuple[Ints, bool]:
     return rows, False
 
 
-def cross_pass(
-    target: Target, beta: float, last: Fit | None, guests: Ints, rank: int, cutoff: float, deadline: float
-) -> Fit:
-    """`guests` are legal points of weight above 0. Their suffixes join the last pass's, so that ranks can grow."""
+def cross_pass(target: Target, beta: float, last: Fit | None, effort: Effort, random: np.random.Generator) -> Fit:
     backward = bool(last and not last.backward)
     way = slice(None, None, -1 if backward else 1)
     line = [moves.flipped() if backward else moves for moves in target.line[way]]
-    guests = guests[:, way].astype(target.dtype)
+    guests = effort.guests[:, way].astype(target.dtype)
     guest_masses = _suffix_masses(line, guests)
     gram, prefixes = Ranked.ones(1, born=True), np.zeros((1, 0), target.dtype)
-    cores, pivots, peaks, converged, capped = [], [], [], True, False
+    cores, pivots, spares, peaks, converged, capped = [], [], [], [], True, False
     for k, moves in enumerate(line):
-        if time.perf_counter() > deadline:
+        if time.perf_counter() > effort.deadline:
             raise OutOfTime
-        pivots.append(Pivots(prefixes, 2 * gram.scales))
-        suffixes, masses, old = guests[:, k + 1 :], guest_masses[k + 1], 0
+        columns, known = Pivots(guests[:, :k:-1], guest_masses[k + 1]), 0
         if last and k + 1 < len(line):
-            before = last.pivots[len(line) - k - 1]
-            suffixes, masses = np.vstack([before.points[:, ::-1], suffixes]), np.hstack([before.masses, masses])
-            old = len(before.points)
-        kept = first_of_each(suffixes)
-        live, weights = _weights(moves, 2 * gram.scales, masses[:, kept])
-        rows = np.column_stack([prefixes[live // moves.shape[1]], live % moves.shape[1]]).astype(target.dtype)
-        points = np.hstack([np.repeat(rows, len(kept), axis=0), np.tile(suffixes[kept], (len(rows), 1))])[:, way]
+            earlier = _retried(last, len(line) - k - 2, effort.spares, random)
+            columns, known = earlier.joined(columns), len(earlier.points)
+        kept = first_of_each(columns.points)
+        columns, is_guest = columns.only(kept), kept >= known
+        live, candidates = _candidates(moves, Pivots(prefixes, 2 * gram.scales))
+        rows, weights = candidates.points, _joint_masses(candidates.masses, columns.masses)
+        suffixes = np.tile(columns.points[:, ::-1], (len(rows), 1))
+        points = np.hstack([np.repeat(rows, len(kept), axis=0), suffixes])[:, way]
         table = raised(target.log_likelihood(points), beta).reshape(weights.shape)
         peaks.append(points[(table + weights).argmax()])
         if k + 1 < len(line):
-            coefficients, chosen, settled, cut = _skeleton(table, weights, kept >= old, rank, cutoff)
+            coefficients, chosen, settled, cut = _skeleton(table, weights, is_guest, effort.rank, effort.cutoff)
             converged, capped = converged and settled, capped or cut
         else:
             shift = float(np.nan_to_num(table.max(), neginf=0))
@@ -106,8 +123,10 @@ def cross_pass(
         core[live] = coefficients
         cores.append(core.reshape(len(prefixes), moves.shape[1], -1))
         gram, prefixes = moves.advance(gram, cores[-1]), rows[chosen]
+        pivots.append(Pivots(prefixes, 2 * gram.scales))
+        spares.append(candidates.only(np.setdiff1d(np.arange(len(rows)), chosen)))
     cores = [core.T if backward else core for core in cores[way]]
-    return Fit(cores, shift, pivots, backward, converged, capped, np.array(peaks))
+    return Fit(cores, shift, pivots, spares, backward, converged, capped, np.array(peaks))
 
 
 def _log_sums(logs: Floats, groups: Ints, count: int) -> Floats:
@@ -124,19 +143,32 @@ def _suffix_masses(line: Sequence[Moves], points: Ints) -> list[Floats]:
     return masses[::-1]
 
 
-def _weights(moves: Moves, before: Floats, after: Floats) -> tuple[Ints, Floats]:
-    """The pairs of a prefix and a value that the prior allows, and the log prior mass of each with each suffix."""
-    targets, values, of_move = moves.arrivals()
-    arriving = _log_sums(before[moves.sources] + moves.logs[:, None], of_move, len(targets))
-    weights = np.full((before.shape[1], moves.shape[1], after.shape[1]), -np.inf)
-    most = max(1, NUMBERS_AT_ONCE // weights[:, 0].size)
-    for value in np.unique(values):
-        same = np.flatnonzero(values == value)
-        for own in np.split(same, range(most, len(same), most)):
-            logs = log_sum(arriving[own, :, None] + after[targets[own], None], 0)
-            weights[:, value] = np.logaddexp(weights[:, value], logs)
-    live = np.flatnonzero(-np.inf < _log_sums(arriving, values, moves.shape[1]).T)
-    return live, weights.reshape(-1, after.shape[1])[live]
+def _retried(last: Fit, bond: int, share: float, random: np.random.Generator) -> Pivots:
+    """The last pass's pivots at a bond, and some of its spares."""
+    pivots, spares = last.pivots[bond], last.spares[bond]
+    return pivots.joined(spares.only(random.permutation(len(spares.points))[: math.ceil(share * len(pivots.points))]))
+
+
+def _candidates(moves: Moves, before: Pivots) -> tuple[Ints, Pivots]:
+    """Each prefix with each value that the prior allows after it, and its row in the core."""
+    _, size, states = moves.shape
+    logs = before.masses[moves.sources] + moves.logs[:, None]
+    masses = _log_sums(logs, moves.targets * size + moves.values, states * size)
+    masses = masses.reshape(states, size, -1).swapaxes(1, 2).reshape(states, -1)
+    live = np.flatnonzero(masses.max(axis=0) > -np.inf)
+    points = np.column_stack([before.points[live // size], live % size]).astype(before.points.dtype)
+    return live, Pivots(points, masses[:, live])
+
+
+def _joint_masses(rows: Floats, columns: Floats) -> Floats:
+    """The log prior mass of each prefix with each suffix, over the states in which they can meet."""
+    shared = np.flatnonzero((rows.max(axis=1) > -np.inf) & (columns.max(axis=1) > -np.inf))
+    found = np.full((rows.shape[1], columns.shape[1]), -np.inf)
+    most = max(1, NUMBERS_AT_ONCE // found.size)
+    for start in range(0, len(shared), most):
+        states = shared[start : start + most]
+        found = np.logaddexp(found, log_sum(rows[states, :, None] + columns[states, None], 0))
+    return found
 
 
 def _less(logs: Floats, others: Floats) -> Floats:
@@ -144,7 +176,7 @@ def _less(logs: Floats, others: Floats) -> Floats:
     return np.where(others == -np.inf, -np.inf, logs - others)
 
 
-def _balanced(table: Floats, weights: Floats, is_guest: Floats) -> tuple[Floats, Floats]:
+def _balanced(table: Floats, weights: Floats, is_guest: Bools) -> tuple[Floats, Floats]:
     """Log factors for rows and columns that give each its posterior mass. Any other scaling would raise the rank."""
     joint = table + weights
     masses = log_sum(joint, 0)
@@ -159,7 +191,7 @@ def _balanced(table: Floats, weights: Floats, is_guest: Floats) -> tuple[Floats,
 
 
 def _skeleton(
-    table: Floats, weights: Floats, is_guest: Floats, most: int, cutoff: float
+    table: Floats, weights: Floats, is_guest: Bools, most: int, cutoff: float
 ) -> tuple[Floats, Ints, bool, bool]:
     """Each row in terms of a few, those few, whether maxvol converged, and whether `most` was too few."""
     if not (table + weights).max() > -np.inf:  # nothing to go by; the draws will show what this pass missed
@@ -168,7 +200,7 @@ def _skeleton(
     left, singular, right = np.linalg.svd(np.exp((table + rows[:, None] + columns) / 2), full_matrices=False)
     tails = np.sqrt(np.cumsum(singular[::-1] ** 2))[::-1]
     needed = max(1, int((tails > cutoff * tails[0]).sum()))
-    rank = min(needed, most)
+    rank = min(max(needed, min(int((tails > NOISE * tails[0]).sum()), BEAM)), most)
     chosen, converged = maxvol(left[:, :rank])
     # Each row is fitted at its own scale, so that one with little mass is still right in proportion.
     sizes = (table + columns).max(axis=1) / 2

@@ -22,6 +22,8 @@ class Target:
         self.dtype = np.min_scalar_type(-max(self.sizes))
         self.evaluations = 0
         self.peaks: Ints = np.zeros((0, len(line)), self.dtype)  # the most probable points met so far
+        numbers = (moves.numbers().ravel() for moves in line)
+        self._tables = [(m.targets[k], np.where(k < 0, -np.inf, m.logs[k])) for m, k in zip(line, numbers, strict=True)]
         self._cache: dict[bytes, float] = {}
         self._capacity = memory / (BYTES_PER_ENTRY + len(line) * self.dtype.itemsize)
 
@@ -37,9 +39,9 @@ class Target:
 
     def log_prior(self, points: Ints) -> Floats:
         states, total = np.zeros(len(points), int), np.zeros(len(points))
-        for moves, values in zip(self.line, points.T, strict=True):
-            taken = moves.numbers()[states, values]
-            states, total = moves.targets[taken], np.where(taken < 0, -np.inf, total + moves.logs[taken])
+        for (targets, logs), size, values in zip(self._tables, self.sizes, points.T, strict=True):
+            taken = states * size + values
+            states, total = targets[taken], total + logs[taken]
         return total
 
     def remember(self, points: Ints, beta: float) -> None:

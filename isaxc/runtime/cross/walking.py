@@ -6,18 +6,21 @@ has met. The walks only check the train. No answer is estimated from them.
 
 from __future__ import annotations
 
+import time
+
 import numpy as np
 
 from isaxc.model.objects import Ints
-from isaxc.runtime.cross.target import Target
+from isaxc.runtime.cross.target import Target, distinct_points
 
 STEPS = 12  # for each walker, of those that the prior lets through
 TRIES = 8  # for each of those, at most
+CLIMBS = 3  # passes over the sites
 
 
 def visited(target: Target, starts: Ints, random: np.random.Generator) -> Ints:
     """Where the walkers were in the second half of their walks."""
-    points, stops, evaluated = starts.copy(), [], 0
+    points, stops, evaluated = starts.copy(), list[Ints](), 0
     prior, likelihood = target.log_prior(points), target.log_likelihood(points)
     for tried in range(1, STEPS * TRIES + 1):
         moved = _neighbours(points, np.array(target.sizes), random)
@@ -36,15 +39,36 @@ def visited(target: Target, starts: Ints, random: np.random.Generator) -> Ints:
     return np.vstack(stops)
 
 
+def summits(target: Target, starts: Ints, deadline: float) -> Ints:
+    """Each point, improved a site at a time. A narrow peak that no gentle stage gives any mass is found so."""
+    points = starts.copy()
+    for _ in range(CLIMBS):
+        before = points.copy()
+        for site, size in enumerate(target.sizes):
+            if time.perf_counter() > deadline:
+                return points
+            options = np.repeat(points, size, axis=0)
+            options[:, site] = np.tile(np.arange(size), len(points))
+            scores = target.log_prior(options)
+            scores[scores > -np.inf] += target.log_likelihood(options[scores > -np.inf])
+            points[:, site] = scores.reshape(-1, size).argmax(axis=1)
+        if (points == before).all():
+            break
+        points = distinct_points(points)
+    return points
+
+
 def _neighbours(points: Ints, sizes: Ints, random: np.random.Generator) -> Ints:
-    """Symmetric proposals: swap two sites, reverse a stretch, or redraw one site or two."""
+    """Symmetric proposals: swap the ends of a stretch, reverse it, shift its values, or redraw one end or both."""
     count, length = points.shape
-    rows, places = np.arange(count), np.arange(length)
-    kind, (first, second) = random.integers(6, size=count), random.integers(length, size=(2, count))
-    low, high = np.minimum(first, second)[:, None], np.maximum(first, second)[:, None]
+    places, kind = np.arange(length), random.choice(5, (count, 1), p=[0.25, 0.25, 0.25, 0.125, 0.125])
+    first, second = random.integers(-(length // 8), length + length // 8, (2, count, 1)).clip(0, length - 1)
+    low, high = np.minimum(first, second), np.maximum(first, second)
     ends, inside = (places == low) | (places == high), (low <= places) & (places <= high)
-    mirrored = np.where(kind[:, None] < 2, ends, inside & (kind[:, None] < 4))
+    mirrored = np.select([kind == 0, kind == 1], [ends, inside], False)
     moved = np.take_along_axis(points, np.where(mirrored, low + high - places, places), axis=1)
-    for sites, redrawn in (first, kind >= 4), (second, kind == 5):
-        moved[rows[redrawn], sites[redrawn]] = random.integers(sizes[sites[redrawn]])
-    return np.where((moved < sizes).all(axis=1, keepdims=True), moved, points)
+    shifts = random.integers(1, max(sizes.max(), 2), (count, 1)) * random.choice([-1, 1], (count, 1))
+    moved = np.where((kind == 2) & inside, (moved + shifts) % sizes, moved)
+    redrawn = np.select([kind == 3, kind == 4], [places == first, ends], False)
+    moved = np.where(redrawn, random.integers(sizes, size=points.shape), moved)
+    return np.where((moved < sizes).all(axis=1, keepdims=True), moved, points).astype(points.dtype)
