@@ -105,9 +105,8 @@ def _tables(result: Result) -> Iterator[Table]:
         if name not in numbers:
             yield _histogram(name, estimate)
     if result.best:
-        yield _table(
-            ["", ""], [[name, _state(result.variables[name], values)] for name, values in result.best.state.items()]
-        )
+        states = result.best.state.items()
+        yield _table(["", ""], [row for name, values in states for row in _state_rows(result.variables[name], values)])
     if not result.reports:
         for name, shares in list(result.marginals.items())[: 4 * MOST_ROWS]:
             yield _marginals(result.variables[name], shares)
@@ -146,18 +145,20 @@ def _member(member: str | float) -> str:
     return member if isinstance(member, str) else f"{member:.10g}"
 
 
-def _state(variable: Variable, values: np.ndarray) -> str:
-    """A small grid as a grid, and anything else as its first few values."""
+def _state_rows(variable: Variable, values: np.ndarray) -> list[list[str]]:
+    """Sites with names one by one, a small grid as a grid, and anything else as its first few values."""
     domain = variable.domain
     is_grid = values.ndim == 2 and max(values.shape) <= 32
     words = [
         _member(domain.members[value] if domain.labelled else value)
         for value in values.ravel()[: values.size if is_grid else 48].tolist()
     ]
+    if values.size <= 2 * MOST_ROWS and any(axis and axis.labelled for axis in variable.axis_domains):
+        return [[variable.site_name(k), word] for k, word in enumerate(words)]
     if not is_grid:
-        return " ".join(words) + " …" * (values.size > len(words))
+        return [[variable.name, " ".join(words) + " …" * (values.size > len(words))]]
     rows = np.char.rjust(np.array(words), max(map(len, words))).reshape(values.shape)
-    return "\n".join(" ".join(row) for row in rows)
+    return [[variable.name, "\n".join(" ".join(row) for row in rows)]]
 
 
 def _marginals(variable: Variable, shares: Floats) -> Table:

@@ -77,13 +77,10 @@ class Sampler:
             finally:
                 raise_failure(self.model)
             compiling = self._spent_compiling + self.ensemble.compile_seconds
-            seconds = {
-                "compile": began - self.compilation.started + compiling,
-                "run": time.perf_counter() - began - compiling,
-            }
+            running = (time.perf_counter() - began - compiling) / len(results)
             for result, target in zip(results, self._targets(), strict=True):
                 self._describe(result, target)
-                result.seconds = {name: each / len(results) for name, each in seconds.items()}
+                result.seconds = {"compile": began - self.compilation.started + compiling, "run": running}
             self._save()
         return results
 
