@@ -73,8 +73,9 @@ class Variable:
         return math.prod(self.shape)
 
     def site_name(self, number: int) -> str:
-        where = np.unravel_index(number, self.shape)
-        return f"{self.name}[{', '.join(map(str, where))}]" if self.shape else self.name
+        where = zip(self.axis_domains, np.unravel_index(number, self.shape), strict=True)
+        places = [str(domain.members[k] if domain and domain.labelled else k) for domain, k in where]
+        return f"{self.name}[{', '.join(places)}]" if self.shape else self.name
 
 
 @dataclass(frozen=True, eq=False)
