@@ -85,6 +85,27 @@ def test_a_narrow_peak_beside_a_broad_one(seed):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trace_that_distant_columns_explain_alike(seed):
+    """It shows only differences between neighbours, so a stretch of one rock can pass for another."""
+    random, z = np.random.default_rng(seed), np.array([7.5, 6.3, 5.2])
+    reflection, column = (
+        (z - z[:, None]) / (z + z[:, None]),
+        np.clip(1 + random.choice([-1, 0, 0, 0, 1], 30).cumsum(), 0, 2),
+    )
+
+    def forward(x):
+        spikes = reflection[x[:, :-1], x[:, 1:]]
+        return spikes[:, 1:-1] - 0.45 * (spikes[:, :-2] + spikes[:, 2:])
+
+    y = forward(column[None])[0] + random.normal(0, 0.02, 27)
+    prior = "var x[30] in range(3)  potts 1.5 on x over grid  require count(x[t] == 2 for t) <= 8"
+    wave = "R[x[t + 1], x[t + 2]] - 0.45 * (R[x[t], x[t + 1]] + R[x[t + 2], x[t + 3]])"
+    written_out = f"data y[27]  data R[3, 3]  {prior}  score -0.5 * ((y[t] - ({wave})) / 0.02)**2 for t"
+    truth = isaxc.loads(written_out, y=y, R=reflection).infer(method="exact")
+    assert_close(cross(prior, lambda x: -0.5 * (((y - forward(x)) / 0.02) ** 2).sum(axis=1)), truth)
+
+
 def test_rules_that_push_against_the_likelihood():
     prior = "var x[40] in range(3)  require count(x[t] == 2 for t) <= 6  observe x[9] = 0"
     prior += '  require x matches "([0 1] | 2{3,})*"'

@@ -99,7 +99,9 @@ class _Schedule:
             )
             for table in network.tables
         ]
-        self.batches: dict[object, list[tuple[list[int], int, list[int]]]] = defaultdict(list)
+        self.batches: dict[tuple[int, int, tuple[tuple[int, ...], ...]], list[tuple[list[int], int, list[int]]]] = (
+            defaultdict(list)
+        )
         depth = [0] * len(order)
         for k, scopes in enumerate(self.buckets):
             axes = sorted(set().union(*scopes))
@@ -142,8 +144,8 @@ class _Schedule:
             *map(np.concatenate, zip(*moves, strict=True)),
             np.argsort(~allowed, axis=1, kind="stable"),
         ]
-        for kind, steps in sorted(self.batches.items()):
-            parts += [np.array(kind[2]), *(np.array(column).T for column in zip(*steps, strict=True))]
+        for (_, _, shapes), steps in sorted(self.batches.items()):
+            parts += [np.array(shapes), *(np.array(column).T for column in zip(*steps, strict=True))]
         return packed("elimination.steps", parts)
 
     def _cells(self, columns: Ints, sizes: tuple[int, ...], rank: Ints) -> tuple[Ints, Ints, Ints]:
