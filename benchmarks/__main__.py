@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import chains, critical, cross, sampling, startup, tempering, uai
+from benchmarks import calibration, chains, critical, cross, sampling, startup, tempering, uai
 from benchmarks.harness import ROOT, Bench, Row, cores, markdown
 
 SUITES = {
@@ -20,6 +20,7 @@ SUITES = {
     "uai": uai,
     "critical": critical,
     "tempering": tempering,
+    "calibration": calibration,
     "cross": cross,
 }
 PACKAGES = ("isaxc", "jax", "numpy", "thrml", "hmmlearn", "pyagrum", "mcising", "peapods", "teneva")

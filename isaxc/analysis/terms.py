@@ -254,9 +254,9 @@ def _merged(terms: list[Term]) -> list[Term]:
             continue
         first, row = group[0][0], Index("k", len(group))
         columns = np.array([numbers for _, numbers in group]).T
+        listed = {column.tobytes(): Lookup(Input("listed", column), (row,)) for column in columns}  # one for each site
         reads = (
-            Const(float(column[0])) if (column == column[0]).all() else Lookup(Input("listed", column), (row,))
-            for column in columns
+            Const(float(column[0])) if (column == column[0]).all() else listed[column.tobytes()] for column in columns
         )
         body = _with_numbers(first.body, [], reads)
         merged.append(Term((row,), ONE, body, first.span.to(group[-1][0].span), first.hard))

@@ -12,7 +12,7 @@ from jax import lax
 
 from isaxc.kernels.arrays import Tensor, add_at, chosen, is_traced, namespace, unpacked
 from isaxc.kernels.contraction import Beliefs, Factors
-from isaxc.kernels.scaled import scaled_beliefs
+from isaxc.kernels.scaled import likely_run_in, scaled_beliefs
 from isaxc.kernels.sweeps import Step, sweep_back, sweep_forward, walk_forward
 
 
@@ -78,8 +78,8 @@ class Markov(NamedTuple):
             found, finite, lossless = attempt(pieces=1, run_in=0, watched=True)
             kept: Beliefs = lax.cond(finite & (mixes | lossless), lambda: found, otherwise)
             return kept
-        for run_in in (48, 1000, length):
-            most = min(128 // rows, length // (2 * run_in))
+        for run_in in (likely_run_in(np.asarray(pair.real)), 1000, length):
+            most = min(128 // rows, length // (run_in if len(pair) <= 8 else 2 * run_in))
             pieces = next((n for n in range(most, most // 2, -1) if length % n == 0), max(most, 1))
             found, agreed, lossless = attempt(pieces=pieces, run_in=run_in * (pieces > 1), watched=not mixes)
             if agreed or pieces == 1:

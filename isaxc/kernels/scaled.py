@@ -22,6 +22,14 @@ def with_column(array: Tensor, at: Tensor, values: Tensor) -> Tensor:
     return set_at(array, (slice(None), at), values)
 
 
+def likely_run_in(pair: np.ndarray) -> int:
+    """Steps until a message has forgotten its start, judged without the fields, which mostly hasten that."""
+    with np.errstate(all="ignore"):
+        later = np.linalg.matrix_power(np.exp(pair - pair.max()), 16)
+        left = np.ptp(later / later.sum(axis=1, keepdims=True), axis=0).max()
+    return next((16 * spans for spans in (2, 4, 6, 10) if left**spans < 1e-14), 256)
+
+
 @compiled_on_jax
 def scaled_beliefs(
     fields: Tensor, pair: Tensor, *, rows: int, pieces: int, run_in: int, watched: bool, with_tables: bool

@@ -17,7 +17,7 @@ from isaxc.analysis.ladders import Ladder
 from isaxc.diagnostics import UsageError
 from isaxc.files import write_arrays
 from isaxc.model import Model
-from isaxc.model.expr import inputs_of
+from isaxc.model.expr import TrainEntry, inputs_of, walk
 from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.rounds import Log, Round, Schedule
 from isaxc.runtime.shards import LADDERS
@@ -42,6 +42,8 @@ def fingerprint(model: Model, betas: list[float]) -> str:
         digest.update("".join(part.span.text.split()).encode())
     expressions = [term.body for term in model.terms] + [report.value for report in model.reports]
     arrays = [item.values for item in inputs_of(*expressions)] + [np.array(list(model.parameters.values()))]
+    entries = (part for part in walk(*expressions, into_arrays=True) if isinstance(part, TrainEntry))
+    arrays += [core for entry in entries for core in entry.train.cores]
     for array in arrays + [part for seen in model.observations for part in (seen.sites, seen.positions)]:
         digest.update(np.ascontiguousarray(array, float))
     return digest.hexdigest()

@@ -51,7 +51,7 @@ def run_scan(points: Sequence[Callable[[str], Compilation]], listener: Listener)
                     # In this thread, so that Ctrl-C is heard, and alone, so that the limit on memory holds.
                     yield from collect(0)
                     result = contract(group[0], numbers[0], listener)
-                    if not (result.refusal and group[0].options.method == "auto" and group[0].task == "infer"):
+                    if not (result.refusal and group[0].options.method == "auto" and result.method == "cross"):
                         waiting[numbers[0]] = result
                         yield from collect(0)
                         continue
@@ -103,7 +103,7 @@ def _differ_in_beta_only(first: Compilation, second: Compilation) -> bool:
     return all(
         np.array_equal(a.inputs[key], b.inputs[key], equal_nan=True)
         for key in a.inputs
-        if key != "beta" and not key.startswith("ladder.")
+        if key != "beta" and key not in a.externs and not key.startswith("ladder.")
     )
 
 
