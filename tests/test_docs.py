@@ -55,7 +55,8 @@ def test_links_lead_somewhere():
 
 @pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "examples").glob("*.isx")))
 def test_examples_compile_without_warnings(run_cli, example):
-    code, program, messages = run_cli("emit", f"examples/{example}")
+    extern = ["-D", "loglik=examples/seismic.py:loglik"] * (example == "seismic.isx")
+    code, program, messages = run_cli("emit", f"examples/{example}", *extern)
     assert code == 0 and "def score(" in program and "warning" not in messages
 
 

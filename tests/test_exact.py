@@ -198,3 +198,12 @@ def test_known_errors(run_cli, name):
     case = EXPECTED[name]
     assert code == case["exit"] and all(word in err for word in case["mentions"])
     assert "line" not in case or f"{name}.isx:{case['line']}:" in err
+
+
+def test_written_out_terms_may_repeat_their_sites():
+    def term(t):
+        return f"score 0.3 * ({' + '.join(f's[{t + k}]' for k in range(4))})**2 * s[{t}] * s[{t + 1}] * s[{t + 2}]"
+
+    written = isaxc.loads("spin s[43] " + " ".join(map(term, range(40))))
+    family = isaxc.loads("spin s[43] score 0.3 * (s[t] + s[t+1] + s[t+2] + s[t+3])**2 * s[t] * s[t+1] * s[t+2] for t")
+    assert written.infer(method="exact").log_z.value == pytest.approx(family.infer(method="exact").log_z.value)

@@ -138,10 +138,11 @@ def test_a_part_that_sums_to_zero_still_moves_the_marginals():
 
 
 @pytest.mark.parametrize("entries", [[1, -3], [2, -1], [1, -1]])
-def test_negative_entries_point_to_the_squared_form(entries):
+@pytest.mark.parametrize("method", ["exact", "auto"])
+def test_negative_entries_point_to_the_squared_form(entries, method):
     model = isaxc.loads("data A: tt  bit x[1]  factor A(x)", A=[np.reshape(entries, (1, 2, 1))])
     with pytest.raises(isaxc.InferenceError, match=r"(?s)negative.*A\(f\)\*\*2"):
-        model.infer(method="exact")
+        model.infer(method=method)
 
 
 def test_cancellation_is_refused():

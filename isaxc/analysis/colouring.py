@@ -28,7 +28,7 @@ class _Adjacency:
 
 def colours(variable: Variable, listings: Iterable[Listing], together: Bools) -> Ints:
     """A colour for each site. Only the sites marked `together` may be redrawn at once, so only they count."""
-    pairs = [np.zeros((2, 0), np.int32)]
+    pairs: list[Ints] = [np.zeros((2, 0), np.int32)]
     for terms in listings:
         columns = [sites for sites, own in zip(terms.sites, terms.variables, strict=True) if own is variable]
         pairs += [np.stack([a, b])[:, (a != b) & together[a] & together[b]] for a, b in combinations(columns, 2)]

@@ -85,7 +85,7 @@ def _touches(terms: Listing, variable: Variable) -> tuple[Ints, Ints]:
     return np.divmod(_distinct(keys), max(count, 1))
 
 
-def _distinct(keys: list[Ints]) -> Ints:
+def _distinct(keys: Sequence[Ints]) -> Ints:
     merged = np.sort(np.concatenate([np.zeros(0, np.int64), *keys]))
     return np.extract(np.diff(merged, prepend=-1), merged)
 

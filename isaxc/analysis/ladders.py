@@ -32,7 +32,7 @@ class Ladder:
 
     @property
     def betas(self) -> Floats:
-        return np.interp(self.places, np.arange(len(self.targets) + 1), [0, *self.targets])
+        return np.asarray(np.interp(self.places, np.arange(len(self.targets) + 1), [0, *self.targets]))
 
     @property
     def strictness(self) -> Floats:
@@ -66,7 +66,7 @@ class Ladder:
     def bridges(self, score: Floats, violations: Floats) -> Floats:
         """Bennett's two bounded averages, on a new axis before the gaps. Their ratio corrects each offset."""
         below, above = self.steps(score, violations)
-        return (1 + np.tanh(np.stack([below - self.offsets, self.offsets - above], axis=-2) / 2)) / 2
+        return np.asarray((1 + np.tanh(np.stack([below - self.offsets, self.offsets - above], axis=-2) / 2)) / 2)
 
     def with_offsets(self, score: Floats, violations: Floats) -> Ladder:
         """From [samples, rungs] arrays."""
@@ -111,5 +111,5 @@ def first_ladder(plan: GibbsPlan, targets: Sequence[float]) -> Ladder:
     rising = np.unique(targets)
     hardness = 2 + rising[0] * min(plan.largest_change, 1e6) if plan.support.rules else 0.0
     gaps = _round_size(min(expected_rungs(plan) - 1, 63) + len(rising) - 1, len(rising))
-    places = np.append(np.linspace(0, 1, gaps + 2 - len(rising)), np.arange(2, len(rising) + 1))
+    places = np.append(np.linspace(0, 1, gaps + 2 - len(rising)), np.arange(2, len(rising) + 1)).astype(float)
     return Ladder(rising, hardness, places, np.zeros(gaps))

@@ -64,7 +64,7 @@ def _safe_under(term: Term) -> list[tuple[Variable, Bools]]:
         for k, site in enumerate(sites):
             by_value = np.moveaxis(table, k - len(sites), -1)
             by_value = np.broadcast_to(by_value, (*by_value.shape[:-1], site.variable.domain.size))
-            found.append((site.variable, by_value[by_value.any(axis=-1)].all(axis=0)))
+            found.append((site.variable, np.asarray(by_value[by_value.any(axis=-1)].all(axis=0))))
         return found
     match term.body:
         case Op("<" | "<=" | ">" | ">=" as name, (left, right)) if term.hard and left.random != right.random:
@@ -133,7 +133,7 @@ def _is_crossable(term: Term, pairs: bool) -> bool:
 def _reads_each_once(term: Term, total: Reduce, site: Site) -> bool:
     inner = renamed_apart(total, frozenset(term.axes))
     listed = listing((*term.axes, *inner.axes), op("and", term.mask, inner.mask), sites_of(inner.body), term.span)
-    return len(listed.numbers) == scopes(term)[site.variable].shape[1]
+    return len(listed.numbers) == len(scopes(term)[site.variable][0])
 
 
 def _are_linked(totals: Ints, pairs: bool) -> bool:

@@ -39,7 +39,7 @@ class Catalogue:
 
     def number(self, *arrays: Ints) -> int:
         key = tuple(
-            (array.shape, hashlib.blake2b(np.ascontiguousarray(array)).digest() if array.size else b"")
+            (array.shape, hashlib.blake2b(np.ascontiguousarray(array).data).digest() if array.size else b"")
             for array in arrays
         )
         if key not in self._numbers:

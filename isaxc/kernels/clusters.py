@@ -21,11 +21,13 @@ class Edges(NamedTuple):
 
 
 def entry(array: Array, at: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, at, keepdims=False, allow_negative_indices=False)
+    found: Array = lax.dynamic_index_in_dim(array, at, keepdims=False, allow_negative_indices=False)
+    return found
 
 
 def with_entry(array: Array, at: Array, value: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(array, value, at, 0, allow_negative_indices=False)
+    changed: Array = lax.dynamic_update_index_in_dim(array, value, at, 0, allow_negative_indices=False)
+    return changed
 
 
 def roots_in_sequence(parents: Array, first: Array, second: Array, joined: Array) -> Array:
@@ -53,9 +55,8 @@ def roots_in_sequence(parents: Array, first: Array, second: Array, joined: Array
         return parents
     bonds, count = lax.fori_loop(zero, len(joined), keep, (jnp.zeros(len(joined) + 1, jnp.int32), zero))
     a, b = first[bonds[0]], second[bonds[0]]
-    return flattened(
-        lax.while_loop(lambda carry: carry[1] < count, climb, (parents, zero, a, b, parents[a], parents[b]))[0]
-    )
+    start: tuple[Array, ...] = (parents, zero, a, b, parents[a], parents[b])
+    return flattened(lax.while_loop(lambda carry: carry[1] < count, climb, start)[0])
 
 
 def roots_in_parallel(parents: Array, first: Array, second: Array, joined: Array) -> Array:
@@ -141,7 +142,7 @@ def proposed_flips(key: Array, stream: int, roots: Array, chain: Array, word: Ar
     largest = jnp.take_along_axis(
         found, (found[:, None] == found[..., None]).sum(axis=2).argmax(axis=1)[:, None], axis=1
     )
-    return ((roots == largest) | (word < 2**28)) != (coins[:, :1] % 2 == 1)
+    return jnp.logical_xor((roots == largest) | (word < 2**28), coins[:, :1] % 2 == 1)
 
 
 def site_field(variable: Variable, field: Array | None, observed: Array | None) -> Array | None:

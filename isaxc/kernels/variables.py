@@ -66,7 +66,7 @@ def first_codes(
 def as_observed(variable: Variable, values: Array, observed: Array) -> Array:
     """For each chain, whether every observed site has its value."""
     same = (observed < 0) | (values == decode(variable, encode(variable, observed)))
-    return same.reshape(len(values), -1).all(axis=1)
+    return jnp.all(same.reshape(len(values), -1), axis=1)
 
 
 def chain_count(values: Mapping[str, Array]) -> int:

@@ -103,8 +103,14 @@ class _Reader:
         self, value: Floats, error: Floats, found: Verdict, support: list[float] | list[str] | None = None
     ) -> Estimate:
         tau = self.count * self.schedule.thin / max(found.ess, 1e-9) / 2
-        numbers = (value, error) if value.ndim else (float(value), float(error))
-        return Estimate(*numbers, support, found.r_hat, found.ess, tau)
+        return Estimate(
+            value if value.ndim else float(value),
+            error if value.ndim else float(error),
+            support,
+            found.r_hat,
+            found.ess,
+            tau,
+        )
 
     def _report(self, report: Report, apart: bool) -> tuple[Estimate, Verdict]:
         parts = [self.verdicts[expr] for expr in measured_for(report)] or [Verdict(1.0, self.count, True)]

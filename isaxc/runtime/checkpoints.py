@@ -38,14 +38,14 @@ def is_complete(folder: Path) -> bool:
 def fingerprint(model: Model, betas: list[float]) -> str:
     """Of all that makes two runs the same model: its statements, its values and its observations."""
     digest = hashlib.sha256(repr([(v.name, v.shape, v.domain.members) for v in model.variables] + betas).encode())
-    for part in (*model.terms, *model.reports):
-        digest.update("".join(part.span.text.split()).encode())
+    for span in [term.span for term in model.terms] + [report.span for report in model.reports]:
+        digest.update("".join(span.text.split()).encode())
     expressions = [term.body for term in model.terms] + [report.value for report in model.reports]
     arrays = [item.values for item in inputs_of(*expressions)] + [np.array(list(model.parameters.values()))]
     entries = (part for part in walk(*expressions, into_arrays=True) if isinstance(part, TrainEntry))
     arrays += [core for entry in entries for core in entry.train.cores]
     for array in arrays + [part for seen in model.observations for part in (seen.sites, seen.positions)]:
-        digest.update(np.ascontiguousarray(array, float))
+        digest.update(np.ascontiguousarray(array, float).ravel().data)
     return digest.hexdigest()
 
 

@@ -100,9 +100,11 @@ class Ensemble:
             for first in range(0, self.chains, size):
                 own = np.arange(first, first + size)
                 chains = np.concatenate([own + copy * 2 * self.chains for copy in range(self.copies)]).astype(np.uint32)
-                parts = kernels.start(start_key, inputs, chains, given, counted)
+                tables, state, counts = kernels.start(start_key, inputs, chains, given, counted)
                 self.shards.append(
-                    shard := Shard(kernels, inputs, key, min(size, self.chains - first), capacity, *parts, sweep)
+                    shard := Shard(
+                        kernels, inputs, key, min(size, self.chains - first), capacity, tables, state, counts, sweep
+                    )
                 )
                 shard.advance(sweep, sweep, 1)
                 shard.take_counts()
@@ -127,7 +129,7 @@ class Ensemble:
 
     def run(self, this: Round, pause_at: float) -> bool:
         """Whether the round is finished."""
-        in_parallel(lambda pair: this.run(*pair, self.watch, pause_at), list(zip(self.shards, this.logs, strict=True)))
+        in_parallel(lambda k: this.run(self.shards[k], this.logs[k], self.watch, pause_at), range(len(self.shards)))
         return self.sweep >= this.schedule.end
 
     def find_legal(self, most_sweeps: float) -> bool:

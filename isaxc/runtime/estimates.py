@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,8 @@ def weighted_report(
         support, bins = np.unique(values, return_inverse=True)
         shares = np.zeros((*values.shape[1:], len(support)))
         rows, *cells = np.indices(values.shape)
-        np.add.at(shares, (*cells, bins.reshape(values.shape)), weights[possible][rows])
+        places: Any = (*cells, bins.reshape(values.shape))
+        np.add.at(shares, places, weights[possible][rows])
         return Estimate.exactly(spread_over(report, observable, shares), support_of(report, support))
     moments = {}
     for moment in moments_of(report):

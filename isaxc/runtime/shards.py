@@ -90,9 +90,9 @@ class Kernels:
                 )
             else:
                 found = jax.vmap(lambda own, beta: program.measure(own, inputs | {"beta": beta}))(values, betas)
-            return found | {
+            return dict(found) | {
                 f"ladder.{part}": state[LADDERS][part][None] for part in ("score", "violations") if LADDERS in state
-            }  # type: ignore[no-any-return]
+            }
 
         def observe(number: Array, state: Any, seen: tuple[Any, Any]) -> tuple[Any, Any]:
             series = jax.tree.map(
