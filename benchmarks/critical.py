@@ -30,5 +30,5 @@ def compare(bench: Bench, side: int, sweeps: int) -> Row:
 
 
 def cases(bench: Bench) -> Cases:
-    sweeps_by_side = {32: 1000} if bench.quick else {64: 20_000, 256: 2500}
+    sweeps_by_side = {32: 1000} if bench.quick else {64: 20_000, 256: 4000}
     return {f"Side {side}": partial(compare, bench, side, sweeps) for side, sweeps in sweeps_by_side.items()}

@@ -29,7 +29,7 @@ CALL = 60.0  # one compiled loop, which all chains share
 BOND = 8.0  # in a cluster move
 PAIR_SWEEPS = 3  # what a variable's pair moves cost, in sweeps of it
 
-CLUSTER_PERIOD = 3
+CLUSTER_PERIOD = 2
 
 
 @dataclass(frozen=True)
