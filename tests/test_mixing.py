@@ -162,3 +162,12 @@ def test_resuming_another_model_or_a_damaged_file_is_refused(run_cli):
     Path("first/checkpoint-0.npz").write_bytes(Path("first/checkpoint-0.npz").read_bytes()[:2000])
     code, _, err = run_cli(*common, "--resume", "first")
     assert code == 2 and "damaged" in err
+
+
+def test_a_stored_run_of_format_1_goes_on(run_cli):
+    stored_runs = Path(__file__).parent / "stored"
+    model = stored_runs / "glass.isx"
+    assert run_cli(model, "--sweeps", "4000", "--resume", stored_runs / "format-1", "-o", "more")[0] == 0
+    (found,) = json.loads(Path("more/result.json").read_text())["results"]
+    exact = isaxc.load(model).infer(method="exact").log_z.value
+    assert found["sampling"]["sweeps"] == 4040 and abs(found["log_z"]["value"] - exact) < 5 * found["log_z"]["error"]

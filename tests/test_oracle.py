@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from generated import MOST_ASSIGNMENTS, constrained_model, lattice_model, local_model, wide_model
+from generated import constrained_model, lattice_model, local_model, wide_model
+from generated.draft import MOST_ASSIGNMENTS
 from oracle import Oracle
 
 CASES = Path(__file__).parent / "cases"
