@@ -136,10 +136,12 @@ class _Reader:
             all(p.converged for p in parts),
             max(p.shortfall for p in parts),
         )
-        if isinstance(report.value, Moment) and report.value.name == "expect" and _has_few_values(report.value.body):
+        if isinstance(report.value, Moment) and report.value.name == "expect" and bounds(report.value.body).finite:
             # A value that came up only a few times, or never, is as uncertain as one more sighting of it.
             known = bounds(report.value.body)
-            error = np.hypot(error, (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.count))
+            sighting = (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.count)
+            rare = _has_few_values(report.value.body) | (error <= 1e-12 * known.magnitude)
+            error = np.hypot(error, np.where(rare, sighting, 0))
         return self._estimate(value, error, found, support), found
 
 
