@@ -1,6 +1,7 @@
 """Python functions as terms, under every method."""
 
 import runpy
+import time
 from pathlib import Path
 
 import jax
@@ -105,3 +106,15 @@ def test_a_train_under_a_sampler(method, power):
     text = f"data A: tt  var f[5] in range(3)  potts 0.3 on f over grid  factor A(f){power}  report total = sum(f)"
     cores = random_cores(0, [3] * 5, signed=bool(power))
     assert_reports_agree(isaxc.loads(text, A=cores).infer(method=method, sweeps=1000), Oracle(text, A=cores))
+
+
+def test_a_sampler_stops_within_a_sweep_of_its_time_limit():
+    calls = []
+
+    def slow(x):
+        calls.append(time.sleep(0.05))
+        return -1.0 * x.sum(axis=1)
+
+    with pytest.raises(isaxc.InferenceError, match="time"):
+        isaxc.loads("extern f  bit x[5]  score f(x)", f=slow).infer(method="gibbs", time_limit=0.01, chains=2)
+    assert len(calls) < 50

@@ -13,7 +13,7 @@ from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import observables
 from isaxc.model.algebra import FUNCTIONS
-from isaxc.model.expr import Aggregate, Expr, Lookup, Op, Site, volume, walk
+from isaxc.model.expr import Aggregate, Expr, Lookup, Op, Site, TrainEntry, volume, walk
 from isaxc.model.objects import Variable
 
 # Nanoseconds for one chain on one CPU core.
@@ -132,4 +132,5 @@ def _evaluation(expr: Expr, copies: int, operation: float) -> float:
     each = operation * (1 + sum(isinstance(part, Site) for part in random))
     each += 5 * LOOKUP * sum(isinstance(part, Lookup) for part in random)
     functions = (part for part in random if isinstance(part, Op) and part.name in FUNCTIONS and part.name != "abs")
+    each += sum(max(core.size for core in part.train.cores) for part in random if isinstance(part, TrainEntry))
     return widest * each + FUNCTION * sum(volume(part.free) for part in functions) if random else 0.0

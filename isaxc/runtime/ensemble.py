@@ -183,7 +183,8 @@ class Ensemble:
 
     @property
     def _stride(self) -> int:
-        return max(1, int(CALL_NANOSECONDS / self.costs.sweep))
+        """Sweeps between looks at the clock. Nothing says how long a caller's function takes."""
+        return 1 if self.model.externs else max(1, int(CALL_NANOSECONDS / self.costs.sweep))
 
     def _set_sweep(self, sweep: int) -> None:
         for shard in self.shards:

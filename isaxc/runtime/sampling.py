@@ -23,7 +23,7 @@ from isaxc.analysis.reach import scopes
 from isaxc.analysis.terms import met_undefined
 from isaxc.backend.emit import emit
 from isaxc.compiler import DEFAULT_SECONDS, Compilation
-from isaxc.diagnostics import InferenceError, UsageError
+from isaxc.diagnostics import InferenceError, UsageError, plural
 from isaxc.model import Model
 from isaxc.model.algebra import rewrite
 from isaxc.model.expr import Const, Derived, Expr, Lookup, Moment
@@ -213,19 +213,23 @@ class Sampler:
     def _stopped(self) -> InferenceError:
         done = self.ensemble.sweep
         if self.watch.stop.is_set():
-            return InferenceError(f"interrupted after {done:,} sweeps", None, "`--resume FOLDER` goes on from here")
+            return InferenceError(
+                f"interrupted after {plural(done, 'sweep')}", None, "`--resume FOLDER` goes on from here"
+            )
         if self.round is None and "legal" in self.last_seen:
             return InferenceError(
                 self.last_seen, None, "the rules may contradict each other; else give a legal `init`, or more time"
             )
         if self.options.sweeps:
             return InferenceError(
-                f"the time ran out after {done:,} sweeps", None, "raise `time_limit`, or go on with `--resume FOLDER`"
+                f"the time ran out after {plural(done, 'sweep')}",
+                None,
+                "raise `time_limit`, or go on with `--resume FOLDER`",
             )
         moves = " with " + " and ".join(names) if (names := self.ensemble.plan.moves.names) else ""
         hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
         return InferenceError(
-            f"not converged within the time limit, after {done:,} sweeps{moves}: {self.last_seen}", None, hint
+            f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}", None, hint
         )
 
     def _accept(self, result: Result, found: Answers, target: int) -> None:
