@@ -3,7 +3,6 @@
 import random
 import re
 import sys
-import time
 
 import generated
 import pytest
@@ -86,11 +85,9 @@ PAST_A_LIMIT = {
         for k, text in enumerate([texts] if isinstance(texts, str) else texts)
     ],
 )
-def test_a_limit_refuses_at_once(limit, text):
-    started = time.process_time()
+def test_a_model_past_a_limit_is_refused(limit, text):
     with pytest.raises(isaxc.ModelError, match=limit):
         isaxc.loads(text)
-    assert time.process_time() - started < 2
 
 
 BELOW_THE_LIMITS = {

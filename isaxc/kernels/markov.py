@@ -78,7 +78,8 @@ class Markov(NamedTuple):
             found, finite, lossless = attempt(pieces=1, run_in=0, watched=True)
             kept: Beliefs = lax.cond(finite & (mixes | lossless), lambda: found, otherwise)
             return kept
-        for run_in in (likely_run_in(np.asarray(pair.real)), 1000, length):
+        affordable = max(96, length // 1000)  # a short chain loses less by a second attempt than by a long run-in
+        for run_in in (min(likely_run_in(np.asarray(pair.real)), affordable), 1000, length):
             most = min(128 // rows, length // (run_in if len(pair) <= 8 else 2 * run_in))
             pieces = next((n for n in range(most, most // 2, -1) if length % n == 0), max(most, 1))
             found, agreed, lossless = attempt(pieces=pieces, run_in=run_in * (pieces > 1), watched=not mixes)
