@@ -1,7 +1,5 @@
 """The command line's cache of compiled code."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

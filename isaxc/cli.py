@@ -1,7 +1,5 @@
 """The command line: arguments and exit codes."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys
@@ -136,7 +134,7 @@ def exit_code(arguments: Sequence[str] | None = None) -> int:
     except IsaxcError as error:
         commands.tell(*error.diagnostics)
         return error.exit_code
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt, click.Abort:
         commands.tell(Diagnostic("interrupted"))
         return INTERRUPTED
     except MemoryError:

@@ -1,7 +1,5 @@
 """What each command does."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -115,7 +113,7 @@ def _record(
     try:
         with recording:
             model.execute(task, options, recording)
-    except (InferenceError, KeyboardInterrupt):
+    except InferenceError, KeyboardInterrupt:
         _report(recording.folder, name.name, scanned, json, plot)
         raise
     if plot and not scanned and recording.folder:

@@ -1,7 +1,5 @@
 """The pipeline: a `Model` and its options to a plan, and the plan to a program."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

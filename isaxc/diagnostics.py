@@ -1,7 +1,5 @@
 """Places in source text, errors as data, and the one function that renders them."""
 
-from __future__ import annotations
-
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """isaxc as a sampler for dimod's binary quadratic models and polynomials."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import secrets

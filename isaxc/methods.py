@@ -1,7 +1,5 @@
 """Which method answers a task, and why."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The one table of options. Each is a flag, an option of `run`, and a Python keyword."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import os

@@ -1,7 +1,5 @@
 """What a run gives back."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

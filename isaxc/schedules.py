@@ -1,7 +1,5 @@
 """The `schedule` option: beta at each sweep of an anneal, or the exponents of the stages of cross."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """Tensor trains from Python, on the same code that runs `data A: tt` and `method=cross`."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -83,7 +81,7 @@ class Train:
             return Train([self.cores[0] * float(other), *self.cores[1:]])
         if other.sizes != self.sizes:
             raise UsageError(f"trains of sizes {self.sizes} and {other.sizes} cannot be multiplied")
-        return Train(list(map(core_product, self.cores, other.cores)))
+        return Train(list(map(core_product, self.cores, other.cores, strict=True)))
 
     __rmul__ = __mul__
 

@@ -22,7 +22,7 @@ def main(kind: str, sites: int, sharpness: float, repeats: int) -> None:
     def error(cores: list[np.ndarray]) -> float | None:
         try:
             return problem.error(isaxc.tt.born_contract(cores, pair=STEP).marginals)
-        except (isaxc.ModelError, isaxc.InferenceError):  # it found only zeros
+        except isaxc.ModelError, isaxc.InferenceError:  # it found only zeros
             return None
 
     def is_right(cores: list[np.ndarray], *_: object) -> bool:

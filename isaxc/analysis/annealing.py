@@ -1,7 +1,5 @@
 """The plan of an anneal: a sampler's sweeps for any model, and a leaner kernel for fields and pairs of spins."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Sequence

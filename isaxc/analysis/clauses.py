@@ -3,8 +3,6 @@
 A sampler keeps each clause's number of true literals, so clauses of every length share one kernel.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The interaction graph of one variable's sites, coloured so that no term holds two of a colour."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import combinations
 

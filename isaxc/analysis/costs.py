@@ -3,8 +3,6 @@
 These are estimates from the plan, never from a clock, so that a seed gives the same numbers on every run.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

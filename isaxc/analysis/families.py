@@ -1,7 +1,5 @@
 """What each term is to a sampler, whatever its keyword: a product, an agreement, or something general."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace

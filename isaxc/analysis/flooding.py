@@ -1,7 +1,5 @@
 """Where cluster moves can flood a lattice bit by bit, which is faster than labelling every cluster."""
 
-from __future__ import annotations
-
 from isaxc.analysis.families import Product
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout

@@ -1,7 +1,5 @@
 """The plan of a block Gibbs sampler: its layout, each variable's conditional, and its precision."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

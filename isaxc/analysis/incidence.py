@@ -1,7 +1,5 @@
 """Which terms touch which sites, as index arrays."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ A place on the path runs from 0 to the number of target betas. Up to 1, beta ris
 rules harden; each further unit leads to the next target.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

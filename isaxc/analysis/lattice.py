@@ -3,8 +3,6 @@
 Nothing here grows with the number of sites.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -150,7 +148,7 @@ def _unit_cell(
             all(d % p == 0 for d, p in zip(gap, period, strict=True)) for gap in conflicts
         ):
             continue
-        ranges = list(map(_axis_ranges, shape, periodic, reach, period))
+        ranges = list(map(_axis_ranges, shape, periodic, reach, period, strict=True))
         best = min(best, ((math.prod(map(len, ranges)), period[-1]), period, ranges), key=lambda option: option[0])
     return best[1:]
 
@@ -167,7 +165,7 @@ def _coloured(
     blocks = list(product(*ranges))
     graph = nx.empty_graph(len(blocks))
     for (k, block), gap in product(enumerate(blocks), sorted(conflicts)):
-        neighbours = product(*map(touched, range(len(shape)), block, gap))
+        neighbours = product(*map(touched, range(len(shape)), block, gap, strict=True))
         graph.add_edges_from((k, blocks.index(other)) for other in neighbours)
     assert nx.number_of_selfloops(graph) == 0, "a block interacts with itself"
     colour = nx.greedy_color(graph, "DSATUR")

@@ -1,7 +1,5 @@
 """One coupling between all pairs of a variable's sites, as a function of their totals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The moves that a sampler makes beyond redrawing single sites, and the arrays that each needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The random quantities that a run must measure to answer the reports."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from isaxc.model import Model, Report

@@ -1,7 +1,5 @@
 """When a plan of plain sweeps is worth packing into words, and along what."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

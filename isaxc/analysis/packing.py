@@ -3,8 +3,6 @@
 Each term then adds a small whole number, its level, to one of a few counts, and the counts pick a threshold.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Wide terms that a sampler does better to see pair by pair, since pairs can be coloured and totals cannot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations

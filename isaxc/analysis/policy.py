@@ -1,7 +1,5 @@
 """Which moves a sampler starts with, and which it adds when its chains do not agree."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 The last node is a spin that stays at 1. A field is a coupling to it, and a pinned site is merged into it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

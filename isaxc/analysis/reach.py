@@ -1,7 +1,5 @@
 """Proofs that some moves can get from any legal assignment to any other. Without one, a run must temper."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Small tools for integer arrays."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Which values each site can take at all, and which terms forbid combinations of sites."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Terms taken apart into the smallest ones that add up to them, and checked for NaN and infinity."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -4,8 +4,6 @@ Sites are bucketed by degree, so that a hub pads no one else. Buckets never move
 which takes fewer and fuller tiles. A site under a wide term is a tile of its own.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

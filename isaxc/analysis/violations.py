@@ -1,7 +1,5 @@
 """How far a wide rule is from holding. A chain can then be led towards it, and a ladder can soften it."""
 
-from __future__ import annotations
-
 from isaxc.analysis.terms import scale_and_core
 from isaxc.model.algebra import minus, op
 from isaxc.model.bounds import bounds

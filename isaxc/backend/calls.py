@@ -1,7 +1,5 @@
 """Patterns, trains and externs as Python."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

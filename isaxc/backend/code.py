@@ -1,7 +1,5 @@
 """Python expressions as text, with enough about each to place brackets and broadcast axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum

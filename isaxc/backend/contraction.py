@@ -1,7 +1,5 @@
 """The wiring of an exact program: the model's log weights, in the order that its schedule reads them."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The arrays that the anneal of a quadratic model's core reads."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A plan to a program: its source, and the arrays that it reads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The terms on single sites of a variable, summed into one array."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from isaxc.analysis.families import Family, General, Product

@@ -1,7 +1,5 @@
 """The wiring of a Gibbs program on an irregular graph, and the index arrays that it reads."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

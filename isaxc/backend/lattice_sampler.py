@@ -1,7 +1,5 @@
 """The wiring of a Gibbs program on a lattice."""
 
-from __future__ import annotations
-
 import math
 
 from isaxc.analysis.families import Agreement, General, Product

@@ -1,7 +1,5 @@
 """The source of `isaxc.kernels`, from which an emitted program gets the definitions that it reaches."""
 
-from __future__ import annotations
-
 import ast
 import sys
 from dataclasses import dataclass
@@ -70,7 +68,7 @@ def library() -> Library:
             match node:
                 case ast.Import(names) | ast.ImportFrom(_, names):
                     module = getattr(node, "module", "")
-                    if not module.startswith(("isaxc", "__future__")):
+                    if not module.startswith("isaxc"):
                         found.imports.update(
                             {alias.asname or alias.name: (module, ast.unparse(alias)) for alias in names}
                         )

@@ -1,7 +1,5 @@
 """The functions that every program has, whatever its method: `score`, `measure` and `reports`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Literal
 

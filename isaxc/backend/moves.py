@@ -1,7 +1,5 @@
 """The lines of a sampler that make its further moves, and the arrays that those read."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from isaxc.analysis.costs import move_period

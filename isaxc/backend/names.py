@@ -1,7 +1,5 @@
 """Names in emitted code, and the arrays that go with it. The model's own names are kept where Python allows."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import math

@@ -1,7 +1,5 @@
 """Elementwise operations as Python. Truth counts as a number in a model, which in NumPy takes a cast."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Protocol
 

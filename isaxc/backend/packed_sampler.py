@@ -1,7 +1,5 @@
 """The wiring of a Gibbs program whose sites are packed into words."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The printer of a single term, as a sampler evaluates it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

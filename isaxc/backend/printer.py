@@ -1,7 +1,5 @@
 """The one expression printer: model expressions to `jax.numpy`, a function body at a time."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

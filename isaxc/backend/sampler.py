@@ -1,7 +1,5 @@
 """What the two layouts of a Gibbs program share: fields, functions of single terms, and conditionals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """The function that gives each chain's score and violations apart, exactly as its conditionals count them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

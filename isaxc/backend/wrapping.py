@@ -1,7 +1,5 @@
 """Long lines of emitted code, broken where a person would break them."""
 
-from __future__ import annotations
-
 import re
 
 WIDTH = 120

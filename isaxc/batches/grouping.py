@@ -1,7 +1,5 @@
 """Examples in batches. One model stands for all examples of a batch, which differ only in its values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

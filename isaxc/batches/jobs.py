@@ -1,7 +1,5 @@
 """Compiling batches of examples for `infer` and `optimize`."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -139,5 +137,5 @@ def _contraction(model: Model, budget: Budget, task: str, only_markov: bool) -> 
         if only_markov and not plan_markov(network(model, terms, restrictions)):
             return None
         return plan_exact(model, terms, restrictions, budget, summing=task != "optimize")
-    except (TooLarge, ModelError):  # an example on its own then shows what is wrong, if anything is
+    except TooLarge, ModelError:  # an example on its own then shows what is wrong, if anything is
         return None

@@ -4,8 +4,6 @@ The log probability of an example is log Z with its observations, less log Z wit
 phase, which is contracted or else sampled by persistent chains.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -3,11 +3,9 @@
 What depends on the length is found by laying the model of the longest example beside that of a shorter one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +15,6 @@ from isaxc.model.algebra import each_site, minus, op, substitute
 from isaxc.model.expr import ONE, Aggregate, Const, Derived, Expr, Index, Lookup, Op, fresh, inputs_of, sites_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Input, Variable
-
-T = TypeVar("T")
 
 PADDING = Input("examples.padding", np.zeros(()))  # how much shorter than the longest an example is
 
@@ -135,7 +131,7 @@ def with_whole_bonds(model: Model) -> Model:
     return replace(model, terms=tuple(map(whole, model.terms)))
 
 
-def _pairs(long: Sequence[T], short: Sequence[T]) -> list[tuple[T, T]]:
+def _pairs[T](long: Sequence[T], short: Sequence[T]) -> list[tuple[T, T]]:
     _require(len(long) == len(short))
     return list(zip(long, short, strict=True))
 

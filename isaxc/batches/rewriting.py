@@ -1,7 +1,5 @@
 """Rewriting a model so that what differs between examples is only values, which its program takes as arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import cache

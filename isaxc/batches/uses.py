@@ -1,7 +1,5 @@
 """Whether the lowered model still reads an example's data, or has already consumed its values."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 
 from isaxc.frontend import syntax as ast

@@ -1,7 +1,5 @@
 """`automaton` declarations: a block of moves, or a table."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Values that the caller supplies: for parameters, data, externs, and for the sites of a variable."""
 
-from __future__ import annotations
-
 import os
 import runpy
 import sys

@@ -1,7 +1,5 @@
 """Functions, reductions, moments, trains, externs and `matches`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from isaxc.diagnostics import ModelError, suggestion

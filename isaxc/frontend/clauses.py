@@ -1,7 +1,5 @@
 """`for` clauses. Whatever a clause lists becomes a box of indices and a mask."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise

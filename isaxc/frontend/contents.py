@@ -1,7 +1,5 @@
 """The value of `data` or `learn`: a list, a scalar, a generator, a file, or what the caller bound."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

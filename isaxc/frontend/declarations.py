@@ -1,7 +1,5 @@
 """`param`, `data`, `learn`, `extern`, `domain` and variables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -249,5 +247,5 @@ def _data_hint(node: ast.Data, wanted: Expected, value: object) -> str:
 
 def _formula_array(name: str, shape: tuple[int, ...], items: Sequence[Expr]) -> Derived:
     """A list whose items follow what is learned."""
-    axes = tuple(map(Index, expressions.INDEX_NAMES, shape))
+    axes = tuple(map(Index, expressions.INDEX_NAMES, shape, strict=False))
     return Derived(name, axes, items[0] if len(items) == 1 else subscripts.picked(axes, items))

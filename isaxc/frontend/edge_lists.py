@@ -1,7 +1,5 @@
 """The array after `over`, read as rows of site numbers."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from isaxc.diagnostics import ModelError, Span

@@ -1,7 +1,5 @@
 """The `examples` option: for each name, an array with a leading axis over the examples."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Syntax to expressions: names resolved, labels told from numbers, fixed from random."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 

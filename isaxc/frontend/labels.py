@@ -1,7 +1,5 @@
 """Labels and comparisons. A bare label takes its domain from what it is compared with."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """`let`. A fixed one is an array computed once; a random one is written out wherever it is used."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -38,7 +36,7 @@ def let(node: ast.Let, scope: Scope) -> Array:
     unbounded = _only_on_rings(value.expr) - mask.free if indices else frozenset()
 
     def written_out(subscripts: Sequence[Expr], span: Span) -> Expr:
-        at = dict(zip(indices, map(_wrapped, subscripts, axes), strict=True))
+        at = dict(zip(indices, map(_wrapped, subscripts, axes, strict=True), strict=True))
         expr = substitute(value.expr, at)
         if mask == ONE and own_ranges:
             return expr

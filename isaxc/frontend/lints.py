@@ -1,7 +1,5 @@
 """Legal, but rarely meant."""
 
-from __future__ import annotations
-
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Statements to a `Model`. Checking happens on the way, since sizes and ranges need values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy

@@ -3,8 +3,6 @@
 They wait for it because a filter or a condition around them may skip the places where they fail.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An expectation inside another, rewritten so that one run measures them all and their errors carry through."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product

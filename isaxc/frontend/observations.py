@@ -1,7 +1,5 @@
 """`observe`, in a model or as an option."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Text to syntax tree. Lark's trees and errors never leave this module and `patterns`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextvars import ContextVar

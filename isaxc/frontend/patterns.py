@@ -1,7 +1,5 @@
 """The patterns of `matches`, compiled to minimal deterministic automata."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

@@ -1,7 +1,5 @@
 """The range of an index that has no set, inferred from the subscripts in which it appears."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

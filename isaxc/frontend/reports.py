@@ -1,7 +1,5 @@
 """`report`: what is asked for, as a fixed expression of expectations and variances."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache

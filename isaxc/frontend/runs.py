@@ -1,7 +1,5 @@
 """The `run` statement: its task, its options and its scan."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from isaxc import limits

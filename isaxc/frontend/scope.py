@@ -1,7 +1,5 @@
 """What each name means at a point in a model, and which inputs have become structure."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Sets as a model writes them: a domain's name, `range(...)` or `{...}`."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 import numpy as np

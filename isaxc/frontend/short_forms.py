@@ -1,7 +1,5 @@
 """`field`, `chain`, `edge` and `potts`, each rewritten as the general form that it stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -130,7 +128,7 @@ def _bonds(variable: Variable, offset: tuple[int, ...], span: Span) -> tuple[tup
     lost = [0 if wraps else step for step, wraps in zip(offset, variable.periodic, strict=True)]
     axes = _site_axes([length - abs(step) for length, step in zip(variable.shape, lost, strict=True)])
     here = [shifted(axis, max(-step, 0)) for axis, step in zip(axes, lost, strict=True)]
-    return axes, [site_at(variable, at, span=span) for at in (here, map(shifted, here, offset))]
+    return axes, [site_at(variable, at, span=span) for at in (here, map(shifted, here, offset, strict=True))]
 
 
 def _numbered_site(variable: Variable, number: Expr, span: Span) -> Site:

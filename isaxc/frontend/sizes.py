@@ -1,7 +1,5 @@
 """The limits on an expression. A `let` is shared in memory, but later stages may write it out at each use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from isaxc import limits

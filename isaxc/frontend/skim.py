@@ -1,7 +1,5 @@
 """One quick pass over a model's text, for what would take the parser far longer than the job."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import dataclass

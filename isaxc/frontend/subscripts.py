@@ -1,7 +1,5 @@
 """Arrays as a model reads them: by subscripts, by slices, whole, or written out as a list."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 

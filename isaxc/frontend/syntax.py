@@ -1,7 +1,5 @@
 """The syntax tree: what a model file says, before any name has a meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

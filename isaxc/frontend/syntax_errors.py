@@ -1,7 +1,5 @@
 """The wording of syntax errors, and the place to blame for each."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

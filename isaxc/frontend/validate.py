@@ -3,8 +3,6 @@
 They run on a whole statement, with its lets written out, so that its filters and conditions protect them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

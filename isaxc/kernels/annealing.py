@@ -1,7 +1,5 @@
 """Sweeps as the temperature falls, which remember each chain's best legal state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -3,8 +3,6 @@
 JAX compiles each distinct step, which for a small or irregular model costs far more than running it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, wraps
 from math import prod

@@ -1,7 +1,5 @@
 """Many sweeps in one call, measuring along the way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

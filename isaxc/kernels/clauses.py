@@ -1,7 +1,5 @@
 """Clauses of any length, from each one's number of true literals, which the state keeps as [clauses, chains]."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import jax.numpy as jnp

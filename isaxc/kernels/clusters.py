@@ -1,7 +1,5 @@
 """Swendsen and Wang's move, for Ising and Potts bonds on any graph."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import jax

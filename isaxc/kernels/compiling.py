@@ -1,14 +1,10 @@
 """How XLA should compile the kernels."""
 
-from __future__ import annotations
-
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-Arrays = TypeVar("Arrays")
 
 
 def xla_options(barriers: bool = True) -> dict[str, Any]:
@@ -26,12 +22,12 @@ def xla_options(barriers: bool = True) -> dict[str, Any]:
     return options | ({"xla_disable_hlo_passes": ",".join(skipped)} if barriers else {})
 
 
-def staged(arrays: Arrays) -> Arrays:
+def staged[Arrays](arrays: Arrays) -> Arrays:
     """Held on a CPU alone. A GPU does better with fewer launches and less traffic."""
     return held(arrays) if jax.default_backend() == "cpu" else arrays
 
 
-def held(arrays: Arrays) -> Arrays:
+def held[Arrays](arrays: Arrays) -> Arrays:
     """Stops XLA from computing an array again inside each of its users, where that would not vectorise.
 
     Small arrays are left alone, since XLA cannot compile a barrier within a small loop.
@@ -41,7 +37,7 @@ def held(arrays: Arrays) -> Arrays:
     return kept
 
 
-def settled(number: Array, arrays: Arrays) -> tuple[Array, Arrays]:
+def settled[Arrays](number: Array, arrays: Arrays) -> tuple[Array, Arrays]:
     """As `staged`, however small the arrays are. The caller must go on to use the number that it gets back.
 
     A loop over single sites would otherwise draw a site again for each array that it changes, and copy the whole

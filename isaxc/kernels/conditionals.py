@@ -3,8 +3,6 @@
 The values that a site might take are always the first axis.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """What every kind of contraction takes and gives, and the gradient that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod

@@ -1,7 +1,5 @@
 """Metropolis sweeps over the core of a quadratic model, in small integers, and the way back to all of its sites."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

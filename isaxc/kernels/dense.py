@@ -1,7 +1,5 @@
 """Pairs so many that a matrix product beats gathering them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import jax.numpy as jnp

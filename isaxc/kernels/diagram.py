@@ -4,8 +4,6 @@ A state of a bond holds the values of the sites that later terms still need, and
 under way. A state and a value have one successor, so a step is a gather and not a matrix product.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Every table and message has a place in one pool of log weights. Steps of the sam
 each other run as one batch, so a large tree takes few calls.
 """
 
-from __future__ import annotations
-
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The parts of the language's expressions that are more than one call of `jax.numpy`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from math import prod

@@ -4,8 +4,6 @@ Each periodic axis gets one more site, a copy of its first, so that the lattice 
 slice of one flat array. The copies are brought together now and then.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 
@@ -55,7 +53,7 @@ def seeds_for(key: Array, stream: int, chain: Array, shape: Sequence[int], store
     numbers = jnp.arange(len(shape) * SEEDS[len(shape)], dtype=jnp.uint32).reshape(-1, len(shape), 1)
 
     def sow(seeds: Array, draws: Array) -> tuple[Array, None]:
-        *rows, column = map(uniform_below, draws, shape)
+        *rows, column = map(uniform_below, draws, shape, strict=False)
         at = jnp.arange(len(chain)), *rows, column // 32
         return seeds.at[at].set(seeds[at] | 1 << (column % 32).astype(jnp.uint32)), None
 

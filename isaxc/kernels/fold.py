@@ -3,8 +3,6 @@
 The sites of a word are then far apart, and have their neighbours in the same words, except at a slab's ends.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ A variable is stored as [rows, chains], tile after tile, so one gathered row ser
 written as one slice. Tiles of the same shape form a group, which is one loop.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from math import prod
@@ -16,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from isaxc.kernels.compiling import Arrays, settled, staged
+from isaxc.kernels.compiling import settled, staged
 from isaxc.kernels.conditionals import Scores, split_scores
 from isaxc.kernels.expressions import add_up, selected
 from isaxc.kernels.noise import Noise, noise
@@ -131,7 +129,7 @@ class Tile(NamedTuple):
             # XLA vectorises a gather only within a reduction, so the product is one too.
             product = staged(self.read(others[0], rows).prod(axis=0, dtype=jnp.int8))
         else:
-            product = reduce(jnp.multiply, map(self.read, others, rows))
+            product = reduce(jnp.multiply, map(self.read, others, rows, strict=True))
         return add_up(self.arrays[kind][..., None] * product, longest=8)
 
     def bonds(self, kind: str, other: str) -> list[tuple[Array, Array]]:
@@ -166,7 +164,7 @@ class Tile(NamedTuple):
         names = list(family.sites)
         del names[len(names) - 1 - names[::-1].index(self.name)]
         arrays = self.arrays_of(family.name)
-        others = [jnp.maximum(codes, 0) for codes in map(self.read, names, arrays["others"])]
+        others = [jnp.maximum(codes, 0) for codes in map(self.read, names, arrays["others"], strict=True)]
 
         def total(part: str) -> Array | None:
             if (table := arrays.get(part)) is None:
@@ -203,7 +201,7 @@ class Tile(NamedTuple):
     def _at(self, changes: Array, positions: Array) -> Array:
         return jnp.where(self.candidates(len(changes))[:, None] == positions, changes, 0).sum(axis=0)
 
-    def settle(self, arrays: Arrays) -> tuple[Tile, Arrays]:
+    def settle[Arrays](self, arrays: Arrays) -> tuple[Tile, Arrays]:
         """This tile and some arrays, with all that they read of the state read before the tile can be written."""
         first, (moves, arrays) = settled(self.arrays["first_row"], (self.moves, arrays))
         return self._replace(arrays=self.arrays | {"first_row": first}, moves=moves), arrays

@@ -1,7 +1,5 @@
 """NumPy and plain Python, called from JAX."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from typing import Any

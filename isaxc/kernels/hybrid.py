@@ -4,8 +4,6 @@ The square is never formed. A core acts once for each state and value that can a
 values, a chain costs n r^3 + n^2 r^2 for each site and state of its automata.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 

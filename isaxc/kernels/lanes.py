@@ -1,7 +1,5 @@
 """Many chains side by side, each in one lane of the vector unit. Arrays are [sites, values, lanes]."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce

@@ -4,8 +4,6 @@ Each sublattice of the unit cell is an array of its own with a halo, so that eve
 slice. XLA vectorises that, but neither a stride nor a roll.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from itertools import product

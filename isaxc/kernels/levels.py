@@ -1,7 +1,5 @@
 """Terms as small whole numbers, for sites that are packed into words."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple

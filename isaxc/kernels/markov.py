@@ -1,7 +1,5 @@
 """Contraction of chains whose terms join only neighbours. A step is a matrix, and rows go side by side."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Each picks its sites without looking at the state, and is accepted by Metropolis
 rest: beta times the score, less strictness times the violations.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Random bits that fuse into whatever consumes them."""
 
-from __future__ import annotations
-
 import jax
 import jax.numpy as jnp
 from jax import Array

@@ -4,8 +4,6 @@ Every row and rank has its own exponent. A rule may leave only the state, and a 
 was smallest by a factor that no float can hold.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Each row of sites is cut into pieces, and each piece is a lane of the vector uni
 in on its neighbour. That is exact to rounding if the neighbour then ends on the same message.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

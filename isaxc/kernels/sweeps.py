@@ -4,8 +4,6 @@ The backward sweep carries log weights, so nothing underflows. It leaves each st
 distribution, so the forward sweeps can work in plain probabilities.
 """
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 from isaxc.kernels.arrays import Tensor, compiled_on_jax, largest, log_sum, namespace, scan, shares

@@ -1,7 +1,5 @@
 """Terms over a few sites as small tables. A chain picks its entries by selects, which vectorise as no look-up does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any

@@ -1,7 +1,5 @@
 """Ladders of chains along the path from the uniform distribution to the model. Chains swap rungs, not states."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Moves that rearrange a stretch of a line, and so change only a few of its neighbours."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

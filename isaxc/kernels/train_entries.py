@@ -1,7 +1,5 @@
 """Entries of a tensor train, inside compiled code."""
 
-from __future__ import annotations
-
 import jax.numpy as jnp
 from jax import Array, lax
 

@@ -1,7 +1,5 @@
 """Variables as a sampler stores them. A site's code is its position in the domain, but a spin is -1 or 1."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A graph with 32 chains in a word. A variable is stored as [words, rows], so one gathered word serves 32 updates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Thirty-two two-valued sites in a word. A small number is a list of words, one for each binary digit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import product
@@ -114,7 +112,7 @@ def draw_words(
     groups = [cases[k] | cases[~k] for k in range(-(-len(cases) // 2))] if mirrored else cases
 
     def by_case(masks: list[Array], table: Array) -> Array:
-        found: Array = reduce(jnp.bitwise_or, map(jnp.bitwise_and, masks, table))
+        found: Array = reduce(jnp.bitwise_or, map(jnp.bitwise_and, masks, table, strict=False))
         return found
 
     words = random_words(*(noise(key, stream + k, site, chain) for k in range(2)))

@@ -1,7 +1,5 @@
 """The central form. Front ends make a `Model`, and analysis reads nothing else."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Building and rewriting expressions, with constants folded on the way."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """What an expression can be: cheap intervals first, and enumeration where they say too little."""
 
-from __future__ import annotations
-
 import math
 import sys
 from dataclasses import dataclass

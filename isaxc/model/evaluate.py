@@ -4,8 +4,6 @@ A result has length 1 along each axis that it does not depend on, so a uniform l
 Subscripts out of range are clipped: the checker has shown that a filter or a condition skips them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
@@ -123,7 +121,7 @@ class _Evaluator:
                 values = array_values(array)
                 if values.size == 0:
                     return np.nan
-                return values[tuple(map(_inside, map(self.value, subscripts), values.shape))]
+                return values[tuple(map(_inside, map(self.value, subscripts), values.shape, strict=True))]
             case Position(value, numbers):
                 return positions_among(np.array(numbers), self.value(value))
             case Reduce(name="distinct"):

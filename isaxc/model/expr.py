@@ -1,7 +1,5 @@
 """Expressions over boxes of indices. One expression stands for a whole family of terms."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace

@@ -1,7 +1,5 @@
 """A caller's function, held to its contract: one number for each row."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,7 +38,7 @@ class Extern:
             raise self._error(f"raised {error!r}", f"it was given {rows} rows at once, along the first axis") from error
         try:
             numbers = np.asarray(returned)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             numbers = np.array(None)
         if numbers.dtype.kind not in "biuf":
             raise self._error(f"returned a {type(returned).__name__} that is not an array of real numbers")

@@ -1,7 +1,5 @@
 """The things that a model declares. Each is itself only, so none is compared by content."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Answers to a UAI model in the competition's own formats."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

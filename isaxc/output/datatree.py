@@ -1,7 +1,5 @@
 """A result as an `xarray.DataTree`, laid out as ArviZ expects."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any

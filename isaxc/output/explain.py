@@ -1,7 +1,5 @@
 """A plan in words, for `isaxc check`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The plan of a contraction in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from isaxc.analysis.exact.cross import CrossPlan

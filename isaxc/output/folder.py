@@ -1,7 +1,5 @@
 """The folder of one run. Every file appears whole or not at all, and nothing that was there is overwritten."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """Results and plans as HTML. All text passes through `escape`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from html import escape
 

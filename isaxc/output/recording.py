@@ -1,7 +1,5 @@
 """A run from the command line: its progress bar, and its folder filled as the points finish."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Results as the rows of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Results in a terminal. All text goes in as `Text`, so none of it is taken for markup."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import rich.table

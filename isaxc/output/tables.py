@@ -1,7 +1,5 @@
 """What a summary shows of the answers, as plain text in tables. The terminal and the notebook lay them out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

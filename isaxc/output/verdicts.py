@@ -1,7 +1,5 @@
 """What a summary says about a run: its size and effort, how far to trust it, and how long it took."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

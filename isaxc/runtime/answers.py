@@ -1,7 +1,5 @@
 """A finished round, turned into estimates and a verdict on each."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

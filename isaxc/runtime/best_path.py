@@ -1,7 +1,5 @@
 """The best path, to draw under a track of exact marginals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The blocks of a sampler, each with an update that can be called on its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType

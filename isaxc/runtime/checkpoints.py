@@ -1,7 +1,5 @@
 """A sampler's whole state as arrays, in the variables' own shapes and so free of any layout."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any

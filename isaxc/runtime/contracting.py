@@ -1,7 +1,5 @@
 """Exact answers at one point of a scan."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Z = 0, once a contraction has shown it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import numpy as np

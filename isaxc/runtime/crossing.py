@@ -1,7 +1,5 @@
 """The answers of `cross` at one point of a scan."""
 
-from __future__ import annotations
-
 import time
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """All the chains of one plan: starting them, making them legal, tuning their ladder, and running rounds."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

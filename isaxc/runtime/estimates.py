@@ -1,7 +1,5 @@
 """Reports from what was measured, with jackknife errors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

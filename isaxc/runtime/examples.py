@@ -1,7 +1,5 @@
 """`infer` and `optimize` for each of some examples, as one result with a leading axis over them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

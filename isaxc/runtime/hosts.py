@@ -3,8 +3,6 @@
 Only arrays travel, through the store of `jax.distributed`. Each process compiles its own copy of the model.
 """
 
-from __future__ import annotations
-
 import io
 import itertools
 import threading

@@ -1,7 +1,5 @@
 """The results of examples, joined along a leading axis. Where they differ in shape, they are padded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A contraction, mapped over a chunk of examples."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a finished round says about its ladder: swap rates, round trips, and log Z."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Exact expectations. Each part of a report joins the network as a table of weight 1, whose beliefs answer it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Emitted source as a live module."""
 
-from __future__ import annotations
-
 import hashlib
 import linecache
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """One round of sampling: some sweeps of warm-up, then sweeps that are measured. It can pause at any sweep."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

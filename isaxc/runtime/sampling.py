@@ -4,8 +4,6 @@ Choices follow the plan's own estimate of cost and not the clock, so a seed give
 Only the time limit looks at the clock.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

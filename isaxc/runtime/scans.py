@@ -1,7 +1,5 @@
 """The points of a scan, run side by side where one point cannot fill the cores."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """A planned schedule as the kernel that runs it."""
 
-from __future__ import annotations
-
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan
 from isaxc.analysis.exact.plan import Schedule

@@ -1,7 +1,5 @@
 """Chains on the device. They are split into shards, each driven by its own thread, which is what uses every core."""
 
-from __future__ import annotations
-
 import hashlib
 import threading
 from collections.abc import Callable, Sequence
@@ -9,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +19,6 @@ from isaxc.kernels.compiling import xla_options
 from isaxc.kernels.host import core_count
 from isaxc.runtime.hosts import LINES, Line, Remote
 from isaxc.runtime.program import shared_module
-
-T = TypeVar("T")
 
 compiling = threading.Lock()  # two threads that meet the same new function would both compile it
 
@@ -50,7 +46,7 @@ def digest(logic: str) -> str:
     return hashlib.sha256(logic.encode()).hexdigest()
 
 
-def in_parallel(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+def in_parallel[T](work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     def in_float64(item: Any) -> T:
         with jax.enable_x64(True):  # the setting is each thread's own
             return work(item)

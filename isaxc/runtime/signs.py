@@ -1,7 +1,5 @@
 """What the signs of a train can spoil, as refusals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """One contraction, mapped over examples. They go in chunks of one shape, spread over the cores or devices."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from typing import Any

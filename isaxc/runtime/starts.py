@@ -1,7 +1,5 @@
 """Values that the caller gives the chains to start from. NaN leaves a site to chance."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

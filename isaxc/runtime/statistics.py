@@ -4,8 +4,6 @@ R-hat is the split one, and the autocorrelation time is Geyer's initial monotone
 Stan. They are computed here because ArviZ needs every draw in memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist

@@ -1,7 +1,5 @@
 """The points of a scan that has examples, or that fits. Each fills the cores, so they run one after another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 

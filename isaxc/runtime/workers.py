@@ -1,7 +1,5 @@
 """What every process but the first does in a run over several hosts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any

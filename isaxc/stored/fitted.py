@@ -1,7 +1,5 @@
 """`fitted.npz`. Its arrays are just what was learned, so that they can all be bound; its comment gives its format."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Reading a run's folder back. Nothing in it is run or unpickled."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -48,7 +46,7 @@ def _nearest_run(folder: Path) -> str:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ModelError, MemoryError):
+    except ModelError, MemoryError:
         raise
     except OSError as error:
         raise ModelError(

@@ -1,7 +1,5 @@
 """A checkpoint as a file: whose it is, and whether a run may go on from it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -77,7 +75,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with np.load(path) as file:
             require_known(int(file["format"]), path, UsageError)
             yield file
-    except (UsageError, MemoryError):
+    except UsageError, MemoryError:
         raise
     except Exception as error:  # the decoders raise a dozen unrelated types
         hint = "resume from an earlier folder, or start again"

@@ -1,7 +1,5 @@
 """Nested lists and dictionaries of arrays as the members of one `.npz`, with no pickle."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

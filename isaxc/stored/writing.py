@@ -1,7 +1,5 @@
 """A result as JSON, and as the arrays that go beside it."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

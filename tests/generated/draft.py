@@ -309,7 +309,7 @@ class Stencil:
         windows = [self._window(n, all(v.periodic[k] for v in variables)) for k, n in enumerate(variable.shape)]
         offsets = offsets or self._offsets(windows, count)
         self._placed = list(zip(variables, offsets, strict=True))
-        self.sites = [(v, subscripted(v.name, list(map(shifted, INDICES, at)))) for v, at in self._placed]
+        self.sites = [(v, subscripted(v.name, list(map(shifted, INDICES, at, strict=False)))) for v, at in self._placed]
         self.ranges = []
         for axis, n in enumerate(variable.shape):
             steps = [0] + [at[axis] for v, at in self._placed if not v.periodic[axis]]

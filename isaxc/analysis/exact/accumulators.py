@@ -1,7 +1,5 @@
 """Aggregates as machines that read their items one at a time, with as few states as their use allows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

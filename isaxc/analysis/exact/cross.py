@@ -1,7 +1,5 @@
 """The plan of `cross`: a prior that can be contracted along a line, and the terms that a train must stand in for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

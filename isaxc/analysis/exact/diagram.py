@@ -4,8 +4,6 @@ Each step has a fingerprint of what happens there. A core is built only when a f
 bond, so a long regular chain costs one look-up per site.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

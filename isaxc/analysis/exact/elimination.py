@@ -1,7 +1,5 @@
 """The schedule of eliminating sites one by one, for graphs of small width."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from dataclasses import dataclass

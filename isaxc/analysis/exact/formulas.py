@@ -1,7 +1,5 @@
 """A wide term as accumulators, and a score for each class of outcomes that it can tell apart."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Given trains: the terms that are powers of them, and their product as one train along an order of all sites."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The plan that contracts given trains with the rest of a model, along an order that all of them follow."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

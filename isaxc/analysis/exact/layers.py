@@ -3,8 +3,6 @@
 Both passes remember what they have worked out, so a long line whose layers repeat costs a look-up per site.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

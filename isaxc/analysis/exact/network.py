@@ -1,7 +1,5 @@
 """A model as fields, tables and formulas, with the values that its rules leave to each site."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

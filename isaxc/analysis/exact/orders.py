@@ -1,7 +1,5 @@
 """Orders of the sites: along lines for a tensor train, and greedy ones for elimination."""
 
-from __future__ import annotations
-
 import heapq
 import math
 import random

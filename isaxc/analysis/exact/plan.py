@@ -1,7 +1,5 @@
 """Choosing how to contract a model, and refusing before anything large is made."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +71,7 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
             terms = simple_terms(kept)
             found = network(kept, terms, restrictions := support(kept, terms), with_trains=True)
             return is_impossible(ExactPlan(kept, tuple(terms), restrictions, found, schedule(found, budget), budget))
-        except (_NoAssignment, ModelError):
+        except _NoAssignment, ModelError:
             return True
         except TooLarge:
             return False

@@ -1,7 +1,5 @@
 """Local terms as tables over their sites' values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

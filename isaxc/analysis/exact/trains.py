@@ -1,7 +1,5 @@
 """Plans that contract along a line: a plain Markov chain, or a train with sparse cores along the best order."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ A wire carries a site's value, or an automaton's state, from the step that makes
 It is named by that first step and a slot: 0 for the site, and from 1 up for the automata that move there.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From cells as they were written to the values that a declaration asks for."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

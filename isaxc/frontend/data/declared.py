@@ -1,7 +1,5 @@
 """What a declaration asks of its data, and the checks of shape and axis labels."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

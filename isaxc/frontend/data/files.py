@@ -51,7 +51,7 @@ def open_file(path: Path, limit: int) -> BinaryIO:
 def damage(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
-    except (ModelError, MemoryError):
+    except ModelError, MemoryError:
         raise
     # The decoders raise a dozen unrelated types on damaged input.
     except Exception as error:

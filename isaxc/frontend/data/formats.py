@@ -129,7 +129,7 @@ def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
         too_large = ModelError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels")
         try:
             image: Image.Image = Image.open(file, formats=["PNG"])
-        except (Image.DecompressionBombWarning, Image.DecompressionBombError):
+        except Image.DecompressionBombWarning, Image.DecompressionBombError:
             raise too_large from None
         if image.width * image.height > limits.PIXELS:
             raise too_large

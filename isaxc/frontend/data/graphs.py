@@ -1,7 +1,5 @@
 """networkx graphs and square SciPy sparse matrices. The declaration says which part of one is meant."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

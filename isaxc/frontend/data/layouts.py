@@ -1,7 +1,5 @@
 """Where a table's title and header end, and its data starts."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from dataclasses import dataclass

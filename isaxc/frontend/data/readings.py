@@ -1,7 +1,5 @@
 """One reading of a table: which of its rows and columns are the array."""
 
-from __future__ import annotations
-
 from itertools import chain, takewhile
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Splitting a table's text into rows and cells."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

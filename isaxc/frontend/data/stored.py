@@ -1,7 +1,5 @@
 """NumPy's .npy and .npz files. A header is read at once, and its body only when the shape has passed."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from collections.abc import Iterator

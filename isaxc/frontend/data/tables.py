@@ -1,7 +1,5 @@
 """Text tables: every plausible reading is tried, and the declaration settles which one is meant."""
 
-from __future__ import annotations
-
 import unicodedata
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Model files of every kind. A foreign one becomes a few lines of the language, with its data bound."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Clauses as a few families of terms: one for each short length, and one for each doubling of a long one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """DIMACS CNF, with `x` lines for parity, and WCNF with a header or with `h` lines."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

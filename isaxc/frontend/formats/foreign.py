@@ -1,7 +1,5 @@
 """A foreign file as a few lines of the language, with its data bound."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Gset's MaxCut graphs: a line `n m`, then `i j w` for each edge, with vertices counted from 1."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from isaxc.diagnostics import ModelError, Source

@@ -1,7 +1,5 @@
 """Files made of lines of numbers, with errors that point at their line."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """qbsolv's QUBOs: `p qubo topology n diagonals couplers`, then `i j w` for each entry, with nodes counted from 0."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The UAI competition's models and evidence. Both are streams of numbers, in which line breaks mean nothing."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

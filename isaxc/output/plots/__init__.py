@@ -1,7 +1,5 @@
 """Pictures of results and plans: which ones are drawn, and under what names."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """What all pictures share. Users' text reaches a picture only through `word`, under `STYLE`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

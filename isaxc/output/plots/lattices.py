@@ -1,7 +1,5 @@
 """Variables with two or more axes, as images of their first plane."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A plan as a picture: which statements read which variables, and then its blocks or its bonds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """How a run went: traces, ladders, an anneal's improvements, a fit's learning curve, and the stages of cross."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

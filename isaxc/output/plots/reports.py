@@ -1,7 +1,5 @@
 """Estimates with their errors: of one point, over examples, and along a scan."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Variables with one axis as tracks along it, and sites that have names as a bar each."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

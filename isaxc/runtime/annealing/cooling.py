@@ -4,8 +4,6 @@ Time goes where the score still has something to settle and the chains have begu
 would get there from anywhere in a few sweeps; colder, nothing is left to gain.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Where two good assignments differ, they do so in regions that share no coupling,
 whichever does better there. On a large sparse graph this adds up what many chains have found in different places.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

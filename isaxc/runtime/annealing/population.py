@@ -1,7 +1,5 @@
 """The chains of an anneal, in shards that a thread each drives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -119,7 +117,7 @@ class Squad:
         while gained and not out_of_time():
             before, self.now = self.best, self.now._replace(state=self.now.state | self.best.state)
             self.look((FROZEN,))
-            gained = not all(map(partial(np.array_equal, equal_nan=True), before[1:], self.best[1:]))
+            gained = not all(map(partial(np.array_equal, equal_nan=True), before[1:], self.best[1:], strict=True))
         self.sweeps = counted
 
     def read(self, found: Found) -> Pool:

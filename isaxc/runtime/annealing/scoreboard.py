@@ -1,7 +1,5 @@
 """The best legal score so far, as every thread reports it."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

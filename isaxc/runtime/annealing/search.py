@@ -1,7 +1,5 @@
 """The search for the best assignment: whole anneals from afar, then short ones that reheat the best chains."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

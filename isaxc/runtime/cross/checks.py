@@ -4,8 +4,6 @@ Weights cannot show what no draw has reached. Three things can: the most probabl
 on the true distribution, and the log Z that the stages before lead one to expect.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The loop of cross: raise the exponent, fit until draws agree with the train, and end with enough of them."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

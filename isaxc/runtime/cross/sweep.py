@@ -5,8 +5,6 @@ that table are scaled by the posterior mass that they stand for, so its singular
 posterior, and maxvol picks the next prefixes where the mass is. Passes alternate in direction.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

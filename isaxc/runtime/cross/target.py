@@ -1,7 +1,5 @@
 """The distribution to approximate: a prior that can be contracted, times a likelihood that can only be evaluated."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ A sharp likelihood leaves such regions: where it fixes a sum, say, a train knows
 has met. The walks only check the train. No answer is estimated from them.
 """
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

@@ -4,8 +4,6 @@ A train can be 0 where the truth is not, and its own draws would never show that
 from wider distributions: the train blurred, an earlier stage, and the prior, which leaves out nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

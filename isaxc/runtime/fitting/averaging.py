@@ -1,7 +1,5 @@
 """Adam, for noisy gradients. It goes in rounds, each at half the rate of the last, and gives a round's mean values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """The gradient of log Z from persistent chains, which go on from where the last step left them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """L-BFGS, for exact gradients over all examples."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """The gradient of log Z by contraction."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """`fit` at one point of a scan."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

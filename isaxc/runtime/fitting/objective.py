@@ -1,7 +1,5 @@
 """The mean log probability of the examples, as a function of one vector that holds all that is learned."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
