@@ -41,7 +41,17 @@ def test_programs_are_clean_under_ruff(tmp_path):
     for kind in (generated.local_model, generated.wide_model, generated.lattice_model):
         for seed in range(12):
             (tmp_path / f"{kind.__name__}_{seed}.py").write_text(source_of(kind(seed)))
-    rules = ["--isolated", "--select", "E,F,I,W", "--ignore", "E741", "--line-length", "120"]
+    rules = [
+        "--isolated",
+        "--target-version",
+        "py315",
+        "--select",
+        "E,F,I,W",
+        "--ignore",
+        "E741",
+        "--line-length",
+        "120",
+    ]
     found = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True)
     assert found.returncode == 0, found.stdout[:5000]
 
