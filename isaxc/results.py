@@ -79,6 +79,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=lambda: {"compile": 0.0, "run": 0.0})
     notes: list[str] = field(default_factory=list)
     refusal: Diagnostic | None = None
+    unfinished: bool = False  # the best so far, of a search or a fit that was cut short
     program: Emitted | None = field(default=None, repr=False)  # if it is not the one that the run began with
 
     @staticmethod
@@ -184,6 +185,9 @@ class Listener:
     def progressed(self, point: int, share: float, doing: str) -> None: ...
 
     def checkpoint_folder(self) -> Path | None: ...
+
+    def improved(self, point: int, result: Result) -> None:
+        """The best so far of a point that is still running, to keep in case the process is killed."""
 
     def finished(self, point: int, result: Result) -> None: ...
 

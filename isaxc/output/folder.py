@@ -14,7 +14,7 @@ from isaxc.output.rows import rows_of
 from isaxc.results import Result
 from isaxc.stored import FORMAT
 from isaxc.stored.files import write_arrays, write_text, write_train
-from isaxc.stored.writing import as_json, as_members
+from isaxc.stored.writing import as_json, as_members, write_unfinished
 
 
 def require_unused(path: Path) -> None:
@@ -54,6 +54,7 @@ class RunFolder:
         self.results: list[Result] = []
         self._entries: list[str] = []
         self._logics: set[str] = set()
+        self._unfinished: set[int] = set()
         self._saved_at = 0.0
 
     def add_program(self, point: int, emitted: Emitted) -> None:
@@ -63,6 +64,11 @@ class RunFolder:
             folder.mkdir(exist_ok=True)
             write_program(folder, emitted)
             self._logics.add(emitted.logic)
+
+    def add_unfinished(self, point: int, result: Result) -> None:
+        write_unfinished(self.path, point, result)
+        self._unfinished.add(point)
+        self.save()
 
     def add_result(self, point: int, result: Result) -> None:
         write_arrays(self.path / f"result-{point}.npz", as_members(result))
@@ -78,13 +84,16 @@ class RunFolder:
             self.save()
 
     def json(self) -> str:
-        complete = len(self.results) == self.points and not any(result.refusal for result in self.results)
-        header = json.dumps({"format": FORMAT, "task": self.task, "complete": complete})
+        complete = len(self.results) == self.points and not any(r.refusal or r.unfinished for r in self.results)
+        header = json.dumps({"format": FORMAT, "task": self.task, "complete": complete, "points": self.points})
         return header[:-1] + ', "results": [\n' + ",\n".join(self._entries) + "\n]}\n"
 
     def save(self) -> None:
         write_text(self.path / "result.json", self.json())
         write_text(self.path / "summary.csv", _summary(self.results))
+        for point in [point for point in self._unfinished if point < len(self.results)]:
+            (self.path / f"unfinished-{point}.npz").unlink()
+            self._unfinished.remove(point)
         self._saved_at = time.monotonic()
 
 

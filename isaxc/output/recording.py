@@ -1,7 +1,9 @@
 """A run from the command line: its progress bar, and its folder filled as the points finish."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -34,6 +36,7 @@ class Recording(Listener):
         )
         self._line = self.bar.add_task("compiling", total=None)
         self._shares: dict[int, float] = {}
+        self._improving = Lock()  # a search reports from each of its threads
 
     def __enter__(self) -> Recording:
         self.bar.start()
@@ -66,10 +69,19 @@ class Recording(Listener):
     def checkpoint_folder(self) -> Path | None:
         return self.folder.path if self.folder else None
 
+    def improved(self, point: int, result: Result) -> None:
+        assert self.folder
+        with self._improving, suppress(OSError):  # the run goes on, since the disk may have room by its end
+            self._save_fitted(point, result)
+            self.folder.add_unfinished(point, result)
+
+    def _save_fitted(self, point: int, result: Result) -> None:
+        if self.folder and result.learned:
+            write_fitted(self.folder.path / (f"fitted-{point}.npz" if point else "fitted.npz"), result.learned)
+
     def finished(self, point: int, result: Result) -> None:
         assert self.folder
-        if result.learned:
-            write_fitted(self.folder.path / (f"fitted-{point}.npz" if point else "fitted.npz"), result.learned)
+        self._save_fitted(point, result)
         # Values that have not converged are there to go on from, and are no answer.
         self.folder.add_result(point, replace(result, learned={}) if result.refusal else result)
         for kind, text in uai_answers(result, self.file.sizes).items() if isinstance(self.file, UaiFile) else ():

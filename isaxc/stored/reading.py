@@ -31,8 +31,11 @@ def read(folder: str | os.PathLike[str]) -> Any:
         _require_known(run["format"], path)
         results = Results(_result(folder, point, entry) for point, entry in enumerate(run["results"]))
         results.complete = run["complete"]
-    # A lone answer in an unfinished run is the start of a scan.
-    return results[0] if len(results) == 1 and (results.complete or results[0].refusal) else results
+        while (folder / f"unfinished-{len(results)}.npz").exists():
+            results.append(_result(folder, len(results), None))
+    # Older folders do not count their points. There, a lone answer in an unfinished run is the start of a scan.
+    is_single = len(results) == 1 and run.get("points", 1 if results.complete or results[0].refusal else None) == 1
+    return results[0] if is_single else results
 
 
 def _nearest_run(folder: Path) -> str:
@@ -69,13 +72,14 @@ def _archive(path: Path) -> Arrays:
         return {name: np.asarray(archive[name]) for name in archive.files if name != "format"}
 
 
-def _result(folder: Path, point: int, entry: Mapping[str, Any]) -> Result:
-    path = folder / f"result-{point}.npz"
+def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Result:
+    path = folder / f"{'unfinished' if listed is None else 'result'}-{point}.npz"
     groups: dict[str, Arrays] = defaultdict(dict)
     for key, array in _archive(path).items():
         group, _, name = key.rpartition("/")
         groups[group][name] = array
     about = json.loads(groups[""]["about"].item())
+    entry = json.loads(groups[""]["entry"].item()) if listed is None else listed
     params = _params(about["params"])
     if not _belongs(entry, params, groups):
         raise ModelError(f"`{path}` does not match point {point} of result.json", None, "it may be from another run")
@@ -96,6 +100,7 @@ def _result(folder: Path, point: int, entry: Mapping[str, Any]) -> Result:
         method=entry["method"],
         exact=entry["exact"],
         converged=entry["converged"],
+        unfinished=entry.get("unfinished", False),
         log_z=own("log_z"),
         best=Best(_numbers((best | by_example)["objective"]), best["optimal"], groups["best"]) if best else None,
         energy=own("energy"),

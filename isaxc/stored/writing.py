@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from isaxc.model.objects import Domain, Variable
 from isaxc.results import Best, Estimate, Result, members_of
 from isaxc.stored import FORMAT
+from isaxc.stored.files import write_arrays
 
 MOST_JSON_NUMBERS = 100_000
 ARRAY_GROUPS = ("marginals", "marginal_errors", "draws", "final", "learned", "trace")
@@ -29,6 +32,7 @@ def as_json(result: Result) -> dict[str, Any]:
             "method": result.method,
             "exact": result.exact,
             "converged": result.converged,
+            "unfinished": result.unfinished or None,
             "log_z": result.log_z and _estimate(result.log_z),
             "energy": result.energy and _estimate(result.energy),
             "reports": {name: _estimate(estimate) for name, estimate in result.reports.items()} or None,
@@ -67,6 +71,12 @@ def as_members(result: Result) -> dict[str, NDArray[Any]]:
     }
     header = {"format": FORMAT, "about": json.dumps(about).encode()}
     return {name: np.asarray(array) for name, array in (header | named).items()}
+
+
+def write_unfinished(folder: Path, point: int, result: Result) -> None:
+    """The file holds its own entry of `result.json`, since two files cannot be replaced at one instant."""
+    entry = json.dumps(as_json(replace(result, unfinished=True))).encode()
+    write_arrays(folder / f"unfinished-{point}.npz", as_members(result) | {"entry": entry})
 
 
 def _by_example(result: Result) -> dict[str, Any]:
