@@ -13,7 +13,7 @@ from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memor
 from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import met_undefined
 from isaxc.compiler import Compilation
-from isaxc.diagnostics import InferenceError, UsageError
+from isaxc.diagnostics import UsageError
 from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Best, Result, widened
@@ -26,6 +26,7 @@ from isaxc.runtime.program import call
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.shards import device_kind, local_places
 from isaxc.runtime.starts import given_values, stored_best
+from isaxc.runtime.violated import no_legal_assignment
 from isaxc.schedules import betas_of
 
 STAGE_SWEEPS = 8
@@ -48,9 +49,12 @@ class Span:
 
 
 class Search:
-    def __init__(self, compilation: Compilation, point: int, watch: Watch) -> None:
+    def __init__(
+        self, compilation: Compilation, point: int, watch: Watch, improved: Callable[[Result], None] | None = None
+    ) -> None:
         assert isinstance(compilation.plan, AnnealPlan)
         self.compilation, self.plan, self.watch = compilation, compilation.plan, watch
+        self.improved = improved
         self.model, self.options = compilation.model, compilation.options
         schedule, sweeps = self.options.schedule, self.options.sweeps
         self.sweeps = len(schedule) if isinstance(schedule, tuple) else sweeps
@@ -251,8 +255,8 @@ class Search:
         values = self.population.values(kept.rows(np.where(kept.violations == 0, np.arange(self.chains), top)).codes)
         result.final, series = {name: widened(array) for name, array in values.items()}, self._measure(values, top)
         if (score := 0.0 - float(series["energy"][0])) == -math.inf:
-            hint = "the rules may contradict each other; else give a legal `init`, or more time"
-            result.refusal = InferenceError("no legal assignment was found", None, hint).diagnostics[0]
+            nearest = {name: array[top] for name, array in values.items()}
+            result.refusal = no_legal_assignment(self.model, nearest, sweeps).diagnostics[0]
             return
         sign, observed = self.model.objective_sign, observables(self.model)
         result.best = Best(
