@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from isaxc.applicable import applicable_options
 from isaxc.backend.emit import Emitted, emit
 from isaxc.frontend.observations import given_sites, with_observations
 from isaxc.methods import Plan, choose_plan
 from isaxc.model import Model
-from isaxc.options import Options, read_options
+from isaxc.options import Options
 from isaxc.stored.resuming import kept_options
 
 
@@ -46,8 +47,8 @@ def options_for(model: Model, task: str, given: Mapping[str, Any]) -> Options:
     for extern in model.externs:
         extern.failure = None
     run = model.run if model.run.task == task else None
-    options = read_options(given, run)
+    options = applicable_options(task, given, run)
     if options.resume and task == "infer":
         stated = {name: value for name, value in given.items() if value is not None}
-        return read_options(kept_options(options.resume) | stated, run)
+        return applicable_options(task, kept_options(options.resume) | stated, run)
     return options

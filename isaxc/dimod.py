@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.api import LoadedModel, loads
+from isaxc.applicable import rules_out_exact
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.extras import import_extra
 from isaxc.model.objects import Floats, Ints
@@ -114,12 +115,13 @@ def _model(count: int, terms: Terms, vartype: dimod.Vartype) -> LoadedModel:
     return loads("\n".join(lines), **bindings)
 
 
-def _exactly(run: Callable[..., Result], options: Mapping[str, Any], **more: Any) -> Result | None:
+def _exactly(model: LoadedModel, task: str, options: Mapping[str, Any], **more: Any) -> Result | None:
     """A contraction, if it was asked for, or if the method is open and it is quick."""
     method = options.get("method", "auto")
+    run: Callable[..., Result] = getattr(model, task)
     if method == "exact":
         return run(**options, **more)
-    if method == "auto" and not {"sweeps", "schedule"} & options.keys():
+    if method == "auto" and not rules_out_exact(task, read_options(options)):
         with suppress(InferenceError):
             return run(**{"time_limit": EXACT_SECONDS, **options, "method": "exact"}, **more)
     return None
@@ -127,7 +129,7 @@ def _exactly(run: Callable[..., Result], options: Mapping[str, Any], **more: Any
 
 def _lowest(model: LoadedModel, reads: int, options: Mapping[str, Any], size: int) -> tuple[Result, NDArray[Any]]:
     """The proved optimum, or else the best of each chain of an anneal."""
-    if result := _exactly(model.optimize, options):
+    if result := _exactly(model, "optimize", options):
         assert result.best
         return result, result.best.state["x"][None]
     settings = {**options, "chains": max(reads, int(options.get("chains", ANNEALED_CHAINS)))}
@@ -140,7 +142,7 @@ def _lowest(model: LoadedModel, reads: int, options: Mapping[str, Any], size: in
 
 def _drawn(model: LoadedModel, reads: int, options: Mapping[str, Any]) -> tuple[Result, NDArray[Any]]:
     """Independent draws, or else draws from many chains, as far apart as the run allows."""
-    if result := _exactly(model.infer, options, draws=reads):
+    if result := _exactly(model, "infer", options, draws=reads):
         return result, result.draws["x"][0]
     chains = max(int(options.get("chains", DRAWN_CHAINS)), math.ceil(reads / options.get("sweeps", reads)))
     method = "sample" if options.get("method", "auto") == "auto" else options["method"]

@@ -12,10 +12,12 @@ from isaxc.analysis.mean_field import FEWEST_CONTRACTED, FEWEST_SWEPT, with_tota
 from isaxc.analysis.policy import plan_sampler
 from isaxc.analysis.support import Support, support
 from isaxc.analysis.terms import simple_terms
+from isaxc.applicable import methods_taking, rules_out_exact
 from isaxc.diagnostics import InferenceError, UsageError, in_bytes
 from isaxc.model import Model, Term
 from isaxc.model.expr import TrainEntry, walk
-from isaxc.options import METHODS, Options
+from isaxc.options import Options
+from isaxc.stored.methods import require_optimized, sampled_every_point, was_all_exact
 
 CHEAP_SECONDS = 5.0
 CHEAP_EXTERN_CALLS = 2**14
@@ -25,21 +27,20 @@ SHORT_OF_OPTIMUM = (
     "anneal it instead, with `--method auto`; or observe some sites, narrow the model, or raise the limit"
 )
 DEFAULT_SECONDS = {"infer": 60.0, "optimize": 10.0}
-INFERRING = tuple(method for method in METHODS if method != "anneal")
 
 Plan = GibbsPlan | AnnealPlan | ExactPlan | CrossPlan
 
 
 def choose_plan(model: Model, task: str, options: Options, device: str) -> tuple[Plan, str]:
     """The plan for `infer` or `optimize`, and the reason for its method."""
-    if options.method not in (("auto", "exact", "anneal") if task == "optimize" else INFERRING):
-        hint = "use `anneal` or `exact`" if task == "optimize" else "use `optimize`"
-        raise UsageError(f"`{task}` cannot be done with the method `{options.method}`", None, hint)
-    if task == "optimize" and (options.draws or options.log_z):
-        raise UsageError(f"`optimize` gives no {'draws' if options.draws else 'log Z'}", None, "use `infer`")
+    if options.resume and task == "optimize":
+        require_optimized(options.resume)
     terms = simple_terms(model)
     restrictions = support(model, terms)
     plan, reason = _contraction(model, task, options, with_totals(terms, FEWEST_CONTRACTED), restrictions)
+    if plan and options.resume and was_all_exact(options.resume):
+        hint = "leave out `resume`: an exact answer is worked out whole, and that folder has it"
+        raise UsageError(f"`{options.resume}` holds a finished exact run, so there is nothing to resume", None, hint)
     if plan:
         return plan, reason
     terms = terms if options.method == "cluster" else with_totals(terms, FEWEST_SWEPT)
@@ -62,8 +63,12 @@ def _contraction(
     insists = options.method == "exact"
     if options.method not in ("auto", "exact"):
         return None, "it was asked for"
-    if not insists and (options.sweeps or (options.schedule and task == "optimize")):
-        return None, f"`{'sweeps' if options.sweeps else 'schedule'}` was given"
+    if not insists and (steering := rules_out_exact(task, options)):
+        wants_cross = methods_taking(task, [steering]) == ["cross"]
+        cross = _required_cross(model, options, terms, restrictions, steering) if wants_cross else None
+        return cross, f"`{steering}` was given"
+    if options.resume and sampled_every_point(options.resume):
+        return None, "the run that it resumes was sampled"
     limit = options.time_limit or (math.inf if options.method == "exact" else DEFAULT_SECONDS[task])
     # Rules and trains make sampling slow or unsure, so contraction may then take all the time there is.
     has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in terms)))
@@ -77,20 +82,30 @@ def _contraction(
         if insists:
             hint = SHORT_OF_OPTIMUM if task == "optimize" else SHORT_OF_EXACT
             raise InferenceError(f"this model is too large for an exact answer: {why}", None, hint) from None
-        cross = _likely_cross(model, options, terms, restrictions) if task == "infer" else None
+        is_short = task == "infer" and model.site_count <= LIKELY_CROSS_SITES and not options.resume
+        cross = _likely_cross(model, options, terms, restrictions) if is_short else None
         return cross, f"an exact answer is not cheap: {why}"
     return plan, "it was asked for" if options.method == "exact" else "it is cheap"
 
 
 def _likely_cross(model: Model, options: Options, terms: Sequence[Term], restrictions: Support) -> CrossPlan | None:
-    """For a short chain under a term that nothing can contract. Should it fail, a sampler takes over."""
-    if model.site_count > LIKELY_CROSS_SITES or options.chains or options.init or options.resume:
-        return None
+    """For a chain under a term that nothing can contract. Should it fail, a sampler takes over."""
     budget = Budget(options.memory, (options.time_limit or DEFAULT_SECONDS["infer"]) / 2)
     try:
         return plan_cross(model, terms, restrictions, budget, LIKELY_CROSS_STATES) if too_wide(model, terms) else None
     except TooLarge:
         return None
+
+
+def _required_cross(
+    model: Model, options: Options, terms: Sequence[Term], restrictions: Support, option: str
+) -> CrossPlan:
+    if plan := _likely_cross(model, options, terms, restrictions):
+        return plan
+    hint = "leave it out, or insist with `--method cross`" + "; to anneal, use `optimize`" * (option == "schedule")
+    raise UsageError(
+        f"under `infer` only `cross` takes `{option}`, and that method does not suit this model", None, hint
+    )
 
 
 def _too_large(error: TooLarge, options: Options) -> str:

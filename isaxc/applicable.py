@@ -1,0 +1,100 @@
+"""Which options each method takes. An option that the method would ignore is refused."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from isaxc.diagnostics import UsageError
+from isaxc.model import Run
+from isaxc.options import Options, read_options
+
+_SAMPLING = {"sweeps", "warmup", "chains", "thin", "draws", "log_z", "init", "resume"}
+_FITTING = {"steps", "rate", "batch", "l2"}
+
+# Every method also takes the options that are not listed: `seed`, the limits, `observe` and `examples`.
+TAKEN = {
+    "infer": {
+        "exact": {"draws", "log_z"},
+        **dict.fromkeys(("sample", "gibbs", "cluster", "tempering"), _SAMPLING),
+        "cross": {"draws", "log_z", "schedule", "rank", "tolerance"},
+    },
+    "optimize": {"exact": set(), "anneal": {"sweeps", "warmup", "chains", "init", "resume", "schedule"}},
+    "fit": {"exact": _FITTING, **dict.fromkeys(("gibbs", "sample"), _FITTING | {"chains", "thin"})},
+}
+LISTED = {name for methods in TAKEN.values() for names in methods.values() for name in names}
+# These leave `auto` free to be exact. A resumed scan may have exact points, and no start beats a proved optimum.
+KEEP_EXACT = {"infer": {"resume"}, "optimize": {"resume", "init"}, "fit": set()}
+FIT_HINTS = {"sweeps": "give `steps`", "resume": "go on with `--data FOLDER/fitted.npz`"}
+
+
+def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> Options:
+    """As `read_options`, but every option acts. Those of `run` give way to the caller's choice of method."""
+    own = read_options(given)
+    if run:
+        run = replace(run, options=_still_applicable(task, run, own, given.get("method")))
+    options = read_options(given, run)
+    if options.method not in ("auto", *TAKEN[task]):
+        hint = "use `optimize`" if options.method == "anneal" and task == "infer" else f"use {_any_of(TAKEN[task])}"
+        raise UsageError(f"`{task}` cannot be done with the method `{options.method}`", None, hint)
+    names = stated(options)
+    for count, name in enumerate(names, 1):
+        if not methods_taking(task, names[:count], options.method):
+            error = _refusal(task, name, names[: count - 1], options.method)
+            if run and given.get(name) is None and name in run.spans:
+                error.place_at(run.spans[name])
+            raise error
+    return replace(options, method="gibbs") if task == "fit" and _must_sample(options) else options
+
+
+def stated(options: Options) -> list[str]:
+    """The options that not every method takes, and that differ from their defaults."""
+    default = vars(Options())
+    return [name for name, value in vars(options).items() if name in LISTED and value not in (default[name], {})]
+
+
+def methods_taking(task: str, names: Iterable[str], method: str = "auto") -> list[str]:
+    """Those that take all these options, among the ones that `method` allows."""
+    wanted = set(names)
+    return [own for own, taken in TAKEN[task].items() if wanted <= taken and method in ("auto", own)]
+
+
+def rules_out_exact(task: str, options: Options) -> str | None:
+    """An option that steers `auto` to another method."""
+    return next((name for name in stated(options) if name not in TAKEN[task]["exact"] | KEEP_EXACT[task]), None)
+
+
+def _must_sample(options: Options) -> bool:
+    return options.method == "auto" and bool(rules_out_exact("fit", options))
+
+
+def _still_applicable(task: str, run: Run, own: Options, method: str | None) -> dict[str, Any]:
+    written = run.options.get("method", "auto")
+    before, after = methods_taking(task, (), written), methods_taking(task, stated(own), method or written)
+    if method == "auto" != written:  # or the options of `cross` would steer straight back to it
+        after = [each for each in after if each != "cross"] or after
+    if not after or after == before:
+        return dict(run.options)
+    dropped = LISTED.intersection(*(LISTED - TAKEN[task][each] for each in after))
+    return {name: value for name, value in run.options.items() if name not in dropped}
+
+
+def _refusal(task: str, name: str, earlier: list[str], method: str) -> UsageError:
+    if not (takers := methods_taking(task, [name])):
+        tasks = _any_of(other for other in TAKEN if methods_taking(other, [name]))
+        hint = FIT_HINTS.get(name) if task == "fit" else None
+        return UsageError(f"`{task}` takes no `{name}`", None, hint or f"leave it out: it is for {tasks}")
+    if method != "auto":
+        hint = f"leave it out, or use the method {_any_of(takers)}"
+        if name == "schedule" and task == "infer":
+            hint += "; to anneal, use `optimize`"
+        return UsageError(f"the method `{method}` takes no `{name}`", None, hint)
+    other = next(other for other in earlier if not methods_taking(task, [other, name]))
+    hint = (
+        f"leave one out: `{other}` is for {_any_of(methods_taking(task, [other]))}, and `{name}` for {_any_of(takers)}"
+    )
+    return UsageError(f"no method of `{task}` takes both `{other}` and `{name}`", None, hint)
+
+
+def _any_of(names: Iterable[str]) -> str:
+    *others, last = (f"`{name}`" for name in names)
+    return " or ".join(filter(None, [", ".join(others), last]))
