@@ -22,14 +22,24 @@ class Clauses:
 
 
 def clause_model(
-    source: Source, size: int, clauses: Clauses, weights: Floats, parities: Clauses | None = None
+    source: Source,
+    size: int,
+    clauses: Clauses,
+    weights: Floats,
+    parities: Clauses | None = None,
+    logs: Floats | None = None,
 ) -> ForeignFile:
-    """A clause of infinite weight must hold, as must a parity. The others cost their weight when they fail."""
+    """A clause of infinite weight must hold, as must a parity. The others cost their weight when they fail.
+
+    `logs` has the log weights of each variable's two values. With them, the objective is the score.
+    """
     text = _Text(size)
     text.add_clauses(clauses, weights)
     if parities:
         text.add_parities(parities)
-    return ForeignFile(Source(source.name, "\n".join(text.lines) + "\n"), Path(), text.given, -1)
+    if logs is not None:
+        text.add_literal_weights(logs)
+    return ForeignFile(Source(source.name, "\n".join(text.lines) + "\n"), Path(), text.given, -1 if logs is None else 1)
 
 
 class _Text:
@@ -74,6 +84,10 @@ class _Text:
             self._declare(f"{name}_parity", odd[members], ": int")
             total = self._over_literals(f"x[{name}[c, @]]", "sum", " + ", name, width, lengths[members])
             self.lines.append(f"require ({total}) % 2 == {name}_parity[c] for c")
+
+    def add_literal_weights(self, logs: Floats) -> None:
+        self._declare("literal_log_weight", logs)
+        self.lines.append("score literal_log_weight[i, x[i]] for i")
 
     def _keys(self, clauses: Clauses) -> Ints:
         keys: Ints = clauses.owners * self.size + np.abs(clauses.literals) - 1

@@ -1,4 +1,4 @@
-"""DIMACS CNF, with `x` lines for parity, and WCNF with a header or with `h` lines."""
+"""DIMACS CNF, with `x` lines for parity and weights of literals, and WCNF with a header or with `h` lines."""
 
 import math
 import re
@@ -8,20 +8,26 @@ from itertools import chain
 import numpy as np
 
 from isaxc import limits
-from isaxc.diagnostics import ModelError, Source
+from isaxc.diagnostics import ModelError, Source, Span
 from isaxc.frontend.formats.clauses import Clauses, clause_model
 from isaxc.frontend.formats.foreign import ForeignFile, require_exact_sums
 from isaxc.frontend.formats.lines import Lines, number_or_nan
+from isaxc.frontend.formats.projections import PROJECTION_LINE, check_projection
+from isaxc.frontend.formats.weights import WEIGHT_LINE, log_weights
 from isaxc.model.objects import Floats
 
 HARD = math.inf
 ONE_CLAUSE = re.compile(r"\s*+(?:[-+]?0*+[1-9][0-9]*+\s++)*+0")
 
 
-def read_dimacs(source: Source, weighted: bool) -> ForeignFile:
-    """The header says whether clauses have weights. Where it gives none to a `weighted` file, each weighs 1."""
+def read_dimacs(source: Source, weighted: bool, soft: bool) -> ForeignFile:
+    """The header says whether clauses have weights. A `weighted` file may lack it, and `soft` weighs a CNF's by 1."""
     lines = Lines(source, comment_marks="cC")
     header = [word.lower() for word in lines.header]
+    is_maxsat = soft or header[1:2] == ["wcnf"] or (weighted and header[0] != "p")
+    if is_maxsat and (line := WEIGHT_LINE.search(source.text) or PROJECTION_LINE.search(source.text)):
+        hint = "a counting problem has the header `p cnf`, `c p weight` lines, and the format `cnf`"
+        raise ModelError("MaxSAT has no weights of literals and no projection", Span(source, *line.span()), hint)
     if weighted and header[0] != "p":
         return _weighted(lines, range(len(lines)), limits.SITES, HARD, None)
     if header[:1] != ["p"] or (*header[1:2], len(header)) not in (("cnf", 4), ("wcnf", 4), ("wcnf", 5)):
@@ -31,12 +37,14 @@ def read_dimacs(source: Source, weighted: bool) -> ForeignFile:
     # SATLIB's files end with a `%` and a stray 0.
     body = range(1, next((k for k in range(len(lines)) if lines.texts[k].startswith("%")), len(lines)))
     if header[1] == "cnf":
-        return _plain(lines, body, size, count, 1.0 if weighted else HARD)
+        return _plain(lines, body, size, count, 1.0 if soft else HARD)
     return _weighted(lines, body, size, _weight(lines, 0, header[4], HARD) if header[4:] else HARD, count)
 
 
 def _plain(lines: Lines, body: range, size: int, count: int, weight: float) -> ForeignFile:
-    ordinary, odd = ([k for k in body if lines.texts[k].startswith(("x", "X")) == parity] for parity in (False, True))
+    logs = log_weights(lines.source, size)
+    rows = body if logs is None else [k for k in body if not WEIGHT_LINE.match(lines.texts[k])]
+    ordinary, odd = ([k for k in rows if lines.texts[k].startswith(("x", "X")) == parity] for parity in (False, True))
     texts = [lines.texts[k] for k in ordinary]
     # The format's own example leaves out the very last 0. A file that is cut short also lacks the line break.
     if texts and number_or_nan(texts[-1].split()[-1]) != 0 and lines.is_ended(ordinary[-1]):
@@ -45,7 +53,8 @@ def _plain(lines: Lines, body: range, size: int, count: int, weight: float) -> F
     parities = _one_a_line(lines, odd, [lines.texts[k][1:] for k in odd], size)
     if clauses.count != count:  # writers differ on whether the header counts parity lines
         lines.require_count(clauses.count + parities.count, count, "clause")
-    return clause_model(lines.source, size, clauses, np.full(clauses.count, weight), parities)
+    check_projection(lines.source, size, clauses, parities, logs)
+    return clause_model(lines.source, size, clauses, np.full(clauses.count, weight), parities, logs)
 
 
 def _weighted(lines: Lines, body: range, size: int, top: float, count: int | None) -> ForeignFile:

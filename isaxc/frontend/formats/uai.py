@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from isaxc import limits
-from isaxc.diagnostics import ModelError, Source, Span, plural
+from isaxc.diagnostics import Diagnostic, ModelError, Source, Span, plural
 from isaxc.frontend.formats.lines import number_or_nan
 from isaxc.frontend.lower import ModelFile
 from isaxc.model import Model, Observation, Term
@@ -67,6 +67,7 @@ class UaiFile(ModelFile):
     sizes: tuple[int, ...] = ()
     tables: tuple[tuple[Ints, Floats], ...] = ()  # of one shape: their scopes and their log weights
     evidence: tuple[Ints, Ints, Span] | None = None
+    warnings: tuple[Diagnostic, ...] = ()
 
     def lower(self, bound: Mapping[str, object]) -> Model:
         model = super().lower(bound)
@@ -79,7 +80,7 @@ class UaiFile(ModelFile):
                 Term((i,), ONE, op("<", Site(x, (i,)), limit), self._described("each variable's own size"), hard=True)
             )
         seen = (Observation(x, *self.evidence),) if self.evidence else ()
-        return replace(model, terms=tuple(terms), observations=seen, warnings=())
+        return replace(model, terms=tuple(terms), observations=seen, warnings=self.warnings)
 
     def _described(self, text: str) -> Span:
         return Span(Source(self.source.name, text), 0, len(text))
