@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
 from isaxc.frontend import data
 from isaxc.frontend import syntax as ast
+from isaxc.frontend.data.spelling import TRUTH
 from isaxc.frontend.parser import parse_expression
 from isaxc.model.objects import Domain, Ints, Variable
 
@@ -63,9 +64,15 @@ def read_value(value: object, wanted: data.Expected, folder: Path = Path()) -> d
     """Text names a file, unless it is a label."""
     if isinstance(value, Bundled):
         return data.as_array(value.value, wanted, value.file)
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and value not in wanted.members):
+    if _names_file(value, wanted):
         return data.read_array(os.fspath(value), folder, wanted)
     return data.read_graph(value, wanted) or data.as_array(value, wanted)
+
+
+def _names_file(value: object, wanted: data.Expected) -> TypeGuard[str | os.PathLike[str]]:
+    if isinstance(value, str):
+        return value not in wanted.members and value.lower() not in TRUTH
+    return isinstance(value, os.PathLike)
 
 
 def literal(node: ast.Expr | list[Any], number: Callable[[ast.Expr], object]) -> object:
@@ -88,7 +95,7 @@ def site_positions(variable: Variable, value: object, option: str) -> Ints:
     if isinstance(value, Typed):
         folder, value = value.folder, _typed_sites(value, domain)
     wanted = expected(f"{option} {variable.name}", variable.shape, variable.axis_domains, domain)
-    in_file = isinstance(value, os.PathLike) or (isinstance(value, str) and value not in domain.positions)
+    in_file = _names_file(value, wanted)
     hint = f"its domain is {Domain(domain.members)}"
     if in_file and "." not in str(value) and not os.path.exists(folder / str(value)):
         hint = (suggestion(str(value), wanted.labels) if domain.labelled else None) or hint
@@ -106,7 +113,7 @@ def _typed_sites(value: Typed, domain: Domain) -> object:
     """A label, a number or a list as Python's own, and anything else as text."""
 
     def word(text: str) -> object:
-        return text if text in domain.positions else {"true": 1, "false": 0, "NA": None}.get(text, text)
+        return None if text == "NA" and text not in domain.positions else text
 
     match node := None if value.text in domain.positions else value.expression():
         case ast.Unary("+", ast.Number(number)):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from isaxc.diagnostics import ModelError
-from isaxc.frontend import bindings, data, expressions
+from isaxc.frontend import bindings, data, expressions, labels
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.bindings import Typed
 from isaxc.frontend.data.files import locate
@@ -109,7 +109,7 @@ def _written(node: ast.Expr, wanted: data.Expected, scope: Scope) -> tuple[objec
         formulas[id(leaf)] = scalar(leaf, scope)
         if math.isnan(number := float(tabulate(formulas[id(leaf)]))):
             raise ModelError("this is not a number (NaN)", leaf.span, "write `NA` for a missing cell")
-        return number
+        return bool(number) if labels.is_truth(formulas[id(leaf)], leaf, scope) else number
 
     return bindings.literal(node, cell), formulas
 
@@ -130,7 +130,7 @@ def _generated(node: ast.Call, wanted: data.Expected, scope: Scope) -> object:
         scope.declared.mark_structure(inputs_of(*formulas.values()), node.span)
         if not isinstance(options, list) or not options or any(isinstance(each, list) for each in options):
             raise ModelError("`choice` needs a flat list with at least one value", settings[0].span, usage)
-        return np.array(options)[random.choice(len(options), shape)]
+        return np.array(options, object if bool in map(type, options) else None)[random.choice(len(options), shape)]
     first, second = (expressions.constant(each, scope, f"an argument of `{name}`") for each in settings)
     if not math.isfinite(first - second) or second < (0 if name == "normal" else first):
         raise ModelError(f"`{name}` cannot take {first:g} and {second:g}", node.span, usage)

@@ -11,7 +11,7 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, UsageError, suggestion
-from isaxc.frontend import bindings, contents, expressions, sets, subscripts
+from isaxc.frontend import bindings, contents, expressions, labels, sets, subscripts
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.bindings import Bundled, Typed
 from isaxc.frontend.data import Expected
@@ -53,6 +53,10 @@ class Declarer:
             source: Input | Derived = self._input(name, np.array(value), inputs_of(expr))
         else:
             source = Derived(name, (), expr)  # it follows whatever is learned
+        given = self.bound.get(name, node.default)
+        given = given.value if isinstance(given, Bundled) else given.expression() if isinstance(given, Typed) else given
+        if labels.is_truth(expr, given, self.scope) if isinstance(given, ast.Expr) else np.asarray(given).dtype == bool:
+            self.declared.truths.add(source)
         self.declared.declare(node.name, Array.of_values("param", source))
 
     def extern(self, node: ast.Extern) -> None:
@@ -114,6 +118,8 @@ class Declarer:
                 self.declared.learned.append(source)
             elif domain and domain.labelled:
                 self.declared.mark_structure([source], node.span)
+        if array.truths:
+            self.declared.truths.add(source)
         self.declared.declare(node.name, Array.of_values(node.keyword, source, domains, domain))
 
     def cells_after(self, node: ast.Data) -> int:

@@ -14,7 +14,8 @@ from isaxc import limits
 from isaxc.diagnostics import ModelError, UsageError, plural, suggestion
 from isaxc.frontend import bindings, contents, runs
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.data import Expected
+from isaxc.frontend.data import Array, Expected
+from isaxc.frontend.data.declared import ShapeError
 from isaxc.frontend.data.files import kind_of, locate
 from isaxc.frontend.data.formats import read_json
 from isaxc.frontend.lower import Lowering, ModelFile
@@ -29,6 +30,7 @@ class Column:
 
     values: Floats
     shapes: Ints  # [examples, axes]
+    truths: bool = False
 
     def __getitem__(self, number: int) -> Floats:
         return np.asarray(self.values[number][tuple(map(slice, self.shapes[number]))])
@@ -59,8 +61,11 @@ class Examples:
         return model
 
     def bindings_of(self, number: int) -> dict[str, object]:
-        own: dict[str, Any] = {**self.sizes, **self.data}
-        return {**self.bound, **{name: each[number] for name, each in own.items()}}
+        own: dict[str, object] = {name: sizes[number] for name, sizes in self.sizes.items()}
+        for name, column in self.data.items():
+            values = column[number]
+            own[name] = np.ma.array(values == 1, mask=np.isnan(values)) if column.truths else values
+        return {**self.bound, **own}
 
 
 @contextmanager
@@ -135,14 +140,16 @@ def _block(name: str, value: object) -> tuple[object, Ints | None]:
         return value, None
     items = [item if type(item) is np.ndarray else _as_cells(item) for item in value]
     shapes = [item.shape for item in items]
+    # NumPy's common type would make numbers of truth values, or text of numbers.
+    kinds = {item.dtype.kind for item in items}
     if len(distinct := set(shapes)) == 1:
-        return np.array(items), None
+        has_index = any(hasattr(item, "axes") for item in value)
+        return value if has_index else np.array(items, None if len(kinds) == 1 or kinds <= set("iuf") else object), None
     if len(set(map(len, distinct))) > 1:
         raise UsageError(f"the examples of `{name}` differ in their number of axes", None, "give each the same axes")
     longest = tuple(map(max, zip(*distinct, strict=True)))
     limits.require_within(len(items) * math.prod(longest), limits.ARRAY_CELLS, "cells of padded examples", None)
-    numeric = all(kind in "biuf" for kind in {item.dtype.kind for item in items})
-    block, lengths = np.full((len(items), *longest), np.nan if numeric else None), np.array(shapes, int)
+    block, lengths = np.full((len(items), *longest), np.nan if kinds <= set("iuf") else None), np.array(shapes, int)
     block[~past_ends(lengths, longest)] = np.concatenate(items, axis=None, dtype=block.dtype)
     return block, lengths
 
@@ -203,23 +210,24 @@ def _column(name: str, block: object, shapes: Ints | None, each: Expected, scope
     if not (isinstance(block, bindings.Typed | str | os.PathLike) or _is_array(block)):
         raise UsageError(f"the examples of `{name}` need a leading axis over examples", None, "give an array or a file")
     try:
-        values = _read(block, wanted, scope)
+        array = _read(block, wanted, scope)
     except ModelError as error:
-        values = _read_flat(block, wanted, scope, error)
-    if not len(values):
+        array = _read_flat(block, wanted, scope, error)
+    if not len(values := array.values):
         raise UsageError(f"there are no examples of `{name}`", None, "give at least one")
-    return Column(values, np.tile(np.array(values.shape[1:], int), (len(values), 1)) if shapes is None else shapes)
+    shapes = np.tile(np.array(values.shape[1:], int), (len(values), 1)) if shapes is None else shapes
+    return Column(values, shapes, array.truths)
 
 
-def _read(block: object, wanted: Expected, scope: Scope) -> Floats:
-    return contents.contents(block, wanted, scope, Path()).array.values
+def _read(block: object, wanted: Expected, scope: Scope) -> Array:
+    return contents.contents(block, wanted, scope, Path()).array
 
 
-def _read_flat(block: object, wanted: Expected, scope: Scope, error: ModelError) -> Floats:
+def _read_flat(block: object, wanted: Expected, scope: Scope, error: ModelError) -> Array:
     """A table has two axes, so each row may hold all of an example's cells, in row-major order."""
     shape = [length for length in (wanted.shape or ())[1:] if isinstance(length, int)]
-    if len(shape) > 1 and len(shape) + 1 == len(wanted.shape or ()):
-        with suppress(ModelError):
-            flat = replace(wanted, shape=("examples", int(np.prod(shape))), axis_members=())
-            return _read(block, flat, scope).reshape(-1, *shape)
+    if isinstance(error, ShapeError) and len(shape) > 1 and len(shape) + 1 == len(wanted.shape or ()):
+        with suppress(ShapeError):
+            flat = _read(block, replace(wanted, shape=("examples", math.prod(shape)), axis_members=()), scope)
+            return replace(flat, values=flat.values.reshape(-1, *shape))
     raise error

@@ -8,7 +8,9 @@ import numpy as np
 from isaxc.diagnostics import ModelError, Span, suggestion
 from isaxc.frontend import expressions, sets, sizes
 from isaxc.frontend import syntax as ast
+from isaxc.frontend.data.spelling import truth_label
 from isaxc.frontend.scope import Array, Scope, Value
+from isaxc.model import algebra
 from isaxc.model.algebra import op
 from isaxc.model.expr import Const, Expr, Lookup
 from isaxc.model.objects import Domain, Input
@@ -39,6 +41,25 @@ def label(node: ast.Name | ast.String, scope: Scope, expected: Domain | None) ->
         message = f"`{text}` is a label of both {first} and {other}, and nothing here says which is meant"
         raise ModelError(message, node.span, "declare the array's axis with the domain's name")
     return Value(Const(float(first.positions[text])), first)
+
+
+def is_truth(expr: Expr, node: ast.Expr, scope: Scope) -> bool:
+    """A condition, or data that was given as true and false. A constant shows it only by how it was written."""
+    match node:
+        case ast.Name("true" | "false") | ast.Compare() | ast.Unary("not") | ast.Operators(_, ("and" | "or", *_)):
+            return True
+    return algebra.is_truth(expr) or (isinstance(expr, Lookup) and expr.array in scope.declared.truths)
+
+
+def truth_as_label(value: Value, node: ast.Expr, scope: Scope, expected: Domain | None) -> Value:
+    """Where a label is expected, a truth value is the label of its spelling, and never a position."""
+    if value.labels or not (expected and expected.labelled and is_truth(value.expr, node, scope)):
+        return value
+    words = tuple(truth_label(word, expected.members) for word in ("false", "true"))
+    if expected.positions.keys().isdisjoint(words):
+        hint = f"choose between labels, as in `{expected.members[0]} if ... else {expected.members[-1]}`"
+        raise ModelError(f"this is true or false, but a label of {expected} is needed", node.span, hint)
+    return Value(value.expr, Domain(words))
 
 
 def relabelled(value: Value, target: Domain, span: Span) -> Expr:
@@ -124,6 +145,8 @@ def _values(left: _Operand, right: _Operand) -> tuple[Value, Value]:
 def _comparison(name: str, left: _Operand, right: _Operand) -> Expr:
     if name in ("==", "!="):
         first, second = _values(left, right)
+        first = truth_as_label(first, left.node, left.scope, second.labels)
+        second = truth_as_label(second, right.node, right.scope, first.labels)
         if first.labels:
             return op(name, first.expr, relabelled(second, first.labels, right.node.span))
         if second.labels:

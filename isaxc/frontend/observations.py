@@ -10,6 +10,7 @@ import numpy as np
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
 from isaxc.frontend import bindings, clauses, expressions, labels, sizes
 from isaxc.frontend import syntax as ast
+from isaxc.frontend.data.spelling import truth_label
 from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
 from isaxc.model import Model, Observation
@@ -33,6 +34,7 @@ def observation(node: ast.Observe, scope: Scope) -> Observation:
         raise ModelError("text cannot be observed here", node.value.span, hint)
     domain = site.variable.domain
     value, value_axes = expressions.whole_array(node.value, space.scope, target.labels)
+    value = labels.truth_as_label(value, node.value, scope, target.labels)
     if value_axes and value_axes != axes:
         shapes = [[axis.size for axis in these] for these in (value_axes, axes)]
         raise ModelError(
@@ -112,7 +114,7 @@ def _entries(value: object, key: tuple[object, ...] = ()) -> Iterator[tuple[tupl
 
 
 def _position(text: str, domain: Domain | None) -> int | None:
-    if domain and text in domain.positions:
+    if domain and (text := truth_label(text, domain.members)) in domain.positions:
         return domain.positions[text]
     try:
         return domain.positions.get(float(text)) if domain and not domain.labelled else int(text)

@@ -103,6 +103,7 @@ class Declarations:
     domains: dict[object, Domain] = field(default_factory=dict)  # by name, or else by members
     learned: list[Input] = field(default_factory=list)
     structure: set[Input] = field(default_factory=set)
+    truths: set[object] = field(default_factory=set)  # the inputs that were given as true and false
     names: dict[Expr, str] = field(default_factory=dict)
     edge_lists: list[tuple[Ints, Floats, Span]] = field(default_factory=list)  # as read, and as written
     weighted_graphs: list[ast.Data] = field(default_factory=list)  # that were read as edges alone

@@ -113,7 +113,7 @@ def _leaves(node: ast.Expr, shape: tuple[int, ...]) -> Iterator[ast.Expr]:
 def _cell(node: ast.Expr, scope: Scope, expected: Domain | None) -> Value | None:
     if isinstance(node, ast.Name) and node.text == "NA" and not (expected and "NA" in expected.positions):
         return None
-    return expressions.lower(node, scope, expected)
+    return labels.truth_as_label(expressions.lower(node, scope, expected), node, scope, expected)
 
 
 def _implicit(from_right: int, length: int) -> Index:
@@ -146,6 +146,7 @@ def _slice(node: ast.Slice, axis: Axis, from_right: int, scope: Scope) -> Expr:
 def _subscript(node: ast.Expr, axis: Axis, array: Array, scope: Scope) -> Expr:
     domain = axis.domain
     value = expressions.lower(node, scope, domain if domain and domain.labelled else None)
+    value = labels.truth_as_label(value, node, scope, domain)
     if array.random and value.expr.random:
         hint = "only data takes random subscripts; sum over the sites, as in `sum((i == k) * s[i] for i)`"
         raise ModelError("the subscript of a variable must be fixed", node.span, hint)

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 from isaxc.diagnostics import ModelError, suggestion
 from isaxc.frontend.data.declared import Array, Expected, Origin, listing, nowhere, quote
-from isaxc.frontend.data.spelling import EXACT_INTEGERS, MISSING, TRUTH, Text, chunks, is_number, spell
+from isaxc.frontend.data.spelling import (
+    EXACT_INTEGERS,
+    MISSING,
+    TEXT,
+    TRUTH,
+    Text,
+    chunks,
+    is_number,
+    spell,
+    truth_label,
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Cells:
     numbers: NDArray[np.float64]
     text: Text | None = None
     origin: Origin = nowhere
+    truths: bool = False  # whether Python's truth values stand among `numbers` as 1 and 0
 
     def spelled(self, index: tuple[int, ...]) -> str:
         return (self.text is not None and str(self.text[index])) or spell(float(self.numbers[index]))
@@ -32,14 +43,20 @@ class Cells:
 
         before = self.origin
         text = None if self.text is None else self.text.take(order, axis)
-        return Cells(self.numbers.take(order, axis), text, origin)
+        return replace(self, numbers=self.numbers.take(order, axis), text=text, origin=origin)
 
 
 def convert(cells: Cells, expected: Expected) -> Array:
     if expected.cells == "new":
         return _new_domain(cells)
-    values = _positions(cells, expected) if expected.labels else _numbers(cells, expected)
-    return Array(values, (), cells.origin)
+    if expected.labels:
+        return Array(_positions(cells, expected), (), cells.origin)
+    values = _numbers(cells, expected)
+    # `true` and `false` are the only words that become numbers.
+    truths = cells.truths or (cells.text is not None and bool((np.isnan(cells.numbers) > np.isnan(values)).any()))
+    return Array(
+        values, (), cells.origin, truths=truths and bool((np.isnan(values) | (values == 0) | (values == 1)).all())
+    )
 
 
 def _numbers(cells: Cells, expected: Expected) -> NDArray[np.float64]:
@@ -79,12 +96,18 @@ def _members(values: NDArray[np.float64], cells: Cells, expected: Expected) -> N
 
 
 def _positions(cells: Cells, expected: Expected) -> NDArray[np.float64]:
+    if cells.truths:  # they are words here, and never positions
+        words = np.array(["False", "True", ""], TEXT)
+        text = words[np.nan_to_num(cells.numbers, nan=2).astype(int), ...] if cells.text is None else cells.text
+        cells = Cells(np.where((text == "True") | (text == "False"), np.nan, cells.numbers), text, cells.origin)
     labels, numbers = expected.labels, cells.numbers
     is_position = (numbers >= 0) & (numbers < len(labels)) & (np.floor(numbers) == numbers)
     values = np.where(is_position | np.isnan(numbers), numbers, -1)
     if cells.text is not None:
         places = dict.fromkeys(MISSING, math.nan) | {label: float(at) for at, label in enumerate(labels)}
-        named = _look_up(cells.text, lambda word: places.get(unicodedata.normalize("NFC", word), -1))
+        named = _look_up(
+            cells.text, lambda word: places.get(truth_label(unicodedata.normalize("NFC", word), labels), -1)
+        )
         counted = ~np.isnan(numbers)
         # Among labels such as "1" and "2", a written number is a name and never a position.
         if any(map(is_number, labels)):
@@ -93,6 +116,8 @@ def _positions(cells: Cells, expected: Expected) -> NDArray[np.float64]:
 
     def hint(word: str) -> str:
         known = f"its labels are {listing(labels)}"
+        if word.lower() in TRUTH:
+            return f"a truth value is never a position; {known}"
         if is_number(word) and not any(map(is_number, labels)):
             return f"{known}, or their positions 0 to {len(labels) - 1}"
         return suggestion(word, labels) or known

@@ -69,6 +69,7 @@ class Array:
     members: tuple[str, ...] | tuple[float, ...] = ()
     origin: Origin = nowhere
     drops_weights: bool = False  # the edges of a weighted graph
+    truths: bool = False  # whether its 1 and 0 were given as true and false
 
 
 class AmbiguityError(ModelError):
@@ -105,7 +106,7 @@ def label_order(keys: Sequence[Any], axis: int, expected: Expected, source: str)
     """The same, with labels spelt loosely. It is an error if only some of them are there."""
     if (order := member_order(keys, axis, expected)) or not (expected.labels_of(axis) or expected.labels_of(1 - axis)):
         return order
-    labels, names = expected.labels_of(axis), [key if isinstance(key, str) else "" for key in keys]
+    labels, names = expected.labels_of(axis), list(map(str, keys))
     exact, loose = _places(names), _places(map(fold, names))
     found = [exact.get(label) or loose.get(fold(label), []) for label in labels]
     if not any(found):

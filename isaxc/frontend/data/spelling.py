@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -45,6 +45,12 @@ def parse_number(word: str, mark: Mark = ".") -> float:
 
 def spell(member: str | float) -> str:
     return member if isinstance(member, str) else repr(member).removesuffix(".0")
+
+
+def truth_label(word: str, labels: Sequence[str | float]) -> str:
+    """The label that spells the same truth value as a word, in whatever case. Any other word stays as it is."""
+    alike = [str(label) for label in labels if str(label).lower() == word.lower()] if word.lower() in TRUTH else []
+    return alike[0] if len(alike) == 1 else word
 
 
 def is_number(word: str) -> bool:

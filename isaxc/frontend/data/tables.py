@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from isaxc.diagnostics import ModelError
-from isaxc.frontend.data.declared import AmbiguityError, Array, Expected
+from isaxc.frontend.data.declared import AmbiguityError, Array, Expected, ShapeError
 from isaxc.frontend.data.layouts import layouts
 from isaxc.frontend.data.readings import Reading, ambiguity
 from isaxc.frontend.data.sheets import WHOLE_LINE, Sheet, plausible_sheets
@@ -14,7 +14,7 @@ from isaxc.frontend.data.sheets import WHOLE_LINE, Sheet, plausible_sheets
 def read_table(text: str, name: str, pick: str | None, expected: Expected) -> Array:
     if len(expected.shape or ()) > 2:
         hint = "save an array of three axes or more as .npy, .npz or JSON"
-        raise ModelError(f"{name} is a table, but `{expected.declaration}` has more than two axes", None, hint)
+        raise ShapeError(f"{name} is a table, but `{expected.declaration}` has more than two axes", None, hint)
     # An accented letter has two encodings, which must not make two labels.
     sheets = plausible_sheets(unicodedata.normalize("NFC", text), name, expected)
     if not any(row.cells for row in sheets[0].head):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Set
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
 from numbers import Integral, Real
@@ -57,7 +58,7 @@ def _fill(cell: Cells, expected: Expected, subject: str) -> Array:
         raise ModelError(message, None, "give an array, or declare every length")
     limits.check_cells(shape, f"`{expected.declaration}`")
     one = convert(cell, expected)
-    return Array(np.full(shape, one.values), one.members, lambda _: one.origin(()))
+    return replace(one, values=np.full(shape, one.values), origin=lambda _: one.origin(()))
 
 
 def _cells(value: object, expected: Expected, source: str) -> Cells:
@@ -78,11 +79,12 @@ def _cells(value: object, expected: Expected, source: str) -> Cells:
             if np.ma.is_masked(array):
                 numbers[np.ma.getmaskarray(array)] = np.nan
             if array.dtype.kind not in "iu" or not (np.abs(numbers) >= EXACT_INTEGERS).any():
-                return Cells(numbers, None, origin)
+                return Cells(numbers, None, origin, array.dtype == bool)
         value = array.tolist()
     shape, leaves = _flatten(value, expected, subject)
-    if set(map(type, leaves)) <= {float, int, bool} and all(abs(leaf) < EXACT_INTEGERS for leaf in leaves):
-        return Cells(np.array(leaves, dtype=np.float64).reshape(shape), None, origin)
+    types = set(map(type, leaves))
+    if types == {bool} or (types <= {float, int} and all(abs(leaf) < EXACT_INTEGERS for leaf in leaves)):
+        return Cells(np.array(leaves, dtype=np.float64).reshape(shape), None, origin, bool in types)
     numbers, words = np.empty(len(leaves)), []
     for place, leaf in enumerate(leaves):
         if (cell := _cell(leaf)) is None:
@@ -94,7 +96,7 @@ def _cells(value: object, expected: Expected, source: str) -> Cells:
     text = np.array(words, dtype=TEXT)
     if expected.cells != "new" and not expected.labels:
         numbers = np.where(np.isnan(numbers), parse_numbers(text), numbers)
-    return Cells(numbers.reshape(shape), text.reshape(shape), origin)
+    return Cells(numbers.reshape(shape), text.reshape(shape), origin, bool in types)
 
 
 def _cell(leaf: object) -> tuple[float, str] | None:
@@ -103,6 +105,8 @@ def _cell(leaf: object) -> tuple[float, str] | None:
         leaf = leaf.decode(errors="replace")
     if isinstance(leaf, str):
         return math.nan, leaf.encode(errors="backslashreplace").decode()
+    if isinstance(leaf, bool):
+        return float(leaf), str(leaf)
     if leaf is None or type(leaf).__name__ == "NAType":
         return math.nan, ""
     if isinstance(leaf, Integral) and abs(whole := int(leaf)) >= EXACT_INTEGERS:
