@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from isaxc.analysis.terms import floored_log, scale_and_core
+from isaxc.analysis.terms import HUGE, floored_log, is_large, scale_and_core
 from isaxc.analysis.violations import violation
 from isaxc.diagnostics import Span
 from isaxc.model import Term
-from isaxc.model.algebra import affine, is_truth, minus, op, rewrite, substitute, with_slots
+from isaxc.model.algebra import COMPARISONS, affine, is_truth, minus, op, rewrite, substitute, with_slots
 from isaxc.model.bounds import bounds, can_forbid, is_finite, tight_bounds
 from isaxc.model.evaluate import count_points, tabulate_fully
 from isaxc.model.expr import (
@@ -34,11 +34,14 @@ from isaxc.model.expr import (
     walk,
 )
 from isaxc.model.objects import Domain, Input
+from isaxc.model.rounding import error_of, is_exact, typical_step
 
 MOST_MONOMIALS = 40
 MOST_INTERPOLATED_SITES = 4
 MOST_RESOLVED_SITES = 4  # with more, the ways in which sites can repeat are too many for a family each
 MOST_ITEMS = 2**27  # in the running totals of one family
+HARMLESS_DRIFT = 1e-7
+WIDEST_ITEMS = 2**24  # the largest item of a running total, over a typical one
 
 Gives = Literal["score", "score or -inf", "-inf", "violation"]
 
@@ -156,6 +159,8 @@ def _products(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
     polynomial = _polynomial(term.body)
     if polynomial is None or not all(is_finite(coefficient, term.mask) for coefficient in polynomial.values()):
         return None
+    if sum(is_large(coefficient, HUGE) for monomial, coefficient in polynomial.items() if monomial) > 1:
+        return None  # they would cancel only after a small field had been added to one of them
     return [
         Product(term.axes, term.mask, tuple(site for site in sites if site in monomial), term.span, coefficient)
         for monomial, coefficient in polynomial.items()
@@ -234,7 +239,7 @@ def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
 
 def _wide(term: Term, tunable: set[Input]) -> Family:
     whole, kind = violation(term.body) if term.hard else term.body, gives(term, tunable)
-    score = as_sums(whole, tunable)
+    score = as_sums(violation(_allowing_drift(term.body)) if term.hard else _allowing_drift(whole), tunable)
     totals = tuple(outermost_aggregates(score))
     sums = tuple(
         total
@@ -244,11 +249,35 @@ def _wide(term: Term, tunable: set[Input]) -> Family:
         and not is_wide(total.body)
         and volume((*term.axes, *total.axes)) <= MOST_ITEMS
         and is_finite(total.body, op("and", term.mask, total.mask))
+        and not _loses_items(total)
     )
     if sums != totals:
         return Opaque(term.axes, term.mask, tuple(sites_of(score)), term.span, whole, kind)
     direct = sites_of(substitute(score, {total: Index(f"total {k}", 0) for k, total in enumerate(sums)}))
     return General(term.axes, term.mask, tuple(direct), term.span, score, kind, sums)
+
+
+def _allowing_drift(root: Expr) -> Expr:
+    """A running total keeps the rounding of items that left it earlier in the sweep, so a tie needs more slack."""
+
+    def rule(expr: Expr) -> Expr | None:
+        if not (isinstance(expr, Op) and expr.name in COMPARISONS):
+            return None
+        sides = [_allowing_drift(side) for side in expr.arguments[:2]]
+        if not (totals := [total for total in outermost_aggregates(op("+", *sides)) if not is_exact(total)]):
+            return None
+        drift = 2 * sum(error_of(side).at(bounds(side).magnitude) for side in sides)
+        is_harmless = drift < HARMLESS_DRIFT * min(1, *map(typical_step, totals))
+        return op(expr.name, *sides, float(f"{drift:.2g}")) if is_harmless else None
+
+    return rewrite(root, rule)
+
+
+def _loses_items(total: Reduce) -> bool:
+    """Whether a large item that passes through a running total would wipe out the digits of the others."""
+    if not is_large(total.body) or (bounds(total).magnitude < 2**53 and is_exact(total)):
+        return False
+    return bounds(total.body).magnitude > WIDEST_ITEMS * typical_step(total)
 
 
 def outermost_aggregates(expr: Expr) -> list[Expr]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from isaxc.analysis.families import is_binary
-from isaxc.analysis.terms import scale_and_core, split
+from isaxc.analysis.terms import HUGE, is_large, scale_and_core, split
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op, renamed_apart, substitute
 from isaxc.model.bounds import is_finite
@@ -33,7 +33,7 @@ def multiplied_out(term: Term, tunable: set[Input]) -> list[Term]:
         return [term]
     scale, core = scale_and_core(term.body, term.mask)
     match core:
-        case Op("**", (base, Const(2))):
+        case Op("**", (base, Const(2))) if not is_large(term.body, HUGE * LONGEST_SQUARED_SUM):
             parts = split(replace(term, body=base), tunable)
         case _:
             return [term]

@@ -12,6 +12,7 @@ import numpy as np
 from isaxc.analysis.families import Family, General, Product, is_binary
 from isaxc.analysis.rows import ranks
 from isaxc.analysis.support import Support
+from isaxc.analysis.terms import HUGE
 from isaxc.model import Model
 from isaxc.model.algebra import with_slots
 from isaxc.model.evaluate import evaluate, list_points, site_numbers
@@ -62,6 +63,8 @@ def quadratic_form(model: Model, families: Sequence[Family], support: Support) -
     couplings = _matrix(nodes[first], nodes[second], weights * signs[first] * signs[second], fixed + 1)
     sizes = [np.abs(part[2][part[2] != 0]) for part in parts]
     finest = min((float(np.quantile(each, 0.1)) for each in sizes if each.size), default=1.0)
+    if np.abs(weights).max(initial=0) > max(HUGE, finest * HUGE):  # as spins, bits would lose the small weights
+        return None
     return Quadratic(nodes[:-1], signs[:-1], *_reduced(couplings), finest)
 
 

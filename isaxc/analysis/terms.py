@@ -11,7 +11,7 @@ import numpy as np
 
 from isaxc.diagnostics import Diagnostic, InferenceError, IsaxcError, ModelError, Span
 from isaxc.model import Model, Term
-from isaxc.model.algebra import COMPARISONS, is_truth, minus, op, renamed_apart, rewrite, substitute, train_power
+from isaxc.model.algebra import is_truth, minus, op, renamed_apart, rewrite, substitute, train_power
 from isaxc.model.bounds import all_values, bounds, is_finite
 from isaxc.model.evaluate import REDUCTIONS, count_points
 from isaxc.model.expr import (
@@ -31,11 +31,14 @@ from isaxc.model.expr import (
     walk,
 )
 from isaxc.model.objects import Input
+from isaxc.model.rounding import forgiving
 
 MOST_LIFTED_TERMS = 2**26  # past this, a product with a sum inside is left as a function of that sum
 MOST_UNROLLED_ITEMS = 4
 MOST_DISTRIBUTED_PARTS = 32
-TIE = 1e-12  # relative to the size of a sum
+LARGE = 2.0**22  # a score that cancels against one of this size keeps nine decimals
+HUGE = 2.0**36  # and against one of this size five, which still does for a sampler
+MOST_UNSPLIT_CHOICES = 2**12
 FEWEST_MERGED = 12
 LOG_OF_NOTHING = -1000  # its exponential is 0 even in float64, and float32 still sums it well
 UNROLLED_AS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "all": "and", "any": "or"}
@@ -46,9 +49,15 @@ def split(term: Term, tunable: Iterable[Input]) -> list[Term]:
 
 
 def simple_terms(model: Model) -> list[Term]:
-    terms = [part for term in model.terms for part in split(term, model.tunable)]
-    for rule in (_with_ties, partial(_without_zeros, set(model.tunable))):
-        terms = [replace(term, body=rewrite(term.body, rule)) if is_wide(term.body) else term for term in terms]
+    tunable = set(model.tunable)
+
+    def varies(expr: Expr) -> bool:  # a variable that examples observe in full is read as such an input
+        return expr.random or not tunable.isdisjoint(inputs_of(expr))
+
+    written = (replace(term, body=forgiving(term.body, varies)) for term in model.terms)
+    terms = [part for term in written for part in split(term, tunable)]
+    sparse = partial(_without_zeros, tunable)
+    terms = [replace(term, body=rewrite(term.body, sparse)) if is_wide(term.body) else term for term in terms]
     for term in terms:
         _require_defined(term)
     return _merged(terms)
@@ -114,7 +123,7 @@ class _Splitter:
         scale, core = scale_and_core(term.body, term.mask)
         match core:
             case Op("+", parts):
-                return [replace(term, body=op("*", scale, part)) for part in parts]
+                return _summands(term, scale, parts)
             case Op("where", (condition, then, otherwise)) if self._is_filter(condition):
                 return _branches(term, condition, op("*", scale, then), op("*", scale, otherwise))
             case Reduce(name="sum"):
@@ -144,6 +153,27 @@ def scale_and_core(expr: Expr, mask: Expr) -> tuple[Expr, Expr]:
     return ONE, expr
 
 
+def is_large(expr: Expr, limit: float = LARGE) -> bool:
+    """Whether it can be finite, and yet so large that ordinary scores are lost beside it."""
+    known = bounds(expr)
+    return any(limit < abs(end) < math.inf for end in (known.low, known.high))
+
+
+def _is_small_table(expr: Expr) -> bool:
+    sizes = (site.size or site.variable.domain.size for site in sites_of(expr))
+    return not is_wide(expr) and math.prod(sizes) <= MOST_UNSPLIT_CHOICES
+
+
+def _summands(term: Term, scale: Expr, parts: tuple[Expr, ...]) -> list[Term] | None:
+    """Large parts stay together, so that they cancel before they meet a small one: `M * (1 - x)` is 0 or `M`."""
+    large = [part for part in parts if is_large(op("*", scale, part))]
+    if len(large) > 1 and _is_small_table(together := op("+", *large)):
+        if len(large) == len(parts):
+            return None
+        parts = (together, *(part for part in parts if part not in large))
+    return [replace(term, body=op("*", scale, part)) for part in parts]
+
+
 def _branches(term: Term, condition: Expr, then: Expr, otherwise: Expr) -> list[Term]:
     cases = ((condition, then), (op("not", condition), otherwise))
     return [replace(term, mask=op("and", term.mask, holds), body=body) for holds, body in cases]
@@ -169,6 +199,8 @@ def _as_sum_of_logs(weight: Expr, tunable: set[Input]) -> Expr | None:
     match weight:
         case Op("*", factors) if all(bounds(f).low >= 0 for f in factors) and sum(map(may_turn, factors)) < 2:
             return op("+", *(op("log", factor) for factor in factors))
+        case Op("/", (top, bottom)) if bounds(top).low >= 0 and bounds(bottom).low > 0 and not may_turn(bottom):
+            return minus(op("log", top), op("log", bottom))
         case Reduce(name="prod", body=item) if bounds(item).low >= 0:
             return replace(weight, name="sum", body=op("log", item))
         case Op("**", (base, Const(power))) if bounds(base).low > 0:
@@ -194,6 +226,8 @@ def _distributed(term: Term, scale: Expr, factors: tuple[Expr, ...]) -> list[Ter
         elif isinstance(factor, Op) and factor.name == "+":
             scopes = {frozenset(sites_of(part)) for part in factor.arguments if part.random}
             count = math.prod(len(f.arguments) for f in factors if isinstance(f, Op) and f.name == "+")
+            if is_large(term.body) and _is_small_table(term.body):
+                continue
             if is_wide(factor) or (len(scopes) > 1 and count <= MOST_DISTRIBUTED_PARTS * len(factor.arguments)):
                 return [replace(term, body=op("*", others, part)) for part in factor.arguments]
     return None
@@ -208,21 +242,6 @@ def unrolled_reduction(expr: Expr, most: int = MOST_UNROLLED_ITEMS) -> Expr | No
         return op("and", *(op("or", op("not", op("and", a[0], b[0])), op("!=", a[1], b[1])) for a, b in pairs))
     neutral = Const(REDUCTIONS[expr.name][1])
     return op(UNROLLED_AS[expr.name], *[op("where", mask, body, neutral) for mask, body in items] or [neutral])
-
-
-def _with_ties(expr: Expr) -> Expr | None:
-    """A long sum of fractions depends on its order in the last digits, so a comparison must not."""
-    if not (isinstance(expr, Op) and expr.name in COMPARISONS):
-        return None
-    sums = [part for part in walk(expr) if isinstance(part, Reduce) and part.name == "sum" and part.random]
-    left, right = (rewrite(side, _with_ties) for side in expr.arguments)
-    size = max((known.magnitude for side in (left, right) if (known := bounds(side)).finite), default=0)
-    if not size or all(bounds(total.body).whole for total in sums):
-        return None
-    slack = float(f"{TIE * size:.0e}")
-    if expr.name in ("==", "!="):
-        return op("<=" if expr.name == "==" else ">", op("abs", minus(left, right)), slack)
-    return op(expr.name, left, op("+", right, slack if expr.name in ("<=", ">") else -slack))
 
 
 def _without_zeros(tunable: set[Input], expr: Expr) -> Expr | None:
@@ -241,7 +260,8 @@ def _regrouped(parts: list[Term]) -> list[Term]:
     """The parts of one statement that read the same sites, added up again."""
     groups: dict[object, Term] = {}
     for part in parts:
-        key = (part.axes, part.mask, part.hard, part.body if is_wide(part.body) else frozenset(sites_of(part.body)))
+        read = part.body if is_wide(part.body) else frozenset(sites_of(part.body))
+        key = (part.axes, part.mask, part.hard, read, is_large(part.body))
         if key in groups:
             part = replace(part, body=op("and" if part.hard else "+", groups[key].body, part.body))
         groups[key] = part

@@ -13,7 +13,7 @@ def violation(formula: Expr) -> Expr:
             return Mismatches(formula)
         case Op("and" | "or" as name, parts):
             return op("+" if name == "and" else "min", *map(violation, parts))
-        case Op("==" | "<" | "<=" | ">" | ">=" as name, (left, right)) if step := _step(minus(left, right)):
+        case Op("==" | "<" | "<=" | ">" | ">=" as name, (left, right, *_)) if step := _step(minus(left, right)):
             excess = minus(right, left) if ">" in name else minus(left, right)
             gap = op("abs", excess) if name == "==" else excess
             return op("where", formula, 0, op("max", op("/", gap, step), 1))

@@ -23,7 +23,8 @@ def operation(expr: Op, printer: Operands) -> Code:
     signs, arguments = zip(*map(_signed, expr.arguments), strict=True) if name == "+" else ((), expr.arguments)
     parts, axes = printer.together([printer.code(argument) for argument in arguments])
     if name in COMPARISONS:
-        return Code(f" {name} ".join(part.within(Level.OR) for part in parts), axes, "bool", Level.COMPARISON)
+        text, level = _comparison(name, *parts)
+        return Code(text, axes, "bool", level)
     if name in ("and", "or"):
         symbol, level = (" & ", Level.AND) if name == "and" else (" | ", Level.OR)
         return Code(symbol.join(part.cast("bool").within(Level.SUM) for part in parts), axes, "bool", level)
@@ -40,6 +41,13 @@ def operation(expr: Op, printer: Operands) -> Code:
         parts[0] = Code(f"{parts[0].text}.0", level=parts[0].level)
     text, level = _arithmetic(printer.spellings.get(name, name), [*selector, *parts], signs)
     return Code(text, axes, kind, level)
+
+
+def _comparison(name: str, left: Code, right: Code, slack: Code | None = None) -> tuple[str, Level]:
+    if slack and name in ("==", "!="):
+        return f"{'~' * (name == '!=')}jnp.isclose({left.text}, {right.text}, rtol=0, atol={slack.text})", Level.UNARY
+    margin = f" {'+' if name in ('<=', '>') else '-'} {slack.within(Level.PRODUCT)}" if slack else ""
+    return f"{left.within(Level.OR)} {name} {right.within(Level.SUM if slack else Level.OR)}{margin}", Level.COMPARISON
 
 
 def _signed(expr: Expr) -> tuple[str, Expr]:

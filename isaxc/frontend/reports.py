@@ -17,6 +17,7 @@ from isaxc.model.algebra import affine, op, shifted, substitute
 from isaxc.model.evaluate import count_points, list_points, tabulate_fully
 from isaxc.model.expr import ONE, Expr, Index, Lookup, Moment, has_moment, sites_of
 from isaxc.model.objects import Domain, Input
+from isaxc.model.rounding import forgiving
 
 
 def report(node: ast.Report, scope: Scope) -> tuple[Report, Array]:
@@ -32,7 +33,7 @@ def report(node: ast.Report, scope: Scope) -> tuple[Report, Array]:
     if value.labels and not histogram:
         raise ModelError("a label has no expectation", body.span, "use `histogram(...)`, or compare it with `==`")
     mask = validated(space.mask)
-    expr, axes = validated(value.expr, mask), (*space.axes, *axes)
+    expr, axes = forgiving(validated(value.expr, mask)), (*space.axes, *axes)
     if histogram and has_moment(expr):
         raise ModelError("a histogram cannot use an expectation", body.span, "count the random part alone")
     if not histogram:

@@ -36,10 +36,19 @@ def _pick(position: Any, *options: Any) -> Any:
     return np.select([position == k for k in range(len(options))], options, np.nan)
 
 
+def _equal(left: Any, right: Any, slack: Any = None) -> Any:
+    return left == right if slack is None else (left == right) | (np.abs(left - right) <= slack)
+
+
+# A third operand is the slack: sides that differ by no more are equal.
 COMPARISONS: dict[str, Callable[..., Any]] = {
-    "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater,
-    ">=": np.greater_equal,
-}  # fmt: skip
+    "==": _equal,
+    "!=": lambda *operands: ~_equal(*operands),
+    "<": lambda left, right, slack=0: left < right - slack,
+    "<=": lambda left, right, slack=0: left <= right + slack,
+    ">": lambda left, right, slack=0: left > right + slack,
+    ">=": lambda left, right, slack=0: left >= right - slack,
+}
 FUNCTIONS = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "floor", "sin", "cos", "tanh")}
 LOGIC: dict[str, Callable[..., Any]] = {
     "and": _over_all(np.logical_and),

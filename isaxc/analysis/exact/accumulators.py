@@ -9,10 +9,10 @@ import numpy as np
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.rows import distinct
 from isaxc.model.objects import Automaton, Floats, Ints
+from isaxc.model.rounding import FINEST_STEP
 
 MOST_OUTCOMES = 2**22
 LONGEST_PERIOD = 1024
-FINEST_STEP = 2**-10  # sums of such fractions are exact in floating point, as whole numbers are
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,6 @@ class Accumulator:
     values: Floats
     size: int  # roughly how many states it has
     in_order: bool = False
-
-
-def is_countable(values: Floats) -> bool:
-    return bool(np.all(np.abs(values) < 2**40) and np.all(values % FINEST_STEP == 0))
 
 
 def total(items: Sequence[Items], classes: Callable[[Floats], Ints]) -> Accumulator:

@@ -10,7 +10,7 @@ import numpy as np
 from isaxc.analysis.exact import TooLarge, accumulators
 from isaxc.analysis.exact.accumulators import Accumulator, Items
 from isaxc.analysis.exact.tables import Numbering, Table
-from isaxc.analysis.families import as_sums, score_of
+from isaxc.analysis.families import as_sums, outermost_aggregates, score_of
 from isaxc.analysis.rows import distinct_rows
 from isaxc.analysis.terms import points_of
 from isaxc.model import Term
@@ -35,6 +35,7 @@ from isaxc.model.expr import (
     volume,
 )
 from isaxc.model.objects import Floats, Input, Ints
+from isaxc.model.rounding import is_countable
 
 LARGEST_ITEM = 2**12
 MOST_FORMULAS = 20_000
@@ -134,9 +135,11 @@ class _Reader:
             if _is_small(expr) and not self._is_tunable(expr):
                 return self._remembered(expr)
             match expr:
-                case Op(name, (left, right)) if name in COMPARISONS and left.random and right.random:
+                case Op(name, (left, right, *slack)) if name in COMPARISONS and left.random and right.random:
                     difference = self._sum(minus(left, right))
-                    return op(name, difference, 0) if difference else None
+                    # What is counted is exact, so only the fixed summands need slack.
+                    slack = [substitute(part, dict.fromkeys(_summed(part), ZERO)) for part in slack]
+                    return op(name, difference, 0, *slack) if difference else None
                 case Op("and" | "or" as name, parts) if sum(map(_is_small, parts)) > 2:
                     few = [part if name == "or" else op("not", part) for part in parts if _is_small(part)]
                     count = self._sum(op("+", *few))
@@ -191,7 +194,7 @@ class _Reader:
             return None
         before = set(self.structure)
         items = [each for part in parts if len((each := self._items(*part)).rows)]
-        if not all(accumulators.is_countable(each.values) for each in items):
+        if not all(is_countable(each.values) for each in items):
             self.structure = before
             return None
         key = op("+", *(Reduce(*part, "sum") for part in parts))
@@ -212,6 +215,10 @@ class _Reader:
             raise TooLarge(f"line {self.term.span.line} has an item that may be NaN")
         first, alike = _classes(list(values.T), len(values))
         return Items(sites, table.sizes, alike[rows], values[first])
+
+
+def _summed(expr: Expr) -> list[Expr]:
+    return [*outermost_aggregates(expr), *sites_of(expr)]
 
 
 def _is_small(expr: Expr) -> bool:
