@@ -10,7 +10,7 @@ import numpy as np
 import isaxc
 from benchmarks.harness import Bench, Cases, Row
 
-RUNS = 20
+RUNS = 63
 FIELDS = "param seed data h[{0}] = normal(0, {1}, seed) "
 MODELS = {
     "Cold torus in a weak field": FIELDS.format("8, 8", 0.02)
@@ -20,9 +20,9 @@ MODELS = {
     "Dense glass in a field": FIELDS.format(18, 0.3)
     + "data J[153] = normal(0, 0.6, seed + 1000) spin s[18] edge J on s over complete field h on s "
     "report m = mean(s) report e = energy",
-    "Potts, three wells": FIELDS.format("5, 5, 3", 0.06)
+    "Potts, three modes": FIELDS.format("5, 5, 3", 0.06)
     + "var x[5, 5] in range(3) potts 2 on x over grid field h on x report first = mean(x == 0) report e = energy",
-    "Unequal wells of a sum": FIELDS.format(40, 0.1)
+    "Unequal modes of a sum": FIELDS.format(40, 0.1)
     + "bit x[40] field h on x score 0.11 * (sum(x) - 12)**2 - 0.0004 * (sum(x) - 12)**4 report ones = sum(x)",
     "Three-spin ring": FIELDS.format(30, 0.3)
     + "spin s[30] periodic edge 1.3 on s[t], s[t+1], s[t+2] for t field h on s report m = mean(s) report e = energy",
@@ -36,6 +36,21 @@ MODELS = {
     "Thick beds": FIELDS.format("24, 3", 1)
     + 'var f[24] in range(3) field h on f potts 0.8 on f over grid require f matches "([0 1] | 2{3,})*" '
     "report twos = count(f == 2) report e = energy",
+    "Potts, more modes than chains": "param seed data h = uniform(0.05, 0.3, seed) var x[3, 6] in range(40) "
+    "potts 6 on x over grid score h * (x[i, j] == 0) for i, j report first = mean(x == 0)",
+    "Overlap of a cold torus": FIELDS.format("3, 5", 0.03)
+    + "spin s[3, 5] periodic edge 1.6 on s over grid field h on s report q = mean(s * twin(s))",
+    "Started against the field": "param seed data h = uniform(0.005, 0.05, seed) spin s[8, 8] periodic "
+    'edge 0.8 on s over grid field -h on s report m = mean(s) report e = energy run infer(init="s=1")',
+    # In these the narrow mode's share of the probability runs from under a thousandth to nearly all.
+    "Narrow mode of a sum": "param seed data t[48] = choice([-1, 1], seed) data depth = uniform(25, 39, seed + 1000) "
+    "spin s[48] let m = mean(t * s) score depth * m**7 report overlap = m report e = energy",
+    "Needle at the end of a slope": "param seed data t[36] = choice([0, 1], seed) bit x[36] "
+    "data depth = uniform(15, 29, seed + 1000) let hits = count(x == t) score 0.1 * hits + depth * (hits == 36) "
+    "report found = hits report e = energy",
+    "Narrow mode among many values": "param seed data t[16] = choice([0, 1, 2, 3, 4], seed) var x[16] in range(5) "
+    "data depth = uniform(18, 31, seed + 1000) potts 0.2 on x over grid let m = mean(x == t) score depth * m**9 "
+    "report overlap = m report e = energy",
 }
 
 
@@ -51,7 +66,8 @@ def calibrate(text: str, runs: int, everything: list[float | None]) -> Row:
             scores.append(None)
             continue
         methods.add(result.method)
-        scores += [(each.value - exact[name].value) / each.error for name, each in result.reports.items()]
+        for name, each in result.reports.items():
+            scores.append((each.value - exact[name].value) / np.hypot(each.error, exact[name].error))
     everything += scores
     return summary(runs, scores) | {"Methods": ", ".join(sorted(methods))}
 

@@ -11,6 +11,7 @@ from scipy.sparse import coo_array, csgraph
 from scipy.stats import chisquare
 
 import isaxc
+from isaxc.analysis.jumps import MODES, mixture
 from isaxc.analysis.moves import Moves
 from isaxc.analysis.policy import stronger
 from isaxc.backend.emit import emit
@@ -35,6 +36,7 @@ MODELS = {
     "potts": ("cluster moves", TABLE + "potts 0.9 on x over grid observe x[4] = 2"),
     "free potts": ("cluster moves", "var x[5] in range(3) periodic potts 0.9 on x over grid"),
     "flips": ("global flips", TABLE + "score 0.3 * x[t] * x[t+1] for t observe x[0] = 1 require x[2] != 0"),
+    "jumps": ("mode jumps", TABLE + "score 0.3 * x[t] * x[t+1] for t observe x[0] = 1 require x[2] != 0"),
 }
 
 
@@ -43,11 +45,18 @@ def program_with(move, text):
     plan = (
         isaxc.loads(text).compilations("infer", {"method": "cluster" if "cluster" in move else "sample"})[0]("cpu").plan
     )
-    plan = stronger(plan, "cpu", "") if move == "global flips" else plan
+    plan = stronger(plan, "cpu", "") if move in ("global flips", "mode jumps") else plan
+    if move == "global flips":
+        plan = replace(plan, moves=Moves(relabel=True))
     if move == "pair moves":  # a rule that may cut the assignments apart also gets other moves
         plan = replace(plan, moves=Moves(plan.moves.partners))
-    assert plan.moves.names == [move]
-    program = Program(emit(plan), plan)
+    emitted = emit(plan)
+    if move == "mode jumps":  # they come with flips, and here go between modes that are made up
+        emitted.inputs.update(mixture(plan, {"x": np.random.default_rng(0).dirichlet([2] * 3, (MODES, 5))}))
+    assert plan.moves.names == ["global flips"] * (move == "mode jumps") + [move]
+    program = Program(emitted, plan)
+    if move == "mode jumps":
+        program.module.relabel = lambda key, stream, codes, *_: codes
     if move == "pair moves":
         program.module.redraw_tiles = lambda update, groups, state, name: state
     else:

@@ -78,7 +78,7 @@ def test_arviz_reads_the_draws():
     for table in arviz_stats.summary(tree, round_to=6), arviz.summary(tree["posterior"].to_dataset(), round_to=6):
         row = table.loc["road[Alba, Brae]"]
         assert abs(row["mean"] - np.tanh(0.5)) < 4 * row["mcse_mean"] and row["r_hat"] < 1.05
-    assert tree["sample_stats/energy"].dims == ("chain", "draw") and tree["sample_stats/sweep"].max() <= 2500
+    assert tree["trace/energy"].dims == ("chain", "sweep") and tree["trace/sweep"].max() <= 2500
 
 
 def test_the_entries_of_a_report_go_by_the_values_of_its_indices():

@@ -48,6 +48,7 @@ class Moves:
     windows: tuple[Window, ...] = ()
     relabel: bool = False
     clusters: Mapping[Variable, Bonds] = field(default_factory=dict)
+    jumps: bool = False  # between modes; they come only with `relabel`
     tempering: bool = False
     tours: tuple[Variable, ...] = ()  # lines of distinct values, in which a stretch may be reversed or moved
     annealing: bool = False  # the sweeps are for a search, which sets their heat
@@ -56,7 +57,8 @@ class Moves:
     def names(self) -> list[str]:
         present = {
             "pair moves": self.partners, "window redraws": self.windows, "global flips": self.relabel,
-            "cluster moves": self.clusters, "reversals": self.tours, "tempering": self.tempering,
+            "cluster moves": self.clusters, "mode jumps": self.jumps, "reversals": self.tours,
+            "tempering": self.tempering,
         }  # fmt: skip
         return [name for name, used in present.items() if used]
 

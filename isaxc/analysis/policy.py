@@ -6,12 +6,13 @@ from dataclasses import replace
 from isaxc.analysis import moves as planned
 from isaxc.analysis.costs import costs, default_chains, move_period
 from isaxc.analysis.gibbs import GibbsPlan, interactions_of, plan_gibbs
+from isaxc.analysis.jumps import can_jump
 from isaxc.analysis.ladders import expected_rungs
 from isaxc.analysis.moves import Bonds, Moves
 from isaxc.analysis.packed_plans import packed_if_faster
 from isaxc.analysis.reach import unproved_rule
 from isaxc.analysis.support import Support
-from isaxc.diagnostics import InferenceError
+from isaxc.diagnostics import InferenceError, listed
 from isaxc.model import Model, Term
 from isaxc.model.objects import Variable
 
@@ -57,15 +58,15 @@ def plan_sampler(
 
 
 def stronger(plan: GibbsPlan, device: str, complaint: str) -> GibbsPlan:
-    """The next plan to try: first with flips and clusters, which are cheap, and then with tempering."""
-    moves, model = plan.moves, plan.model
+    """The next plan to try: first with flips, clusters and jumps, which are cheap, and then with tempering."""
+    moves, model = replace(plan.moves, jumps=can_jump(plan.model)), plan.model
     if moves.relabel:
         moves = replace(moves, tempering=True)
     else:
         found = _clusters(model, plan.terms).items()
         usable = {v: bonds for v, bonds in found if isinstance(bonds, Bonds) and not planned.is_frustrated(v, bonds)}
         moves = replace(moves, relabel=True, clusters=usable)
-    added = " and ".join(name for name in moves.names if name not in plan.moves.names)
+    added = listed([name for name in moves.names if name not in plan.moves.names])
     made = plan_gibbs(model, plan.terms, plan.support, device, moves)
     return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from isaxc.analysis.costs import move_period
 from isaxc.analysis.flooding import flood_couplings
+from isaxc.analysis.jumps import mixture
 from isaxc.analysis.ladders import first_ladder
 from isaxc.analysis.moves import Bonds, Window
 from isaxc.analysis.tiles import GraphLayout
@@ -29,6 +30,9 @@ class MoveWriter:
         self.clusters = [self._clusters(variable, bonds) for variable, bonds in moves.clusters.items()]
         self.period = move_period(plan)
         self.relabel_stream, self.swap_stream = self._streams(1), self._streams(1)
+        self.jump_stream = self._streams(1 + len(plan.model.variables))
+        if moves.jumps:  # a run puts in the modes that it has seen
+            self.inputs.values |= mixture(plan, {})
         needs_strain = moves.windows or moves.relabel or moves.tempering or moves.annealing
         self.strain = strain_body(plan, self.inputs) if needs_strain else None
         if moves.tempering:

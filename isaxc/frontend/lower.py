@@ -151,6 +151,8 @@ class Lowering:
             declared.names,
             self.run or Run(),
             definitions=tuple(s.span for s in self.file.statements if isinstance(s, ast.Let | ast.Automaton)),
+            statements=tuple(s.span for s in self.file.statements if not isinstance(s, ast.Param | ast.Data | ast.Run)),
+            inputs=tuple(declarer.inputs.values()),
         )
         warnings = lints.lints(model, self.file.statements, self.scope, declarer.inputs, set(self.bound))
         return replace(model, warnings=tuple(warnings))

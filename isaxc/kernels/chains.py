@@ -7,8 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from isaxc.kernels.noise import sweep_key
-
 
 class Stretch(NamedTuple):
     """Sweeps `start` to `stop` - 1. Measurements follow sweep `first_measured` and every `thin`-th one on."""
@@ -36,7 +34,7 @@ def run_stretch(
         start, number, state, seen = carry
         due = stretch.first_measured + number * stretch.thin + 1
         stop = jnp.minimum(due, stretch.stop)
-        state = lax.fori_loop(start, stop, lambda sweep, state: cycle(sweep_key(key, sweep), sweep, state), state)
+        state = lax.fori_loop(start, stop, lambda sweep, state: cycle(key, sweep, state), state)
         # A loop of no turns or one updates `seen` in place, which a conditional does not.
         seen = lax.fori_loop(number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen)
         return stop, number + 1, state, seen

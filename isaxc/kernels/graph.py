@@ -160,7 +160,7 @@ class Tile(NamedTuple):
     def tabulated(self, family: Family, size: int) -> Scores:
         """As `scores`, from the tables that `with_tables` made."""
         if f"{family.name}.others" not in self.arrays:
-            return Scores(jnp.zeros((size, 1, 1), jnp.float32))
+            return Scores(jnp.zeros((len(self.candidates(size)), 1, 1), jnp.float32))
         names = list(family.sites)
         del names[len(names) - 1 - names[::-1].index(self.name)]
         arrays = self.arrays_of(family.name)

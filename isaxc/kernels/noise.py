@@ -29,15 +29,19 @@ def key_words(key: Array) -> Array:
     return jax.random.key_data(key)[-2:] if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
 
 
-def sweep_key(key: Array, sweep: Array) -> Array:
-    """The key of one sweep, so that a run can stop and go on anywhere."""
-    return jnp.stack(threefry(key_words(key), sweep.astype(jnp.uint32), (sweep >> 16 >> 16).astype(jnp.uint32), 20))
+def sweep_key(key: Array, sweep: ArrayLike) -> Array:
+    """The key of one sweep, so that a run can stop and go on anywhere.
+
+    It is a hash, because callers' keys can differ in as few bits as the streams of one key do.
+    """
+    number = jnp.asarray(sweep)
+    return jnp.stack(threefry(key_words(key), number.astype(jnp.uint32), (number >> 16 >> 16).astype(jnp.uint32), 20))
 
 
 @jax.jit
 def noise(key: Array, stream: int, site: Array, chain: Array) -> Noise:
-    """Two words for each site of each chain. Each use of one key has its own stream."""
-    return threefry(key_words(key) ^ jnp.array([0, stream]).astype(jnp.uint32), site, chain)
+    """Two words for each site of each chain. Each use of one sweep's key has its own stream."""
+    return threefry(key ^ jnp.array([0, stream]).astype(jnp.uint32), site, chain)
 
 
 def numerator(word: Array, bits: int) -> Array:

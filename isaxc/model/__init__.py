@@ -70,6 +70,8 @@ class Model:
     run: Run = field(default_factory=Run)
     warnings: tuple[Diagnostic, ...] = ()
     definitions: tuple[Span, ...] = ()  # of lets and automata, which the terms' own spans leave out
+    statements: tuple[Span, ...] = ()  # all but the run and those that declare `inputs`
+    inputs: tuple[Input, ...] = ()  # every parameter and array, also those that lowering has used up
     objective_sign: int = 1  # -1 for an imported file whose own objective is minimised
 
     @property

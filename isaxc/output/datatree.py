@@ -20,6 +20,7 @@ def datatree(result: Result) -> xarray.DataTree:
     groups = {
         "posterior": arrays.values(result.draws, SAMPLE_DIMS),
         "sample_stats": arrays.sample_stats(),
+        "trace": arrays.trace(),
         "marginals": arrays.marginals(result.marginals),
         "marginal_errors": arrays.marginals(result.marginal_errors),
         "reports": arrays.estimates("value"),
@@ -86,14 +87,16 @@ class _Labelled:
         return found
 
     def sample_stats(self) -> dict[str, xarray.DataArray]:
-        """The energy is measured more often than draws are kept, so each of its `draw`s has a `sweep` too."""
+        energy = self.result.trace.get("draw_energy")
+        return {} if energy is None else {"energy": self._array("energy", energy, SAMPLE_DIMS, ())}
+
+    def trace(self) -> dict[str, xarray.DataArray]:
+        """The energy is measured more often than draws are kept, so it has an axis of its own."""
         trace = self.result.trace
         if "energy" not in trace or "sweep" not in trace:
             return {}
-        dims = (*self.leading, *SAMPLE_DIMS)[-trace["energy"].ndim :]
-        energy = self._array("energy", trace["energy"], dims, ()).transpose(*SAMPLE_DIMS, ...)
         return {
-            "energy": energy.assign_coords(sweep=(dims[:-2] * (trace["sweep"].ndim - 1) + ("draw",), trace["sweep"]))
+            "energy": self._array("energy", trace["energy"], ("chain", "sweep"), ()).assign_coords(sweep=trace["sweep"])
         }
 
     def progress(self) -> dict[str, xarray.DataArray]:

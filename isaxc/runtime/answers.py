@@ -16,7 +16,7 @@ from isaxc.runtime.estimates import jackknife, require_defined, spread_over, sup
 from isaxc.runtime.rounds import Record, Schedule, joined_histogram
 from isaxc.runtime.statistics import Batches, Verdict, verdict
 
-APART = 10  # marginals this many times short of converging show chains in different wells
+APART = 10  # marginals this many times short of converging show chains in different modes
 
 
 @dataclass
@@ -24,7 +24,6 @@ class Answers:
     energy: Estimate
     verdicts: dict[str, Verdict]  # of everything that must converge
     marginals: dict[str, Floats]
-    marginals_converged: bool
     apart: bool
     reports: dict[str, Estimate] = field(default_factory=dict)
     log_z: Estimate | None = None
@@ -36,6 +35,10 @@ class Answers:
     @property
     def shortfall(self) -> float:
         return max(float(np.nan_to_num(found.shortfall, nan=1)) for found in self.verdicts.values())
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.nanmin([found.ess for found in self.verdicts.values()]))
 
     def complaint(self) -> str:
         name, worst = max(self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].shortfall))
@@ -94,13 +97,9 @@ class _Reader:
             found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
         )
         energy, of_energy = self.batches[Energy()], self.verdicts[Energy()]
-        found = Answers(
-            self._estimate(energy.mean(), energy.error(), of_energy),
-            {"the energy": of_energy} | ({} if model.reports else of_marginals),
-            marginals,
-            all(each.converged for each in of_marginals.values()),
-            apart,
-        )
+        # Chains that disagree anywhere are in modes of unknown weight, even if they agree on every report.
+        verdicts = {"the energy": of_energy} | of_marginals
+        found = Answers(self._estimate(energy.mean(), energy.error(), of_energy), verdicts, marginals, apart)
         for report in model.reports:
             found.reports[report.name], found.verdicts[f"`{report.name}`"] = self._report(report, apart)
         return found

@@ -175,7 +175,7 @@ class Contractor:
         self.options.require_memory(400 * numbers, "entries in the reports")
         affordable = min(DRAWN_SITES // self.model.site_count // copies, MEASURED_NUMBERS // numbers)
         count, step = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)), copies * max(MEASURED_AT_ONCE // numbers, 1)
-        schedule = Schedule(0, count, 1, 0, 1, count, independent=True)
+        schedule = Schedule(0, count, 1, 0, 1, independent=True)
         record = Record.empty(schedule, self.observed, [r.value for r in self.model.reports if r.histogram])
         for values in self._draws(factors, copies * count):
             for start in range(0, chain_count(values), step):

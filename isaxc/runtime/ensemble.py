@@ -1,26 +1,40 @@
 """All the chains of one plan: starting them, making them legal, tuning their ladder, and running rounds."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
 
 from isaxc.analysis.costs import Costs, costs, default_chains, lanes, move_period
 from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.jumps import mixture
 from isaxc.analysis.ladders import Ladder, first_ladder
 from isaxc.analysis.observables import observables, uses_twin
 from isaxc.backend.emit import Emitted
+from isaxc.diagnostics import InferenceError, plural
 from isaxc.model.expr import volume
-from isaxc.model.objects import Floats
+from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.options import Options
-from isaxc.runtime.rounds import Log, Record, Round, Schedule, Watch
-from isaxc.runtime.shards import Shard, chains_at, in_parallel, local_places, places, shard_count
+from isaxc.runtime import streams
+from isaxc.runtime.rounds import Log, Record, Round, Schedule
+from isaxc.runtime.shards import (
+    CALL_SECONDS,
+    Codes,
+    Shard,
+    Watch,
+    chains_at,
+    concatenated,
+    in_parallel,
+    local_places,
+    places,
+    shard_count,
+)
 from isaxc.runtime.starts import given_values
+from isaxc.runtime.violated import no_legal_assignment, violated_statements
 
-CALL_NANOSECONDS = 2e8
 SERIES_NUMBERS = 2**16  # what one call may measure
 TUNING_SWAPS = (32, 48, 64, 96, 128, 128)  # in each round of tuning
 SEARCH_SWEEPS = 2**40  # the numbers of the sweeps that look for a legal start, apart from all that count
@@ -43,6 +57,7 @@ class Ensemble:
         self.ladder: Ladder | None = first_ladder(plan, betas) if plan.moves.tempering else None
         self.period = move_period(plan) if plan.moves.tempering or plan.moves.clusters else 1
         self.shards: list[Shard] = []
+        self.mixture: dict[str, Floats] = {}  # for jumps between modes
         self.compile_seconds, self._earlier_updates, self._counted_from = 0.0, 0, 0
 
     @property
@@ -75,34 +90,39 @@ class Ensemble:
 
     @property
     def program(self) -> Emitted:
-        return replace(self.emitted, inputs=self.emitted.inputs | self.ladder.arrays()) if self.ladder else self.emitted
+        tuned = self.mixture | (self.ladder.arrays() if self.ladder else {})
+        return replace(self.emitted, inputs=self.emitted.inputs | tuned) if tuned else self.emitted
 
-    def start(self, shards: int | None = None, sweep: int = 0) -> None:
-        """New chains, with everything compiled. The time that this takes does not count against the limit."""
+    def start(self, kept: int | None = None, sweep: int = 0) -> None:
+        """New chains, `kept` to a shard, with everything compiled. That time does not count against the limit."""
         began, options, cost = time.perf_counter(), self.options, self.costs
         draws = 8 * options.draws * self.chains * self.targets * self.model.site_count
-        options.require_memory(
-            cost.memory + draws + (0 if self.model.reports else cost.marginal_memory), "chains or draws"
-        )
+        is_spared = self.model.reports and options.sweeps  # otherwise the marginals are the answer, or its test
+        options.require_memory(cost.memory + draws + (0 if is_spared else cost.marginal_memory), "chains or draws")
         counted = cost.memory + cost.marginal_memory <= options.memory
         free = local_places() if self.model.externs else places()
-        size = -(-self.chains // (shards or shard_count(self.chains, len(free))))
+        size = kept or -(-self.chains // shard_count(self.chains, len(free)))
         size += -size % lanes(self.plan)
+        step = kept or size
         numbers = self.chains * (
             self.targets * sum(volume(each.axes) for each in self.observed.values()) + self.rungs // 4
         )
         capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
-        keys = np.random.SeedSequence(self.seed).generate_state(4).reshape(2, 2)
+        keys = streams.keys("chains", *self.seed)
         inputs, given = jax.device_put(self.program.inputs), given_values(self.model, options)
         _, point, *strengthenings = self.seed
-        origin, firsts = (point, len(strengthenings)), range(0, self.chains, size)
+        origin, firsts = (point, len(strengthenings)), range(0, self.chains, step)
 
         def started(first: int) -> Shard:
             own = np.arange(first, first + size)
-            numbers = np.concatenate([own + copy * 2 * self.chains for copy in range(self.copies)]).astype(np.uint32)
-            place = free[(point * len(firsts) + first // size) % len(free)]  # points take the places in turn
+            # Odd chains start with every site alike, so an odd offset keeps a twin from starting where its chain does.
+            twins = own + 2 * self.chains + 1
+            numbers = np.concatenate([own, twins][: self.copies]).astype(np.uint32)
+            place = free[(point * len(firsts) + first // step) % len(free)]  # points take the places in turn
             chains = chains_at(place, self.emitted.logic, origin, keys, inputs, numbers, given, counted, capacity)
-            return Shard(chains, min(size, self.chains - first), self.targets, capacity, sweep)
+            # The estimate of a sweep's cost may be far too low, and nothing says how long a caller's function takes.
+            stride = 1 if self.model.externs else max(1, self._sweeps_per_call // 64)
+            return Shard(chains, first, min(step, self.chains - first), self.targets, capacity, stride, sweep)
 
         self.shards = []  # the old ones' memory is free for the new
         self.shards, self._counted_from = in_parallel(started, firsts), sweep
@@ -110,7 +130,7 @@ class Ensemble:
         self.watch.deadline += time.perf_counter() - began
 
     def new_round(self, start: int, sweeps: int, thin: int) -> Round:
-        return self.round_of(Schedule(start, sweeps, thin, self.options.draws, self.chains, self._stride))
+        return self.round_of(Schedule(start, sweeps, thin, self.options.draws, self.chains))
 
     def round_of(self, schedule: Schedule) -> Round:
         counted = [report.value for report in self.model.reports if report.histogram]
@@ -122,18 +142,75 @@ class Ensemble:
         in_parallel(lambda k: this.run(self.shards[k], this.logs[k], self.watch, pause_at), range(len(self.shards)))
         return self.sweep >= this.schedule.end
 
-    def find_legal(self, most_sweeps: float) -> bool:
+    def find_legal(self, most_sweeps: float) -> InferenceError | None:
         """Sweeps until every measured chain obeys the rules. These sweeps are not counted as the run's."""
         if not self.plan.support.rules:
-            return True
-        sweep, length, spent, legal = self.sweep, 2 * self.period, 0, False
+            return None
+        sweep, length = self.sweep, 2 * self.period
         self._set_sweep(SEARCH_SWEEPS)
-        while not (legal or spent >= most_sweeps or self.watch.expired):
+        legal = np.concatenate(in_parallel(Shard.energies, self.shards))[None] != np.inf
+        while not self.watch.expired and self.sweep < SEARCH_SWEEPS + most_sweeps:
             self.watch.progress(0, "looking for a legal start")
-            legal = bool((self._observe(length, length)["energy"] != np.inf).all())
-            spent, length = spent + length, min(2 * length, max(self._stride, 1))
+            if len(energies := self.observe(length, length)["energy"]):
+                legal = energies[-1] != np.inf
+            if legal.all():
+                break
+            length = min(2 * length, self._sweeps_per_call)
+        spent = self.sweep - SEARCH_SWEEPS
         self._set_sweep(sweep)
-        return legal
+        self.take_counts()
+        return None if legal.all() else self._still_illegal(legal.all(axis=0), spent)
+
+    def _still_illegal(self, legal: Bools, sweeps: int) -> InferenceError:
+        if legal.any():
+            message = f"only {legal.sum()} of {len(legal)} chains found a legal assignment in {plural(sweeps, 'sweep')}"
+            return InferenceError(message, None, "give more time, or a legal `init`")
+        values = self.shards[0].values()
+        states = [{name: own[-1, k] for name, own in values.items()} for k in range(min(self.shards[0].kept, 4))]
+        nearest = min(states, key=lambda state: sum(each.count for each in violated_statements(self.model, state)))
+        return no_legal_assignment(self.model, nearest, sweeps)
+
+    def states(self) -> Codes:
+        """Of the coldest chains."""
+        return concatenated([shard.states() for shard in self.shards])
+
+    def place(self, states: Codes) -> None:
+        for shard in self.shards:
+            shard.place({name: own[shard.first : shard.first + shard.kept] for name, own in states.items()})
+
+    def take_counts(self) -> dict[str, Ints]:
+        return concatenated([shard.take_counts() for shard in self.shards], 2)
+
+    def jump_between(self, marginals: dict[str, Floats]) -> None:
+        self.mixture = mixture(self.plan, marginals)
+        for shard in self.shards:
+            shard.chains.put({}, {}, self.mixture)
+
+    def scale_beta(self, shard: Shard, factor: float) -> None:
+        scaled = {"ladder.betas": self.ladder.betas} if self.ladder else {"beta": self.model.beta}
+        shard.chains.put({}, {}, {name: np.asarray(factor * betas, float) for name, betas in scaled.items()})
+        if self.plan.packing:  # its odds are worked out ahead
+            shard.chains.prepare()
+
+    @contextmanager
+    def aside(self, purpose: str, restart: bool = False) -> Iterator[None]:
+        """Lends the chains out between rounds, from sweep 0. Afterwards they are as they were."""
+        sweep, counted_from, updates = self.sweep, self._counted_from, self.updates
+        start_key, key = streams.keys(purpose, *self.seed, sweep)
+        for shard in self.shards:
+            shard.chains.save(key)
+            if restart:
+                shard.chains.restart(start_key)
+        self._set_sweep(0)
+        self._counted_from, self._earlier_updates = 0, 0
+        try:
+            yield
+        finally:
+            spent, self._counted_from, self._earlier_updates = self.updates, counted_from, 0
+            self._set_sweep(sweep)
+            self._earlier_updates = updates + spent - self.updates
+            for shard in self.shards:
+                shard.chains.restore()
 
     def tune(self, most_sweeps: float) -> None:
         """Moves the rungs until their swap rates are even, and then measures the steps of log Z between them."""
@@ -141,7 +218,8 @@ class Ensemble:
         lengths = [int(count) for count in swaps if count >= 4] if self.ladder else []
         for number, count in enumerate(lengths, 1):
             self.watch.progress(0, f"tuning a ladder of {self.rungs} rungs")
-            series = self._observe(count * self.period, self.period)
+            series = self.observe(count * self.period, self.period)
+            self.take_counts()
             if self.watch.expired or not self.ladder or np.isnan(series["ladder.score"]).any():
                 return
             path = [series[f"ladder.{part}"][count // 2 :].reshape(-1, self.rungs) for part in ("score", "violations")]
@@ -166,23 +244,22 @@ class Ensemble:
             holder = shard.chains.ladders()["holder"]
             chosen = (holder[:, rungs] + len(old.places) * np.arange(len(holder))[:, None]).ravel()
             saved.append({name: codes[chosen] for name, codes in shard.chains.codes().items()})
-        self.start(len(self.shards), self.sweep)
+        self.start(self.shards[0].kept, self.sweep)
         self._earlier_updates = updates
         for shard, codes in zip(self.shards, saved, strict=True):
             shard.chains.put(codes, {}, {})
 
     @property
-    def _stride(self) -> int:
-        """Sweeps between looks at the clock. Nothing says how long a caller's function takes."""
-        return 1 if self.model.externs else max(1, int(CALL_NANOSECONDS / self.costs.sweep))
+    def _sweeps_per_call(self) -> int:
+        return max(1, int(CALL_SECONDS * 1e9 / self.costs.sweep))
 
     def _set_sweep(self, sweep: int) -> None:
         for shard in self.shards:
             shard.sweep = sweep
 
-    def _observe(self, sweeps: int, thin: int) -> dict[str, Floats]:
-        """Some sweeps outside any round, and their measurements."""
-        schedule = Schedule(self.sweep, sweeps, thin, 0, self.chains, self._stride)
+    def observe(self, sweeps: int, thin: int) -> dict[str, Floats]:
+        """Some sweeps outside any round, and their measurements. The caller takes their counts."""
+        schedule = Schedule(self.sweep, sweeps, thin, 0, self.chains)
 
         def run(shard: Shard) -> dict[str, Floats]:
             parts = [shard.advance(shard.sweep, shard.sweep, 1)]
@@ -190,13 +267,8 @@ class Ensemble:
                 parts.append(
                     shard.advance(schedule.next_stop(shard, schedule.end), schedule.next_measured(shard.sweep), thin)
                 )
-            shard.take_counts()
-            return _merged(parts, np.concatenate)
+            return concatenated(parts)
 
         found = in_parallel(run, self.shards)
         shortest = min(len(each["energy"]) for each in found)
-        return _merged(found, lambda arrays: np.concatenate([array[:shortest] for array in arrays], axis=2))
-
-
-def _merged(parts: Sequence[Mapping[str, Any]], join: Callable[[list[Any]], Any]) -> dict[str, Any]:
-    return {name: join([part[name] for part in parts]) for name in parts[0]}
+        return concatenated([{name: rows[:shortest] for name, rows in each.items()} for each in found], 2)

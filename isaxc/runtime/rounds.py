@@ -1,9 +1,9 @@
 """One round of sampling: some sweeps of warm-up, then sweeps that are measured. It can pause at any sweep."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from threading import Event
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from isaxc.model.expr import Energy, Expr, volume
 from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.estimates import MOST_BINS, binned
 from isaxc.runtime.shards import Shard
+from isaxc.runtime.shards import Watch as Watch
 from isaxc.runtime.statistics import Batches, HistogramRecorder, MomentRecorder
 
 MOST_BATCHES = 512
@@ -29,7 +30,6 @@ class Schedule:
     thin: int
     draws: int
     chains: int
-    stride: int  # the most sweeps in one call, so that progress shows and Ctrl-C is heard
     earlier: int = 0  # how many of the sweeps belong to a run that this one extends
     independent: bool = False  # whether each sweep is an exact draw
 
@@ -50,20 +50,7 @@ class Schedule:
 
     def next_stop(self, shard: Shard, event: int) -> int:
         full = self.next_measured(shard.sweep) + (shard.capacity - 1) * self.thin + 1
-        return min(event, shard.sweep + self.stride, full)
-
-
-@dataclass
-class Watch:
-    """What may end a run early, and who hears of its progress."""
-
-    stop: Event
-    progress: Callable[[float, str], None]
-    deadline: float = float("inf")
-
-    @property
-    def expired(self) -> bool:
-        return self.stop.is_set() or time.perf_counter() > self.deadline
+        return min(event, shard.sweep + shard.stride, full)
 
 
 @dataclass
@@ -198,6 +185,7 @@ class Round:
 
 def joined_histogram(recorders: Sequence[HistogramRecorder]) -> tuple[Floats, Batches]:
     support = np.unique(np.concatenate([recorder.support for recorder in recorders]))
-    for recorder in recorders:
+    copies = list(map(copy, recorders))
+    for recorder in copies:
         recorder.widen(support)
-    return support, Batches.joined([recorder.result() for recorder in recorders])
+    return support, Batches.joined([recorder.result() for recorder in copies])

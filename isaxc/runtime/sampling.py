@@ -7,6 +7,7 @@ Only the time limit looks at the clock.
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,19 +15,21 @@ import jax
 import numpy as np
 
 from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.jumps import MODES, can_jump
 from isaxc.analysis.policy import stronger, tempering_seconds
 from isaxc.analysis.reach import scopes
 from isaxc.analysis.terms import met_undefined
 from isaxc.backend.emit import emit
 from isaxc.compiler import Compilation
-from isaxc.diagnostics import InferenceError, UsageError, plural
+from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.methods import DEFAULT_SECONDS
 from isaxc.results import Result, widened
-from isaxc.runtime import checkpoints, paths
+from isaxc.runtime import checkpoints, modes, paths
 from isaxc.runtime.answers import Answers, answers, at_beta
 from isaxc.runtime.ensemble import Ensemble
-from isaxc.runtime.rounds import Round, Watch
-from isaxc.runtime.shards import device_kind
+from isaxc.runtime.modes import Sightings
+from isaxc.runtime.rounds import Round
+from isaxc.runtime.shards import Watch, concatenated, device_kind, kernels_for
 from isaxc.stored import resuming
 
 FIRST_ROUND_NANOSECONDS = 4e7  # a small model gets more precision than convergence needs, for no visible time
@@ -52,6 +55,9 @@ class Sampler:
         self._finished: Round | None = None  # its trace stands in while the next has none
         self.complaints: list[str] = []  # one for each time that the moves were made stronger
         self.last_seen = "the first round did not finish"
+        self.shares_start = bool(self.options.init)  # whether every chain descends from `init`
+        self.missed: list[Sightings] = []  # modes that a search found and the chains did not
+        self.modes: list[Sightings] = []  # those that jumps go between, once there are any
         each = self.options.time_limit or (math.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
         self.limit = each * len(group)
         self._spent_updates, self._spent_compiling = 0, 0.0
@@ -98,20 +104,21 @@ class Sampler:
         while True:
             began = time.perf_counter()
             found = self._finish(this)
-            if options.sweeps:
-                return self._require_moving(found, this)
-            if found and all(each.converged for each in found):
+            found = self._require_moving(found, this) if options.sweeps else found
+            others = self._challenge(this, found) if found and any(each.converged for each in found) else None
+            if found and (options.sweeps or all(each.converged for each in found)):
                 return found
-            this = self._next_round(this, found, time.perf_counter() - began)
+            this = self._next_round(this, found, others, time.perf_counter() - began)
 
-    def _first_round(self) -> Round:
+    def _first_round(self, seen: Sightings | None = None) -> Round:
         ensemble, options = self.ensemble, self.options
         ensemble.start()
+        if seen:  # new starts might not find every mode again
+            ensemble.place(seen.most_distinct(ensemble.chains).states)
         warmup = options.sweeps // 4 if options.sweeps and options.warmup is None else options.warmup
         ensemble.tune(math.inf if warmup is None else warmup)
-        if not ensemble.find_legal(max(10 * options.sweeps, 5000) if options.sweeps else math.inf):
-            self.last_seen = "no legal assignment was found"
-            raise self._stopped()
+        if failure := ensemble.find_legal(self._legal_sweeps if options.sweeps else math.inf):
+            raise self._stopped() if self.watch.stop.is_set() else failure
         if options.sweeps:
             return ensemble.new_round(warmup or 0, options.sweeps, min(ensemble.thin, options.sweeps))
         # However dear a measurement is, a model that mixes well should not wait long for it.
@@ -119,6 +126,10 @@ class Sampler:
         cheap = min(int(FIRST_ROUND_NANOSECONDS / ensemble.costs.sweep * thin / ensemble.thin), 8192 * thin)
         sweeps = max(FEWEST_MEASUREMENTS * thin, cheap, options.draws)
         return ensemble.new_round(ensemble.sweep + sweeps if warmup is None else warmup, sweeps, thin)
+
+    @property
+    def _legal_sweeps(self) -> int:
+        return max(10 * (self.options.sweeps or self.ensemble.sweep), 5000)
 
     def _finish(self, this: Round) -> list[Answers] | None:
         """The answers at each target, or None if a forbidden assignment was measured."""
@@ -132,10 +143,10 @@ class Sampler:
         self._finished = this
         if self._met("illegal"):
             return None
-        found = []
-        for target, model in sorted(dict(zip(self._targets(), self.models, strict=True)).items()):
-            records = [log.records[target] for log in this.logs]
-            found.append(each := answers(at_beta(self.model, model.beta), records, this.schedule, this.observed))
+        found = self._answers(this)
+        for target, each in enumerate(found):
+            if not each.marginals:
+                each.verdicts |= paths.doubt("`memory_limit` leaves no room to compare the chains site by site")
             if ladder := ensemble.ladder:
                 each.verdicts |= paths.round_trip_verdict(
                     paths.ladder_summary(ensemble, this, ladder)["round_trips"], ensemble.chains
@@ -144,34 +155,95 @@ class Sampler:
                     each.log_z, each.verdicts["log Z"] = paths.log_z(ensemble.plan, this, ladder, target)
         return found
 
+    def _answers(self, this: Round) -> list[Answers]:
+        return [
+            answers(at_beta(self.model, beta), [log.records[k] for log in this.logs], this.schedule, this.observed)
+            for k, beta in enumerate(sorted(set(self.betas)))
+        ]
+
+    def _challenge(self, this: Round, found: list[Answers]) -> Sightings | None:
+        """Adds the verdicts of chains that start elsewhere. Gives what those chains saw, if it is something else."""
+        if not (self.options.sweeps or all(each.converged for each in found)):
+            return None
+        others = self._from_far_apart(this, found) if self.shares_start else None
+        if not others and max(self.betas) > 0:
+            self.watch.progress(1, "searching for other modes")
+            sweeps = this.schedule.sweeps
+            tau = np.clip(sweeps * self.ensemble.chains / (2 * found[-1].least_ess), this.schedule.thin / 2, None)
+            for state in (*(mode.states for mode in self.missed), modes.search(self.ensemble, sweeps)):
+                if modes.holds_chains(self.ensemble, this, state, min(tau, max(sweeps / 100, 1))):
+                    others = modes.mode_of(self.ensemble, state)
+                    self.missed = [*(mode for mode in self.missed if mode.states is not state), others][-MODES:]
+                    for each in found:
+                        each.verdicts |= paths.doubt("a search found a mode of higher score that the chains missed")
+                    break
+        if self.watch.expired:
+            self.last_seen = "the chains agreed, but no time was left to look for modes that they missed"
+            raise self._stopped()
+        return others
+
+    def _from_far_apart(self, this: Round, found: list[Answers]) -> Sightings | None:
+        """Chains that all start from `init` can agree for that reason alone, so as many more start as usual."""
+        ensemble, control = self.ensemble, self.ensemble.round_of(replace(this.schedule, draws=0))
+        budget = self._legal_sweeps
+        with ensemble.aside("control", restart=True):
+            is_done = not ensemble.find_legal(budget) and ensemble.run(control, math.inf)
+            others = modes.sightings(ensemble, control) if is_done else None
+        if not is_done or any(record.illegal for log in control.logs for record in log.records):
+            for each in found:
+                each.verdicts |= paths.doubt("chains that did not start from `init` found no legal assignment")
+            return None
+        both = replace(this, schedule=replace(this.schedule, chains=2 * ensemble.chains), logs=this.logs + control.logs)
+        for each, joint in zip(found, self._answers(both), strict=True):
+            each.verdicts |= {f"beside chains from other starts, {name}": own for name, own in joint.verdicts.items()}
+        return None if all(each.converged for each in found) else others
+
     def _met(self, fault: str) -> bool:
         return any(getattr(record, fault) for log in (self.round.logs if self.round else ()) for record in log.records)
 
-    def _next_round(self, this: Round, found: list[Answers] | None, seconds: float) -> Round:
+    def _next_round(self, this: Round, found: list[Answers] | None, others: Sightings | None, seconds: float) -> Round:
         """A round twice as long, which takes all before it as warm-up; or a first round with stronger moves."""
         ensemble, sweeps = self.ensemble, this.schedule.sweeps
         worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
         self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
         needed = 2 * sweeps * (worst.shortfall if worst else math.inf) * ensemble.costs.sweep * 1e-9
-        if self.options.method in ("auto", "sample") and self._strengthen_if_wise(needed):
-            return self._first_round()
+        is_stronger = self.options.method in ("auto", "sample") and self._is_worth_strengthening(needed)
+        self.shares_start &= not others
+        if is_stronger and found and can_jump(self.model) and not others:
+            # A chain that left a narrow mode during the round shows only a blend of it with another.
+            others = modes.mode_of(ensemble, modes.search(ensemble, sweeps))
+        seen = None
+        if found and (is_stronger or others or can_jump(self.model)):
+            seen = Sightings.joined([modes.sightings(ensemble, this), *[others] * bool(others)])
+        if seen and can_jump(self.model):
+            self.modes = [Sightings.joined([seen, *self.modes]).most_distinct(MODES)]
+        if is_stronger:
+            self._strengthen(self.last_seen)
+        self._update_jumps()
+        if is_stronger:
+            return self._first_round(seen)
+        if seen and others:
+            ensemble.place(seen.most_distinct(ensemble.chains).states)
         left = min(self.watch.deadline - time.perf_counter(), 1e9)
-        affordable = int(0.9 * left * sweeps / seconds)
+        affordable = int((0.3 if self.shares_start else 0.8) * left * sweeps / seconds)  # the challenge takes the rest
         if affordable < sweeps / 2:
             raise self._stopped()
         self._save_if_due()
         thin = min(2 * this.schedule.thin, ensemble.thin) if affordable >= 2 * sweeps else this.schedule.thin
         return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
 
-    def _strengthen_if_wise(self, needed_seconds: float) -> bool:
+    def _update_jumps(self) -> None:
+        if self.modes and self.ensemble.plan.moves.jumps:
+            self.ensemble.jump_between(self.modes[0].probabilities())
+
+    def _is_worth_strengthening(self, needed_seconds: float) -> bool:
         plan = self.ensemble.plan
         patience = max(self.limit / 3, PATIENCE_SECONDS) if plan.moves.relabel else PATIENCE_SECONDS
-        if plan.moves.tempering or needed_seconds < patience:
-            return False
+        if plan.moves.tempering:
+            return bool(self.missed) and can_jump(self.model) and not plan.moves.jumps
         if plan.moves.relabel and tempering_seconds(plan) > min(needed_seconds, 30 * self.limit):
             return False
-        self._strengthen(self.last_seen)
-        return True
+        return needed_seconds >= patience
 
     def _strengthen(self, complaint: str) -> None:
         old, began = self.ensemble, time.perf_counter()
@@ -210,17 +282,13 @@ class Sampler:
             return InferenceError(
                 f"interrupted after {plural(done, 'sweep')}", None, "`--resume FOLDER` goes on from here"
             )
-        if self.round is None and "legal" in self.last_seen:
-            return InferenceError(
-                self.last_seen, None, "the rules may contradict each other; else give a legal `init`, or more time"
-            )
         if self.options.sweeps:
             return InferenceError(
                 f"the time ran out after {plural(done, 'sweep')}",
                 None,
                 "raise `time_limit`, or go on with `--resume FOLDER`",
             )
-        moves = " with " + " and ".join(names) if (names := self.ensemble.plan.moves.names) else ""
+        moves = " with " + listed(names) if (names := self.ensemble.plan.moves.names) else ""
         hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
         return InferenceError(
             f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}", None, hint
@@ -229,11 +297,11 @@ class Sampler:
     def _accept(self, result: Result, found: Answers, target: int) -> None:
         assert self.round
         result.converged, result.energy = found.converged, found.energy
-        result.reports, result.log_z = found.reports, found.log_z
-        if self.options.sweeps or found.marginals_converged:
-            result.marginals = found.marginals
+        result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
         if (records := [log.records[target] for log in self.round.logs])[0].draws:
             result.draws = _joined([record.stacked_draws() for record in records])
+            program = self.ensemble.program
+            result.trace["draw_energy"] = np.asarray(kernels_for(program.logic).energies(program.inputs, result.draws))
         if not found.converged:
             result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
         if self.ensemble.ladder:
@@ -253,7 +321,7 @@ class Sampler:
             result.updates = (self._spent_updates + ensemble.updates) // len(self.models)
         if this:
             result.sampling = this.schedule.summary()
-        result.trace = (this and this.trace(target)) or (self._finished and self._finished.trace(target)) or {}
+        result.trace |= (this and this.trace(target)) or (self._finished and self._finished.trace(target)) or {}
 
     @cached_property
     def _identity(self) -> dict[str, object]:
@@ -266,19 +334,34 @@ class Sampler:
     def _save(self) -> None:
         self._saved_at = time.perf_counter()
         if self.folder and self.round:
-            header = {"run": self._identity, "complaints": self.complaints, "asked": self.options.sweeps}
-            state = checkpoints.captured(self.ensemble, self.round)
+            header = {
+                "run": self._identity,
+                "complaints": self.complaints,
+                "asked": self.options.sweeps,
+                "shares_start": self.shares_start,
+                "missed": checkpoints.capture_modes(self.missed),
+                "modes": checkpoints.capture_modes(self.modes),
+            }
+            state = checkpoints.capture(self.ensemble, self.round)
             resuming.save(resuming.checkpoint_path(self.folder, self.point), header | state)
 
     def _resumed(self) -> Round | None:
         folder, sweeps = self.options.resume, self.options.sweeps
-        if not folder or not (path := resuming.checkpoint_path(folder, self.point)).exists():
+        if not folder:
+            return None
+        if not (path := resuming.checkpoint_path(folder, self.point)).exists():
+            resuming.require_later_point(folder, self.model, self.options)
             return None
         saved = resuming.load(path)
-        resuming.require_same(folder, saved["run"], self._identity)
+        resuming.require_same(folder, saved, self.model, self.betas, self.options)
         for complaint in saved["complaints"]:
             self._strengthen(complaint)
         this = checkpoints.restore(saved, self.ensemble)
+        if not checkpoints.measures_alike(saved, self.ensemble, this):
+            raise resuming.another_model(folder)
+        self.shares_start = saved.get("shares_start", self.shares_start)
+        self.missed, self.modes = (checkpoints.restore_modes(saved.get(key, ())) for key in ("missed", "modes"))
+        self._update_jumps()
         if not (sweeps and (sweeps != saved["asked"] or resuming.is_complete(folder))):
             return this
         if undone := this.schedule.end - max(self.ensemble.shards[0].sweep, this.schedule.start):
@@ -288,4 +371,4 @@ class Sampler:
 
 
 def _joined(by_shard: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {name: widened(np.concatenate([part[name] for part in by_shard])) for name in by_shard[0]}
+    return {name: widened(array) for name, array in concatenated(by_shard).items()}

@@ -2,7 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -20,7 +21,28 @@ from isaxc.kernels.host import core_count
 from isaxc.runtime.hosts import LINES, Line, Remote
 from isaxc.runtime.program import shared_module
 
+CALL_SECONDS = 0.2  # so that progress shows, and Ctrl-C and the time limit are heard
+
+Codes = dict[str, np.ndarray]
+
 compiling = threading.Lock()  # two threads that meet the same new function would both compile it
+
+
+@dataclass
+class Watch:
+    """What may end a run early, and who hears of its progress."""
+
+    stop: threading.Event
+    progress: Callable[[float, str], None]
+    deadline: float = float("inf")
+
+    @property
+    def expired(self) -> bool:
+        return self.stop.is_set() or time.perf_counter() > self.deadline
+
+
+def concatenated(parts: Sequence[Mapping[str, Any]], axis: int = 0) -> dict[str, Any]:
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
 def device_kind() -> str:
@@ -70,14 +92,26 @@ class Kernels:
         self.advance = jit(self._advance, static_argnames="capacity", donate_argnames=("state", "counts"))
         self.read = jit(self._read)
         self.pack = jit(program.pack)
+        self.prepare = jit(self._prepare)
+        self.energies = jit(self._energies)
+
+    def _prepare(self, inputs: Any) -> Any:
+        """The tables that are not just inputs."""
+        return {name: table for name, table in self.program.prepare(inputs).items() if name not in inputs}
+
+    def _energies(self, inputs: Any, draws: Any) -> Array:
+        """Of [chains, draws, ...] values, with no more in memory than one draw of each chain takes."""
+        by_draw = jax.tree.map(lambda values: values.swapaxes(0, 1), draws)
+        scores: Array = jax.lax.map(lambda values: self.program.score(values, inputs), by_draw)
+        return -scores.T
 
     def _start(self, key: Array, inputs: Any, chains: Array, given: Any, counted: bool) -> tuple[Any, Any, Any]:
-        """The tables that are not just inputs, the first state, and empty counts of each value."""
+        """The tables, the first state, and empty counts of each value."""
         program = self.program
         state = program.init(key, inputs, chains, given)
         stored = program.measured(state, inputs) if counted else {}
         counts = {name: empty_counts(codes, len(program.VARIABLES[name].values)) for name, codes in stored.items()}
-        return {name: table for name, table in program.prepare(inputs).items() if name not in inputs}, state, counts
+        return self._prepare(inputs), state, counts
 
     def _advance(
         self, key: Array, inputs: Any, tables: Any, stretch: Stretch, state: Any, counts: Any, capacity: int
@@ -133,19 +167,40 @@ def kernels_for(logic: str) -> Kernels:
 class Chains:
     """Some chains on one device. Only arrays go in and out, so it can be on another host."""
 
-    METHODS = ("advance", "values", "codes", "take_counts", "ladders", "put")
+    METHODS = ("advance", "values", "codes", "take_counts", "ladders", "put", "prepare", "save", "restart", "restore")
 
     def __init__(
         self, logic: str, device: Any, keys: Any, inputs: Any, numbers: Any, given: Any, counted: bool, capacity: int
     ) -> None:
         self.device, self.inputs, self.key, self.capacity = device, jax.device_put(inputs, device), keys[1], capacity
-        # An array that is not tied to the device, where the next one is, would have everything compiled twice.
-        start_key = jax.device_put(keys[0], device)
+        self.numbers, self.given, self.counted = numbers, given, counted
         with compiling:
             self.kernels = kernels_for(logic)
-            self.tables, self.state, self.counts = self.kernels.start(start_key, self.inputs, numbers, given, counted)
+            self._start(keys[0], given)
             self.advance([0, 0, 0, 1])
             self.take_counts()
+
+    def _start(self, key: Any, given: Any) -> None:
+        # An array that is not tied to the device, where the next one is, would have everything compiled twice.
+        key = jax.device_put(key, self.device)
+        self.tables, self.state, self.counts = self.kernels.start(key, self.inputs, self.numbers, given, self.counted)
+
+    def restart(self, key: Any) -> None:
+        """As if no values had been given to start from."""
+        self._start(key, {name: np.full_like(values, np.nan) for name, values in self.given.items()})
+
+    def save(self, key: Any) -> None:
+        """Until `restore`, the sweeps take their random numbers from another key."""
+        self._saved, self.key = (self.key, self.inputs, self.tables, jax.tree.map(np.array, self.state)), key
+
+    def restore(self) -> None:
+        self.key, self.inputs, self.tables, state = self._saved
+        self.state = jax.device_put(state, self.device)
+        del self._saved
+        self._clear_counts()
+
+    def prepare(self) -> None:
+        self.tables = self.kernels.prepare(self.inputs)
 
     def advance(self, stretch: Sequence[int]) -> dict[str, np.ndarray]:
         self.state, self.counts, series = self.kernels.advance(
@@ -161,9 +216,13 @@ class Chains:
         return self._read(1)
 
     def take_counts(self) -> dict[str, np.ndarray]:
-        found, zeros = self._read(2), jax.tree.map(lambda count: np.zeros(count.shape, count.dtype), self.counts)
-        self.counts = jax.device_put(zeros, self.device)
+        found = self._read(2)
+        self._clear_counts()
         return found
+
+    def _clear_counts(self) -> None:
+        zeros = jax.tree.map(lambda count: np.zeros(count.shape, count.dtype), self.counts)
+        self.counts = jax.device_put(zeros, self.device)
 
     def ladders(self) -> Any:
         return jax.device_get(self.state.get(LADDERS))
@@ -192,15 +251,46 @@ class Shard:
     """Some of a run's chains. After the `kept` ones come spares, which give every shard one shape, and twins."""
 
     chains: Chains | Remote
+    first: int  # the number of its first chain
     kept: int
     targets: int  # the betas that are measured
     capacity: int  # measurements in one call
+    stride: int  # the most sweeps in one call, which follows their measured time
     sweep: int = 0
 
     def advance(self, stop: int, first_measured: int, thin: int) -> dict[str, np.ndarray]:
         """Run up to a sweep, and return the measurements made on the way."""
+        began, sweeps = time.perf_counter(), stop - self.sweep
         series, self.sweep = self.chains.advance([self.sweep, stop, first_measured, thin]), stop
+        seconds = time.perf_counter() - began
+        if sweeps >= self.stride or seconds > CALL_SECONDS:
+            self.stride = max(1, int(sweeps * min(CALL_SECONDS / seconds, 16)))
         return {name: rows[:, :, : self.kept] for name, rows in series.items()}
+
+    def skip(self, sweeps: int, watch: Watch) -> None:
+        """Sweeps that are not measured."""
+        end = self.sweep + sweeps
+        while self.sweep < end and not watch.expired:
+            self.advance(min(end, self.sweep + self.stride), end, 1)
+
+    def energies(self) -> np.ndarray:
+        """Of the coldest chains, after one more sweep."""
+        return np.asarray(self.advance(self.sweep + 1, self.sweep, 1)["energy"][0, -1])
+
+    def states(self) -> Codes:
+        """Of the coldest chains."""
+        rows = self._coldest()
+        return {name: codes[rows] for name, codes in self.chains.codes().items()}
+
+    def place(self, states: Codes) -> None:
+        rows, codes = self._coldest(), {name: own.copy() for name, own in self.chains.codes().items()}
+        for name, own in codes.items():
+            own[rows] = states[name]
+        self.chains.put(codes, {}, {})
+
+    def _coldest(self) -> np.ndarray:
+        holder = ladders["holder"][: self.kept] if (ladders := self.chains.ladders()) else np.zeros((self.kept, 1), int)
+        return np.asarray(holder[:, -1] + holder.shape[1] * np.arange(self.kept))
 
     def values(self) -> dict[str, np.ndarray]:
         """[target betas, chains, *shape]"""

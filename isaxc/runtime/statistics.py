@@ -99,6 +99,8 @@ class Recorder:
 
 
 class MomentRecorder(Recorder):
+    first: Floats = np.zeros(0)
+
     def add(self, values: Floats) -> None:
         if not self.taken:
             self.first = values[0].copy()  # sums of differences from it keep the digits that a variance needs

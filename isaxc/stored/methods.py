@@ -12,12 +12,12 @@ def was_all_exact(folder: Path) -> bool:
     """Whether it is a finished run with nothing to go on from."""
     if any(folder.glob("checkpoint-*.npz")):
         return False
-    run = _described(folder)
+    run = described(folder)
     return bool(run.get("complete")) and all(result["method"] == "exact" for result in run["results"])
 
 
 def require_optimized(folder: Path) -> None:
-    if (task := _described(folder).get("task", "optimize")) != "optimize":
+    if (task := described(folder).get("task", "optimize")) != "optimize":
         raise UsageError(
             f"`{folder}` holds a run of `{task}`, which has no best assignment", None, "leave out `resume`"
         )
@@ -26,11 +26,11 @@ def require_optimized(folder: Path) -> None:
 def sampled_every_point(folder: Path) -> bool:
     if not (folder / "checkpoint-0.npz").exists():
         return False
-    run = _described(folder)  # an older folder does not count its points
+    run = described(folder)  # an older folder does not count its points
     return len(list(folder.glob("checkpoint-*.npz"))) >= int(run.get("points", len(run.get("results", ()))))
 
 
-def _described(folder: Path) -> dict[str, Any]:
+def described(folder: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):  # whatever goes on to read the folder says what is wrong with it
         return dict(json.loads((folder / "result.json").read_bytes()))
     return {}

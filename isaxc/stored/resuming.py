@@ -15,6 +15,7 @@ from isaxc.model.expr import Match, TrainEntry, inputs_of, walk
 from isaxc.options import Options
 from isaxc.stored import FORMAT, require_known
 from isaxc.stored.files import write_arrays
+from isaxc.stored.methods import described
 from isaxc.stored.trees import as_arrays, from_arrays
 
 KEPT_OPTIONS = ("seed", "method", "chains", "log_z")
@@ -37,24 +38,62 @@ def is_complete(folder: Path) -> bool:
 
 def kept_options(folder: Path) -> dict[str, Any]:
     """Those that a run must share with the one in the folder."""
-    if not (path := checkpoint_path(folder, 0)).exists():
-        return {}
-    with _opened(path) as file:
-        run = json.loads(file["contents"].tobytes())["run"]
-        return {name: run[name] for name in KEPT_OPTIONS}
+    run = _first_run(folder)
+    return {name: run[name] for name in KEPT_OPTIONS} if run else {}
 
 
 def identity(model: Model, betas: Sequence[float], options: Options) -> dict[str, object]:
-    return {"model": _fingerprint(model, betas), **{name: getattr(options, name) for name in KEPT_OPTIONS}}
+    """It rests on the source and its data, so that a later compiler finds the same."""
+    statements = ["".join(span.text.split()) for span in model.statements]
+    domains = [[own and own.members for own in (v.domain, *v.axis_domains)] for v in model.variables]
+    inputs = sorted((item for item in model.inputs if item.name != "beta"), key=lambda item: item.name)
+    arrays = [betas, *(item.values for item in inputs), *_observed(model)]
+    parts = walk(*(term.body for term in model.terms), *(report.value for report in model.reports), into_arrays=True)
+    trains = sorted({part.train for part in parts if isinstance(part, TrainEntry)}, key=lambda train: train.name)
+    return {
+        "statements": _digest(repr(statements), []),
+        "values": _digest(
+            repr([domains, [(item.name, item.shape) for item in inputs]]),
+            arrays + [core for train in trains for core in train.cores],
+        ),
+        **{name: getattr(options, name) for name in KEPT_OPTIONS},
+    }
 
 
-def require_same(folder: Path, saved: Mapping[str, object], wanted: Mapping[str, object]) -> None:
-    if saved["model"] != wanted["model"]:
-        hint = "its statements, parameters, data and observations must be those of that run"
-        raise UsageError(f"`{folder}` holds a run of another model", None, hint)
-    for name in (name for name in KEPT_OPTIONS if saved[name] != wanted[name]):
-        was = "its default" if saved[name] is None else saved[name]
-        raise UsageError(f"in the run in `{folder}`, `{name}` was {was}", None, f"leave out `{name}`")
+def require_same(
+    folder: Path, saved: Mapping[str, Any], model: Model, betas: Sequence[float], options: Options
+) -> None:
+    run, wanted = saved["run"], identity(model, betas, options)
+    if "statements" in run:
+        is_same = all(run[part] == wanted[part] for part in ("statements", "values"))
+    else:
+        is_same = run["model"] == _first_fingerprint(model, betas) and _has_same_borders(folder, model)
+    if not is_same:
+        raise another_model(folder)
+    for name in KEPT_OPTIONS:
+        if wanted[name] != run[name] and (name, wanted[name]) != ("chains", saved["schedule"]["chains"]):
+            was = "its default" if run[name] is None else run[name]
+            raise UsageError(f"in the run in `{folder}`, `{name}` was {was}", None, f"leave out `{name}`")
+
+
+def require_later_point(folder: Path, model: Model, options: Options) -> None:
+    """A point with no checkpoint starts afresh, but only in a scan of this model that has others."""
+    if not (run := _first_run(folder)):
+        raise UsageError(f"`{folder}` holds no chains to go on from", None, "leave out `resume`")
+    if run.get("statements") not in (None, identity(model, [], options)["statements"]):
+        raise another_model(folder)
+
+
+def another_model(folder: Path) -> UsageError:
+    hint = "its statements, parameters, data, observations and externs must be those of that run"
+    return UsageError(f"`{folder}` holds a run of another model", None, hint)
+
+
+def _first_run(folder: Path) -> dict[str, Any] | None:
+    if not (path := min(folder.glob("checkpoint-*.npz"), default=None)):
+        return None
+    with _opened(path) as file:
+        return dict(json.loads(file["contents"].tobytes())["run"])
 
 
 def save(path: Path, contents: Mapping[str, Any]) -> None:
@@ -82,17 +121,35 @@ def _opened(path: Path) -> Iterator[Any]:
         raise UsageError(f"`{path}` is damaged: {error}", None, hint) from None
 
 
-def _fingerprint(model: Model, betas: Sequence[float]) -> str:
-    """Of all that makes two runs the same model: its statements, its values and its observations."""
-    digest = hashlib.sha256(repr([*((v.name, v.shape, v.domain.members) for v in model.variables), *betas]).encode())
-    for span in (*model.definitions, *(term.span for term in model.terms), *(r.span for r in model.reports)):
-        digest.update("".join(span.text.split()).encode())
+def _observed(model: Model) -> list[Any]:
+    return [part for seen in model.observations for part in (seen.sites, seen.positions)]
+
+
+def _digest(text: str, arrays: Sequence[Any]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, float).ravel().data)
+    return digest.hexdigest()
+
+
+def _first_fingerprint(model: Model, betas: Sequence[float]) -> str:
+    """The identity that the first release stored. It leaves out borders, and data that lowering uses up."""
+    spans = (*model.definitions, *(term.span for term in model.terms), *(report.span for report in model.reports))
+    text = repr([*((v.name, v.shape, v.domain.members) for v in model.variables), *betas])
     expressions = [term.body for term in model.terms] + [report.value for report in model.reports]
     expressions += [term.mask for term in model.terms] + [report.mask for report in model.reports]
     arrays: list[Any] = [*(item.values for item in inputs_of(*expressions)), list(model.parameters.values())]
     for part in walk(*expressions, into_arrays=True):
         arrays += part.train.cores if isinstance(part, TrainEntry) else ()
         arrays += [part.automaton.moves, part.automaton.accepting] if isinstance(part, Match) else ()
-    for array in arrays + [part for seen in model.observations for part in (seen.sites, seen.positions)]:
-        digest.update(np.ascontiguousarray(array, float).ravel().data)
-    return digest.hexdigest()
+    return _digest(text + "".join("".join(span.text.split()) for span in spans), arrays + _observed(model))
+
+
+def _has_same_borders(folder: Path, model: Model) -> bool:
+    """As far as the folder's first result tells."""
+    stored = next(iter(described(folder).get("results", ())), {}).get("variables", {})
+    return all(
+        stored[v.name].get("periodic", [False] * len(v.shape)) == list(v.periodic)
+        for v in model.variables
+        if v.name in stored
+    )
