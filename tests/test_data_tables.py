@@ -9,7 +9,7 @@ from isaxc.frontend.data import Expected, read_array
 
 NA = np.nan
 ROCK = ("sand", "silt", "clay")
-VECTOR = Expected("data y[n]", ("n",))
+VECTOR = Expected("data y[n]", ("n",), name="y")
 MATRIX = Expected("data y[H, W]", ("H", "W"))
 PAIRS = Expected("data y[n, 2]", ("n", 2))
 EDGES = Expected("data E[m, 2]: int", ("m", 2), "int")
@@ -51,7 +51,7 @@ SAVED_FORMS = {
     "padded title": "Logs,\n,\ndepth,GR\n1.5,40\n2.5,-7.25\n4,0.5\n",
     "title over spaces": "Run 3\ndepth GR\n1.5 40\n2.5 -7.25\n4 0.5\n",
     "separator line": "sep=;\ndepth;GR\n1.5;40\n2.5;-7.25\n4;0.5\n",
-    "empty rows": "\ndepth,GR\n\n1.5,40\n  \n2.5,-7.25\n4,0.5\n,\n,\n\n",
+    "empty rows": "\ndepth,GR\n\n1.5,40\n  \n2.5,-7.25\n4,0.5\n\n\n",
     "loose header": "Depth , gr \n1.5, 40\n2.5, -7.25\n4, 0.5\n",
     "quotes": '"depth","GR"\n"1.5" ,"40"\n"2.5", "-7.25"\n"4","0.5"\n',
     "pandas index": ",depth,GR\n0,1.5,40\n1,2.5,-7.25\n7,4,0.5\n",
@@ -84,7 +84,7 @@ def test_saved_forms_read_like_the_clean_table(read, form):
         (",Unnamed: 0,a,b\n0,0,1,2\n1,1,3,4\n", MATRIX, [[1, 2], [3, 4]]),
         ("0,1,2\n1,0,0\n", sized(1, 3), [[1, 0, 0]]),
         ("0\n1.5\n2.0\n", sized(2), [1.5, 2]),
-        ("0\n1.5\n–2.5\n", VECTOR, [0, 1.5, -2.5]),
+        ("0.0\n1.5\n–2.5\n", VECTOR, [0, 1.5, -2.5]),
         ("id,Y,note\n7,1.5,a\n9,2,b\n", Expected("data y[n]", ("n",), name="y"), [1.5, 2]),
         ("1,2,3\n", VECTOR, [1, 2, 3]),
         ("y\n1,5\n2,5\n", VECTOR, [1.5, 2.5]),
@@ -105,7 +105,7 @@ def test_saved_forms_read_like_the_clean_table(read, form):
         ("1,2\n,\n3,4\n", sized(2, 2), [[1, 2], [3, 4]]),
         (",\n3,4\n", sized(2, 2), [[NA, NA], [3, 4]]),
         ("1,\n2,\n", sized(2, 2), [[1, NA], [2, NA]]),
-        ("0,1\n1,2.0\n,\n2,3\n", EDGES, [[0, 1], [1, 2], [2, 3]]),
+        ("0,1\n1,2.0\n\n2,3\n", EDGES, [[0, 1], [1, 2], [2, 3]]),
         ("Edges\n0,1\n1,2\n", EDGES, [[0, 1], [1, 2]]),
         ("0,1,2\n2,3,\n", Expected("E", ("m", "k"), "int"), [[0, 1, 2], [2, 3, NA]]),
         (",0,1\n0,5,6\n1,7,8\n", MATRIX, [[5, 6], [7, 8]]),
@@ -179,7 +179,7 @@ def test_a_new_domain_lists_values_as_they_appear(read, text, expected, members,
         ("1 2 3\n4 5\n", MATRIX, ["row 2", "write `NA`"]),
         ("1,2,3\n4,5,6\n", PAIRS, ["shape [2, 3]", "transposed"]),
         ("0,1\n1,2\n2,3\n", sized(2, 2, cells="int"), ["shape [3, 2]"]),
-        ("0\n1\n1\n", sized(2), ["shape [3]"]),
+        ("0\n1\n0\n", sized(2), ["shape [3]", "if it is a header"]),
         ("0,1,5\n1,2,7\n2,3,9\n", EDGES, ["pick the columns"]),
         ("a,b\n1,5\n2,5\n", VECTOR, ['pick the columns to read, as in "t.csv:b"']),
         ("1\n\n3\n", sized(2), ["blank row 2"]),
@@ -219,7 +219,7 @@ def test_bad_picks(read, text, pick, phrase):
 
 
 def test_picked_columns_keep_their_gaps_and_places(read):
-    text = "Well 7\ndepth,GR,rock\n1,,\n,,\n2,40,clay\n3,NA,sand\n"
+    text = "Well 7\ndepth,GR,rock\n1,,\n\n2,40,clay\n3,NA,sand\n"
     gamma = read(text, VECTOR, "gr")
     np.testing.assert_array_equal(gamma.values, [NA, 40, NA])
     assert gamma.origin((2,)) == "t.csv, row 6, column GR"

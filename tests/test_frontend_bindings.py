@@ -132,7 +132,7 @@ def test_a_row_of_empty_cells_is_an_example(tmp_path, table, firsts):
 
 def test_several_empty_rows_below_the_examples_are_not_guessed_at(tmp_path):
     (tmp_path / "seen.csv").write_text("1,0,1\n,,\n,,\n")
-    with pytest.raises(isaxc.ModelError, match="2 empty rows from row 2 on"):
+    with pytest.raises(isaxc.ModelError, match="empty row 2 is a spacer"):
         isaxc.loads("bit x[3]").infer(examples={"x": "seen.csv"})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from isaxc.diagnostics import ModelError, Span, suggestion
 from isaxc.frontend import expressions, sets, sizes
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.data.spelling import truth_label
+from isaxc.frontend.data.declared import truth_label
 from isaxc.frontend.scope import Array, Scope, Value
 from isaxc.model import algebra
 from isaxc.model.algebra import op

@@ -10,7 +10,7 @@ import numpy as np
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
 from isaxc.frontend import bindings, clauses, expressions, labels, sizes
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.data.spelling import truth_label
+from isaxc.frontend.data.declared import truth_label
 from isaxc.frontend.scope import Scope
 from isaxc.frontend.validate import validated
 from isaxc.model import Model, Observation

@@ -11,18 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.diagnostics import ModelError, suggestion
-from isaxc.frontend.data.declared import Array, Expected, Origin, listing, nowhere, quote
-from isaxc.frontend.data.spelling import (
-    EXACT_INTEGERS,
-    MISSING,
-    TEXT,
-    TRUTH,
-    Text,
-    chunks,
-    is_number,
-    spell,
-    truth_label,
-)
+from isaxc.frontend.data.declared import Array, Expected, Origin, listing, nowhere, quote, truth_label
+from isaxc.frontend.data.spelling import EXACT_INTEGERS, MISSING, TEXT, TRUTH, Text, chunks, is_number, spell
 
 
 @dataclass(frozen=True)

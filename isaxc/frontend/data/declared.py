@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.diagnostics import ModelError, plural, suggestion
-from isaxc.frontend.data.spelling import parse_number
+from isaxc.frontend.data.spelling import TRUTH, parse_number, spell
 
 Origin = Callable[[tuple[int, ...]], str]
 TRANSPOSED = "it looks transposed: swap its rows and columns, or the axes of the declaration"
@@ -100,6 +100,41 @@ def member_order(keys: Sequence[Any], axis: int, expected: Expected) -> list[int
         keys = [parse_number(key) if isinstance(key, str) else key for key in keys]
     places = {key: place for place, key in enumerate(keys)}
     return [places[member] for member in members] if places.keys() == set(members) else None
+
+
+def truth_label(word: str, labels: Sequence[str | float]) -> str:
+    """The label that spells the same truth value as a word, in whatever case. Any other word stays as it is."""
+    alike = [str(label) for label in labels if str(label).lower() == word.lower()] if word.lower() in TRUTH else []
+    return alike[0] if len(alike) == 1 else word
+
+
+def names_axis(keys: Sequence[Any], axis: int, expected: Expected) -> bool:
+    """Whether keys seem to name the places of an axis: half or more are its members, and no number repeats."""
+    members = expected.members_of(axis)
+    if expected.labels_of(axis):
+        return len(members) <= 2 * len({fold(str(key)) for key in keys}.intersection(map(fold, members)))
+    numbers = {parse_number(key) if isinstance(key, str) else key for key in keys}
+    return 0 < len(members) == len(keys) == len(numbers) <= 2 * len(numbers.intersection(members))
+
+
+def key_order(keys: Sequence[Any], axis: int, expected: Expected, source: str) -> list[int] | None:
+    """For a table's header or first column, whose numbers may also just count, from 0 or 1."""
+    if (order := label_order(keys, axis, expected, source)) or not names_axis(keys, axis, expected):
+        return order
+    if [parse_number(str(key)) for key in keys] not in (list(range(start, start + len(keys))) for start in (0, 1)):
+        raise unmatched_keys(keys, axis, expected, source, "delete them")
+    return None
+
+
+def unmatched_keys(keys: Sequence[Any], axis: int, expected: Expected, source: str, hint: str) -> AmbiguityError:
+    members = list(map(spell, expected.members_of(axis)))
+    names = [spell(key) if isinstance(key, float) else str(key) for key in keys]
+    return AmbiguityError(
+        f"{source} has {listing(sorted({*names} - {*members}) or names)} along axis {axis}, "
+        f"where `{expected.declaration}` has {listing(sorted({*members} - {*names}) or members)}",
+        None,
+        f"make them agree, or {hint} to go by position",
+    )
 
 
 def label_order(keys: Sequence[Any], axis: int, expected: Expected, source: str) -> list[int] | None:

@@ -135,10 +135,30 @@ def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
             raise too_large
         colour = len(expected.shape or ()) == 3
         check_shape((image.height, image.width, 3)[: 2 + colour], expected, path.name)
-        # Converting 16-bit grey to 8 bits clips it instead of scaling it.
-        if image.mode.startswith("I"):
-            grey = np.asarray(image, dtype=np.float64) / 65535
-            return np.stack([grey] * 3, axis=-1) if colour else grey
+        if ";16" in str(image.tile[0].args):
+            with Image.open(path) as twin:
+                levels = _deep_levels(image, twin)
+            if colour or levels.shape[2] == 1:
+                return np.repeat(levels, 3 // levels.shape[2], axis=2) if colour else levels[..., 0]
+            return levels @ [299, 587, 114] / 1000  # as Pillow weighs 8-bit colours
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return np.asarray(image.convert("RGB" if colour else "L"), dtype=np.float64) / 255
+
+
+def _deep_levels(image: Any, twin: Any) -> NDArray[np.float64]:
+    """[row, column, grey or RGB] of a 16-bit PNG. Pillow keeps each colour's high byte, so the twin reads the low."""
+    (tile,) = image.tile
+    if tile.args.startswith("RGB"):
+        twin.tile = [tile._replace(args=tile.args.replace(";16B", ";16L"))]
+        levels = np.asarray(image) * 256.0 + np.asarray(twin)
+    elif tile.args.startswith("LA"):
+        twin.tile = [tile._replace(args="RGBA")]  # the four bytes as they stand
+        levels = np.asarray(twin).view(">u2").astype(float)
+    else:
+        levels = np.asarray(image, float)[..., None]
+    if levels.shape[2] % 2 == 0:
+        levels, opacity = levels[..., :-1], levels[..., -1:] / 65535
+    else:
+        opacity = (levels != image.info.get("transparency", -1)).any(axis=2, keepdims=True)
+    return np.asarray(levels / 65535 * opacity + (1 - opacity))

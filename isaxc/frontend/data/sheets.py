@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, plural
-from isaxc.frontend.data.declared import Expected
+from isaxc.frontend.data.declared import AmbiguityError, Expected, quote
 from isaxc.frontend.data.spelling import EXACT_INTEGERS, MISSING, TEXT, TRUTH, Text, is_number
 
 SPACES = " "
@@ -48,28 +49,35 @@ class Body:
     def text(self) -> Text | None:
         return None if self.cells.dtype == np.float64 else self.cells
 
+    def take(self, rows: NDArray[np.intp]) -> Body:
+        return self if len(rows) == len(self.lines) else Body(self.cells[rows], self.lines[rows])
+
+    def padded(self, count: int) -> Body:
+        gaps = np.full((count, 1), np.nan if self.text is None else "")
+        return Body(np.concatenate([self.cells, gaps]), np.append(self.lines, self.lines[-1] + 1 + np.arange(count)))
+
 
 class Sheet:
     """A table split at one delimiter. `head` is enough to find its layout, so the rest is split only once."""
 
     def __init__(self, text: str, name: str, delimiter: str, expected: Expected) -> None:
         self.name, self.delimiter, self.expected = name, delimiter, expected
-        self._text = text
+        self.text = text
+        self._end = _end(text, delimiter)
+        self.blank_lines_at_end = text.count("\n", self._end + 1)
         self._labels = frozenset(expected.labels)
         self._bodies: dict[int, Body] = {}
         self.head: list[Row] = []
         # `numpy.savetxt` writes its header as a comment.
-        self.comment: tuple[str, ...] = ()
+        self.comment = Row(0, ())
         for line, cells in enumerate(self._records(1), 1):
             if line == 1 and cells and cells[0].startswith("sep="):  # Excel's note of the delimiter
                 continue
             if not self._is_comment(cells):
                 self.head.append(Row(line, tuple(cell.strip() for cell in cells)))
             elif not self.head:
-                self.comment = tuple(filter(None, (cell.strip("# ") for cell in cells)))
-            if len(self.head) >= HEAD_ROWS and self.head[-HEAD_ROWS // 2].filled:
-                break
-            if len(self.head) >= 100 * HEAD_ROWS:
+                self.comment = Row(line, tuple(filter(None, (cell.strip("# ") for cell in cells))))
+            if len(self.head) >= HEAD_ROWS and (self.head[-HEAD_ROWS // 2].filled or len(self.head) >= 100 * HEAD_ROWS):
                 break
         rows = [row for row in self.head if row.filled]
         # Titles and headers come first, so these rows show what the data looks like.
@@ -77,6 +85,10 @@ class Sheet:
         with_values = [row for row in rows if self.is_value(row.cells[0]) and not self.words(row)]
         widths = Counter(len(row.cells) for row in with_values or self.typical or self.head if row.cells)
         self.width = max(widths, key=lambda width: (widths[width], width), default=1)
+
+    def ambiguity(self, one: str, other: str, hint: str) -> AmbiguityError:
+        message = f"two readings of {self.name} fit `{self.expected.declaration}`: either {one}, or {other}"
+        return AmbiguityError(message, None, hint)
 
     def is_value(self, cell: str) -> bool:
         return cell in self._labels or is_number(cell) or cell.lower() in TRUTH
@@ -87,19 +99,33 @@ class Sheet:
     def words(self, row: Row) -> list[str]:
         return [cell for cell in row.cells[:HEAD_COLUMNS] if self.is_word(cell)]
 
-    def blank_lines_at_end(self) -> int:
-        return max(self._text.count("\n", len(self._text.rstrip())) - 1, 0)
+    def is_blank(self, line: int) -> bool:
+        return any(row.line == line and not row.filled for row in self.head)
+
+    @cached_property
+    def typed(self) -> list[int]:
+        """The columns that hold numbers or declared labels, where a word stands out."""
+        rows = [row.cells for row in self.typical if len(row.cells) >= self.width]
+        columns = {at: [cells[at] for cells in rows] for at in range(min(self.width, HEAD_COLUMNS))}
+        typed = [at for at, cells in columns.items() if sum(map(self.is_value, cells)) >= sum(map(self.is_word, cells))]
+        return [at for at in typed if any(columns[at])] or ([] if self.expected.cells == "new" else typed)
 
     def body(self, line: int) -> Body:
         if line not in self._bodies:
             self._bodies[line] = self._numeric_body(line) or self._text_body(line)
         return self._bodies[line]
 
+    def spellings(self, body: Body, columns: list[int]) -> Text:
+        if body.text is not None:
+            return body.text[:, columns]
+        lines, delimiter = self._lines(int(body.lines[0])), self.delimiter.strip(SPACES) or None
+        return np.strings.strip(np.loadtxt(lines, TEXT, None, delimiter, usecols=columns))
+
     def _numeric_body(self, line: int) -> Body | None:
         """NumPy's reader is several times faster, but keeps neither spellings nor blank lines."""
         if self.expected.labels or self.expected.labels_of(0) or self.delimiter == WIDE_SPACES:
             return None
-        count = self._text.count("\n", 0, len(self._text.rstrip())) + 2 - line
+        count = self.text.count("\n", 0, self._end) + 2 - line
         if count < 1:
             return None
         delimiter = None if self.delimiter == SPACES else self.delimiter
@@ -120,7 +146,7 @@ class Sheet:
             line += len(rows)
             cells = list(map(str.strip, chain.from_iterable(rows)))
             if set(map(len, rows)) != {width} or "#" in "".join(cells[::width]):
-                kept = {at: row for at, row in zip(numbers.tolist(), rows, strict=True) if self._is_row(row)}
+                kept = {at: row for at, row in zip(numbers.tolist(), rows, strict=True) if self._is_row(row, at)}
                 numbers = np.array(list(kept), dtype=np.int64)
                 cells = [cell.strip() for at, row in kept.items() for cell in self._to_width(row, at)]
             blocks.append(np.array(cells, dtype=TEXT))
@@ -128,9 +154,13 @@ class Sheet:
             limits.check_cells((line - 1, width), self.name)
         return Body(np.concatenate(blocks).reshape(-1, width), np.concatenate(lines))
 
-    def _is_row(self, cells: list[str]) -> bool:
-        is_blank = len(cells) < self.width and not "".join(cells).strip()
-        return not self._is_comment(cells) and (self.width == 1 or not is_blank)
+    def _is_row(self, cells: list[str], line: int) -> bool:
+        if not self._is_comment(cells):
+            return self.width == 1 or len(cells) >= self.width or bool("".join(cells).strip())
+        if len(cells) == self.width and cells[0] != "#" and 0 not in self.typed:
+            hint = "put quotes around its first cell if it is data, and else delete it"
+            raise self.ambiguity(f"row {line} is a comment", f"{quote(cells[0])} is a name", hint)
+        return False
 
     def _is_comment(self, cells: list[str]) -> bool:
         if not cells or cells[0] in self._labels:
@@ -146,18 +176,10 @@ class Sheet:
         # Some rows may end in a spare delimiter while others do not.
         if len(cells) == width - 1 and not any(any(row.cells[width - 1 :]) for row in self.head):
             return [*cells, ""]
-        if len(cells) > width:
-            hint = "rows must be equally long; put quotes around a cell that holds the delimiter"
-        elif self.delimiter in (SPACES, WIDE_SPACES):
-            hint = "rows must be equally long; write `NA` in each missing cell"
-        else:
-            hint = "rows must be equally long; fill a short one with empty cells or `NA`"
-        raise ModelError(
-            f"{self.name}, row {line}: this row has {plural(len(cells), 'cell')} but others have {width}, "
-            f"so the table for `{self.expected.declaration}` is ragged",
-            None,
-            hint,
-        )
+        short = "write `NA` in each missing cell" if self.delimiter.isspace() else "fill a short one with empty cells"
+        hint = "put quotes around a cell that holds the delimiter" if len(cells) > width else short
+        message = f"{self.name}, row {line}: this row has {plural(len(cells), 'cell')} but others have {width}"
+        raise ModelError(f"{message}, so the table for `{self.expected.declaration}` is ragged", None, hint)
 
     def _records(self, line: int) -> Iterator[list[str]]:
         lines = self._lines(line)
@@ -165,9 +187,11 @@ class Sheet:
             lines = (text.strip().replace("\t", "  ") for text in lines)
         if self.delimiter == WIDE_SPACES:
             lines = (re.sub("  +", WIDE_SPACES, text) for text in lines)
-        elif self.delimiter != SPACES and '" ' in self._text:
+        elif self.delimiter != SPACES and '" ' in self.text:
             padding = re.compile(rf'(?<=[^"{self.delimiter} ]") +(?=[{self.delimiter}]|$)')
             lines = (padding.sub("", text) for text in lines)
+        if '"#' in self.text:  # a quoted # starts no comment, and the space that marks it is stripped later
+            lines = (re.sub(r'^ *"#', '" #', text) for text in lines)
         # Without `strict`, a quote that is never closed swallows the rows below it.
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         done = 0
@@ -184,7 +208,7 @@ class Sheet:
             ) from None
 
     def _lines(self, first: int) -> Iterator[str]:
-        return islice(chain.from_iterable(map(io.StringIO, _blocks(self._text))), first - 1, None)
+        return islice(chain.from_iterable(map(io.StringIO, _blocks(self.text, self._end))), first - 1, None)
 
 
 def plausible_sheets(text: str, name: str, expected: Expected) -> list[Sheet]:
@@ -211,10 +235,15 @@ def plausible_sheets(text: str, name: str, expected: Expected) -> list[Sheet]:
         return [best]
     spaced_names = best.delimiter == SPACES and any(map(best.words, best.typical))
     if lines and is_column:
-        if spaced_names and expected.cells == "new" and sum(row.filled for row in lines.head) > 1:
+        if (
+            spaced_names
+            and expected.cells == "new"
+            and 0 not in best.typed
+            and sum(row.filled for row in lines.head) > 1
+        ):
             return [lines, best]
         others.append(lines)
-    return [best, *(other for other in others if _is_sensible(other, spaced_names))]
+    return [best, *(other for other in others if spaced_names or not any(map(other.words, other.typical)))]
 
 
 def _has_decimal_commas(sheet: Sheet) -> bool:
@@ -223,18 +252,16 @@ def _has_decimal_commas(sheet: Sheet) -> bool:
     return sheet.width > 1 and all(map(is_number, cells)) and not joined_names
 
 
-def _is_sensible(sheet: Sheet, spaced_names: bool) -> bool:
-    if spaced_names and sheet.delimiter in (WIDE_SPACES, WHOLE_LINE):
-        return True
-    return bool(sheet.typical) and not any(map(sheet.words, sheet.typical))
-
-
-def _blocks(text: str) -> Iterator[str]:
-    """The text up to its last line that is not blank, in pieces: StringIO takes four bytes a character."""
+def _end(text: str, delimiter: str) -> int:
+    """Where the last line ends that is not blank. Where tabs part the cells, a line of them is a row."""
     end = len(text)
-    while end and text[end - 1].isspace():
+    while end and text[end - 1].isspace() and not text[end - 1] == delimiter == "\t":
         end -= 1
-    end = stop if (stop := text.find("\n", end)) >= 0 else len(text)
+    return stop if (stop := text.find("\n", end)) >= 0 else len(text)
+
+
+def _blocks(text: str, end: int) -> Iterator[str]:
+    """The text in pieces, since StringIO takes four bytes a character."""
     start = 0
     while start < end:
         stop = text.find("\n", start + 2**16, end) + 1 or end

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +14,12 @@ Mark = Literal[".", ","]
 
 TEXT = np.dtypes.StringDType()
 MISSING = frozenset({"", "NA", "NaN", "nan", "NAN", "null", "NULL", "N/A", "n/a", "#N/A", "<NA>"})
+# What instruments, spreadsheets and people write where a value is lacking. Such a word does not name a column.
+FAILED = re.compile(
+    r"#.*[!?]|[<>].*|err(or)?\W*\d*|fail(ed|ure)?|fault|bad|invalid|missing|unknown|undefined|none|nil|null|nan|void|empty"
+    r"|blank|pending|tb[acd]|time ?out|over(flow|load)|ovl|bdl|lo[dq]|n[./]?[ad]\.?|no ?(data|value)|not \w+",
+    re.IGNORECASE,
+)
 TRUTH = {"true": 1.0, "false": 0.0}
 # From here on, float64 cannot tell neighbouring integers apart.
 EXACT_INTEGERS = 2**53
@@ -45,12 +51,6 @@ def parse_number(word: str, mark: Mark = ".") -> float:
 
 def spell(member: str | float) -> str:
     return member if isinstance(member, str) else repr(member).removesuffix(".0")
-
-
-def truth_label(word: str, labels: Sequence[str | float]) -> str:
-    """The label that spells the same truth value as a word, in whatever case. Any other word stays as it is."""
-    alike = [str(label) for label in labels if str(label).lower() == word.lower()] if word.lower() in TRUTH else []
-    return alike[0] if len(alike) == 1 else word
 
 
 def is_number(word: str) -> bool:

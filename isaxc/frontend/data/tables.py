@@ -1,13 +1,13 @@
 """Text tables: every plausible reading is tried, and the declaration settles which one is meant."""
 
 import unicodedata
-
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from isaxc.diagnostics import ModelError
 from isaxc.frontend.data.declared import AmbiguityError, Array, Expected, ShapeError
 from isaxc.frontend.data.layouts import layouts
-from isaxc.frontend.data.readings import Reading, ambiguity
+from isaxc.frontend.data.readings import Reading
 from isaxc.frontend.data.sheets import WHOLE_LINE, Sheet, plausible_sheets
 
 
@@ -24,42 +24,32 @@ def read_table(text: str, name: str, pick: str | None, expected: Expected) -> Ar
         if sheet.delimiter == WHOLE_LINE and sheet is not sheets[0] and pick and pick.isdecimal():
             continue
         if array := _read_sheet(sheet, pick, errors):
-            if not pick and _is_lone_pair(sheet, array) and _is_one_number(sheets[-1]):
+            is_pair = sheet.delimiter == "," and expected.cells == "real" and array.values.shape == (2,) and not pick
+            other = _read_sheet(sheets[-1], None, []) if is_pair and sheets[-1].delimiter == WHOLE_LINE else None
+            if other and other.values.size == 1:
                 hint = "write a decimal point, put each number on its own line, or declare the length"
-                raise ambiguity(sheet, "its comma separates two numbers", "it is a decimal comma", hint)
+                raise sheet.ambiguity("its comma separates two numbers", "it is a decimal comma", hint)
             return array
     raise errors[0]
 
 
 def _read_sheet(sheet: Sheet, pick: str | None, errors: list[ModelError]) -> Array | None:
+    fits = {}
+    with _noting(errors):
+        for layout in layouts(sheet, pick):
+            with _noting(errors):
+                fits[layout.description] = Reading(sheet, layout, pick).array()
+    if len(fits) > 1 and len({(array.members, array.values.tobytes()) for array in fits.values()}) > 1:
+        hint = f'give it one header, of names, and pick by them, as in "{sheet.name}:a,b"; or declare its lengths'
+        raise sheet.ambiguity(min(fits), max(fits), hint)
+    return next(iter(fits.values()), None)
+
+
+@contextmanager
+def _noting(errors: list[ModelError]) -> Iterator[None]:
     try:
-        groups = layouts(sheet, pick)
+        yield
+    except AmbiguityError:
+        raise
     except ModelError as error:
         errors.append(error)
-        return None
-    for group in groups:
-        fits = []
-        for layout in group:
-            try:
-                fits.append((layout, Reading(sheet, layout, pick).array()))
-            except AmbiguityError:
-                raise
-            except ModelError as error:
-                errors.append(error)
-        if len(fits) > 1:
-            (first, one), (second, other) = fits
-            if one.members != other.members or not np.array_equal(one.values, other.values, equal_nan=True):
-                hint = f'declare its lengths, or pick columns by a header\'s names, as in "{sheet.name}:a,b"'
-                raise ambiguity(sheet, first.description, second.description, hint)
-        if fits:
-            return fits[0][1]
-    return None
-
-
-def _is_lone_pair(sheet: Sheet, array: Array) -> bool:
-    return sheet.delimiter == "," and sheet.expected.cells == "real" and array.values.shape == (2,)
-
-
-def _is_one_number(sheet: Sheet) -> bool:
-    array = _read_sheet(sheet, None, []) if sheet.delimiter == WHOLE_LINE else None
-    return array is not None and array.values.size == 1

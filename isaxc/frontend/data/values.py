@@ -14,8 +14,17 @@ from numpy.typing import NDArray
 from isaxc import limits
 from isaxc.diagnostics import ModelError, plural
 from isaxc.frontend.data.cells import Cells, convert
-from isaxc.frontend.data.declared import Array, Expected, Origin, check_shape, label_order, listing, nowhere
-from isaxc.frontend.data.spelling import EXACT_INTEGERS, TEXT, parse_numbers, spell
+from isaxc.frontend.data.declared import (
+    Array,
+    Expected,
+    Origin,
+    check_shape,
+    label_order,
+    listing,
+    nowhere,
+    unmatched_keys,
+)
+from isaxc.frontend.data.spelling import EXACT_INTEGERS, TEXT, is_number, parse_numbers, spell
 
 _SCALARS = {float, int, bool, str, type(None)}
 
@@ -35,7 +44,7 @@ def as_array(value: object, expected: Expected, source: str = "") -> Array:
         cells = Cells(np.empty(shape))
     check_shape(shape, expected, subject)
     for axis, along in enumerate(names):
-        if order := label_order(along, axis, expected, subject):
+        if order := _index_order(along, axis, expected, subject, is_columns=axis == 1):
             cells = cells.take(order, axis)
     return convert(cells, expected)
 
@@ -49,6 +58,20 @@ def _from_pandas(table: Any, expected: Expected) -> tuple[NDArray[Any], list[lis
     if array.shape[1:] == (1,) and expected.shape and len(expected.shape) == 1:
         array, axes = array[:, 0], axes[:1]
     return array, list(map(list, axes)) if any(expected.axis_members) else []
+
+
+def _index_order(
+    keys: list[Any], axis: int, expected: Expected, subject: str, is_columns: bool = False
+) -> list[int] | None:
+    """An index goes by position only if it cannot be meant to name the members of its axis."""
+    if (order := label_order(keys, axis, expected, subject)) or len(keys) != len(expected.members_of(axis)):
+        return order
+    labels = expected.labels_of(axis)
+    are_row_numbers = all(type(key) is int for key in keys) and labels and not any(map(is_number, labels))
+    are_headings = is_columns and all(isinstance(key, str) and not is_number(key) for key in keys)
+    if are_row_numbers or are_headings or keys == list(range(len(keys))):
+        return None
+    raise unmatched_keys(keys, axis, expected, subject, "bind `.to_numpy()`")
 
 
 def _fill(cell: Cells, expected: Expected, subject: str) -> Array:
@@ -141,7 +164,7 @@ def _unwrap(item: Any, axis: int, expected: Expected, subject: str) -> Any:
     if type(item) is list:
         return item
     if hasattr(item, "to_dict") and getattr(item, "ndim", 0) == 1 and expected.members_of(axis):
-        order = label_order(list(item.index), axis, expected, subject)
+        order = _index_order(list(item.index), axis, expected, subject)
         return item.tolist() if order is None else item.iloc[order].tolist()
     if isinstance(item, Mapping) and not isinstance(item, Set):  # networkx's views of nodes and edges are both
         keys, entries = list(map(str, item)), list(item.values())
