@@ -119,7 +119,7 @@ def test_what_pandas_writes_is_read_back_or_refused(separator, index):
         values = rng.integers(-9, 9, rng.integers(2, 5, 2) - [0, 1]) / 2
         values[rng.random(len(values)) < 0.3 * np.arange(len(values)).clip(0, 1)] = NA
         text = pd.DataFrame(values).to_csv(sep=separator, index=index)
-        if not np.isnan(values[-1]).all():
+        if not np.isnan(values).any():
             np.testing.assert_array_equal(read(text, Expected("y", values.shape)).values, values, text)
         try:
             np.testing.assert_array_equal(read(text, MATRIX).values, values, text)

@@ -21,7 +21,7 @@ def refuse_stray_rows(sheet: Sheet, body: Body, names: tuple[str, ...], columns:
     if (text := body.text) is None:
         return
     expected, is_new = sheet.expected, sheet.expected.cells == "new"
-    again = np.flatnonzero(text[:, columns[0]] == names[columns[0]]) if is_new and any(names) else []
+    again = np.flatnonzero(text[:, columns[0]] == names[columns[0]]).tolist() if is_new and any(names) else []
     found = [(row, "this repeats the header") for row in again if tuple(text[row]) == names]
     for row in (0, -3, -2, -1) if len(text) > 2 else (-1,):
         label = next(filter(sheet.is_word, text[row, :2].tolist()), "")

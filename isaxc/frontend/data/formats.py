@@ -128,7 +128,7 @@ def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         too_large = ModelError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels")
         try:
-            image: Image.Image = Image.open(file, formats=["PNG"])
+            image: Any = Image.open(file, formats=["PNG"])
         except Image.DecompressionBombWarning, Image.DecompressionBombError:
             raise too_large from None
         if image.width * image.height > limits.PIXELS:
@@ -140,7 +140,7 @@ def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
                 levels = _deep_levels(image, twin)
             if colour or levels.shape[2] == 1:
                 return np.repeat(levels, 3 // levels.shape[2], axis=2) if colour else levels[..., 0]
-            return levels @ [299, 587, 114] / 1000  # as Pillow weighs 8-bit colours
+            return np.asarray(levels @ [299, 587, 114] / 1000)  # as Pillow weighs 8-bit colours
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return np.asarray(image.convert("RGB" if colour else "L"), dtype=np.float64) / 255

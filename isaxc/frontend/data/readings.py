@@ -154,7 +154,7 @@ class Reading:
         has_comma = np.asarray(np.strings.find(text, ",") >= 0)
         if mark := decimal_mark(chain.from_iterable(chunks(text))) if has_comma.any() else ".":
             return mark
-        word = str(text[index := tuple(np.argwhere(has_comma)[0])])
+        word = str(text[index := tuple(np.argwhere(has_comma)[0].tolist())])
         if not is_number(word) or (self.expected.cells == "int" and not parse_number(word, ",").is_integer()):
             return "."
         # Spreadsheets use semicolons exactly where the comma is the decimal mark.

@@ -43,8 +43,8 @@ def open_file(path: Path, format: str | None = None, evidence: Path | None = Non
         return read_qubo(source, maximize)
     if kind in ("cnf", "wcnf"):
         return read_dimacs(source, weighted=kind == "wcnf", soft=format == "wcnf")
-    if kind != "isx" and (hint := _format_hint(source.text)):
-        raise UsageError(f"the name of `{path}` does not say what kind of file it is", None, hint)
+    if kind != "isx" and (advice := _format_hint(source.text)):
+        raise UsageError(f"the name of `{path}` does not say what kind of file it is", None, advice)
     return ModelFile(source, path.parent)
 
 

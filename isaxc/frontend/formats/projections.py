@@ -1,7 +1,7 @@
 """A count projected onto some variables is the plain count where those determine all the others."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -40,9 +40,7 @@ def check_projection(source: Source, size: int, clauses: Clauses, parities: Clau
 def _undetermined(hidden: set[int], clauses: Clauses, parities: Clauses) -> set[int]:
     """A variable is determined if its clauses over known variables never allow both of its values."""
     rows = [set(row) for row in _rows(clauses)]
-    for row in _rows(parities):
-        variables, repeats = np.unique(np.abs(row), return_counts=True)
-        rows.append(set(variables[repeats % 2 == 1].tolist()))
+    rows += [{variable for variable, times in Counter(map(abs, row)).items() if times % 2} for row in _rows(parities)]
     unknown = [hidden.intersection(map(abs, row)) for row in rows]
     rows_of, rests = defaultdict(list), defaultdict[int, list[set[int]]](list)
     for number, variables in enumerate(unknown):
