@@ -39,7 +39,7 @@ def test_init_is_tested_against_other_starts():
     model = isaxc.loads(AGAINST_THE_FIELD)
     stuck = model.infer(method="gibbs", sweeps=3000, init={"s": 1})
     assert not stuck.converged and "other starts" in stuck.notes[0]
-    assert stuck.reports["m"].value > 0.9 and stuck.final["s"].shape == (8, 8, 8)  # the answer is still theirs alone
+    assert stuck.reports["m"].value > 0.9 and stuck.final["s"].shape == (32, 8, 8)  # the answer is still theirs alone
     assert model.bind(beta=0.2).infer(method="gibbs", sweeps=3000, init={"s": 1}).converged
     result = model.infer(init={"s": 1}, **NO_HURRY)
     assert_within_errors(result.reports["m"], model.infer(method="exact").reports["m"].value)
@@ -59,10 +59,10 @@ def test_a_narrow_mode_is_seen_with_a_fixed_number_of_sweeps():
 
 def test_no_room_for_marginals_is_no_proof_of_convergence():
     model = isaxc.loads("var x[30] in range(500) score 1e-3 * x[0] * x[1] / 500 report first = x[0]")
-    result = model.infer(method="gibbs", sweeps=400, chains=32, memory_limit="1M")
+    result = model.infer(method="gibbs", sweeps=400, chains=32, memory_limit="5M")
     assert not result.converged and "site by site" in result.notes[0]
     with pytest.raises(isaxc.InferenceError, match="memory"):
-        model.infer(method="gibbs", chains=32, memory_limit="1M")
+        model.infer(method="gibbs", chains=32, memory_limit="5M")
 
 
 def test_the_energies_of_the_draws_line_up_with_them():

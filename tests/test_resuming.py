@@ -40,7 +40,8 @@ def test_checkpoints_of_the_first_release_go_on(run_cli, folder, model, flags):
             assert abs(result.energy.value / 32**2 + 0.7045) < 0.005
         else:
             exact = isaxc.load(path, **result.params).infer(method="exact")
-            assert_within_errors(result.energy, exact.energy.value)
+            for name, truth in exact.reports.items():
+                assert_within_errors(result.reports[name], truth.value)
 
 
 def test_an_old_checkpoint_is_not_taken_for_a_model_with_other_borders(run_cli):

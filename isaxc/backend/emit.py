@@ -20,6 +20,7 @@ from isaxc.backend.code import as_tuple
 from isaxc.backend.contraction import ContractionWriter, CrossWriter
 from isaxc.backend.core import CoreWriter
 from isaxc.backend.graph_sampler import GraphWriter
+from isaxc.backend.guards import Guards
 from isaxc.backend.lattice_sampler import LatticeWriter
 from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
@@ -79,6 +80,7 @@ def emit(whole: AnnealPlan | Written) -> Emitted:
             bodies,
             plan=plan,
             writer=writer,
+            guards=Guards(plan, inputs) if isinstance(plan, GibbsPlan) else None,
             tunable=as_tuple([quoted(name) for name in inputs.params]),
             variables=[_variable(variable) for variable in model.variables],
             twins=uses_twin(model),

@@ -57,6 +57,10 @@ def answers(
         return _Reader(records, schedule, observed).answers(model)
 
 
+def doubt(complaint: str) -> dict[str, Verdict]:
+    return {complaint: Verdict(np.nan, np.nan, False, np.inf, True)}
+
+
 def at_beta(model: Model, beta: float) -> Model:
     """The first point's reports, whose expressions are the ones that were measured, with another point's beta."""
 

@@ -15,6 +15,7 @@ from isaxc.analysis.incidence import incidences
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.moves import Moves
 from isaxc.backend.emit import Emitted, emit
+from isaxc.kernels.params import in_float64
 from isaxc.kernels.variables import CLAMPED
 from isaxc.model.objects import Bools, Ints, Variable
 
@@ -29,7 +30,12 @@ class Update:
     plain: ModuleType = field(repr=False)  # the same model's single-site sampler, which heeds a mask
 
     def __call__(self, key: Array, state: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
+        moved: dict[str, Any] = in_float64(lambda state: self._moved(key, state, params), state)
+        return moved
+
+    def _moved(self, key: Array, state: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
         plain, inputs, tables = self.plain, self.owner.inputs_for(params), self.plain.prepare(params)
+        state = plain.checked(state, params)
         codes = self.owner.unpack(state, inputs)
         kept = {name: jnp.full(own.shape, name != self.variable or ~self.sites) for name, own in codes.items()}
         start = (

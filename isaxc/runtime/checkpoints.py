@@ -3,12 +3,13 @@
 The keys here are a stored format. Each table maps a key to the attribute that it fills, which may be renamed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from isaxc.analysis.ladders import Ladder
+from isaxc.runtime.controls import Controls
 from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.modes import Sightings
 from isaxc.runtime.program import call
@@ -53,12 +54,14 @@ def capture(ensemble: Ensemble, this: Round) -> dict[str, Any]:
     }
 
 
-def capture_modes(modes: Sequence[Sightings]) -> list[dict[str, Any]]:
-    return [_stored(each, SIGHTINGS) for each in modes]
+def capture_controls(controls: Controls) -> dict[str, Any]:
+    missed, modes = ([_stored(each, SIGHTINGS) for each in own] for own in (controls.missed, controls.modes))
+    return {"shares_start": controls.shares_start, "missed": missed, "modes": modes}
 
 
-def restore_modes(saved: Sequence[Mapping[str, Any]]) -> list[Sightings]:
-    return [Sightings(**_fields(each, SIGHTINGS)) for each in saved]
+def restore_controls(saved: Mapping[str, Any]) -> Controls:
+    missed, modes = ([Sightings(**_fields(each, SIGHTINGS)) for each in saved[key]] for key in ("missed", "modes"))
+    return Controls(saved["shares_start"], missed, modes)
 
 
 def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:

@@ -19,6 +19,7 @@ from isaxc.model.expr import volume
 from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.options import Options
 from isaxc.runtime import streams
+from isaxc.runtime.answers import Answers, answers, at_beta
 from isaxc.runtime.rounds import Log, Record, Round, Schedule
 from isaxc.runtime.shards import (
     CALL_SECONDS,
@@ -52,6 +53,7 @@ class Ensemble:
     ) -> None:
         self.plan, self.emitted, self.options, self.seed, self.watch = plan, emitted, options, seed, watch
         self.model, self.observed = plan.model, observables(plan.model)
+        self.betas = betas
         self.chains = options.chains or default_chains(plan)
         self.copies = 2 if uses_twin(self.model) else 1
         self.ladder: Ladder | None = first_ladder(plan, betas) if plan.moves.tempering else None
@@ -142,14 +144,21 @@ class Ensemble:
         in_parallel(lambda k: this.run(self.shards[k], this.logs[k], self.watch, pause_at), range(len(self.shards)))
         return self.sweep >= this.schedule.end
 
-    def find_legal(self, most_sweeps: float) -> InferenceError | None:
-        """Sweeps until every measured chain obeys the rules. These sweeps are not counted as the run's."""
+    def answers(self, this: Round) -> list[Answers]:
+        """At each beta, rising."""
+        return [
+            answers(at_beta(self.model, beta), [log.records[k] for log in this.logs], this.schedule, this.observed)
+            for k, beta in enumerate(sorted(set(self.betas)))
+        ]
+
+    def find_legal(self, run_sweeps: float) -> InferenceError | None:
+        """Sweeps until every measured chain obeys the rules, for up to ten times the run. They are not the run's."""
         if not self.plan.support.rules:
             return None
         sweep, length = self.sweep, 2 * self.period
         self._set_sweep(SEARCH_SWEEPS)
         legal = np.concatenate(in_parallel(Shard.energies, self.shards))[None] != np.inf
-        while not self.watch.expired and self.sweep < SEARCH_SWEEPS + most_sweeps:
+        while not self.watch.expired and self.sweep < SEARCH_SWEEPS + max(10 * run_sweeps, 5000):
             self.watch.progress(0, "looking for a legal start")
             if len(energies := self.observe(length, length)["energy"]):
                 legal = energies[-1] != np.inf

@@ -24,14 +24,10 @@ def ladder_summary(ensemble: Ensemble, this: Round, ladder: Ladder) -> dict[str,
 
 
 def round_trip_verdict(trips: int, ladders: int) -> dict[str, Verdict]:
-    """Only a chain that has come all the way from the uniform end is sure to have forgotten its well."""
+    """Only a chain that has come all the way from the uniform end is sure to have forgotten its mode."""
     needed = TRIPS_PER_LADDER * ladders
     complaint = f"the ladders made {trips} round trips of the {needed} needed"
     return {complaint: Verdict(math.nan, math.nan, trips >= needed, needed / max(trips, 0.5), True)}
-
-
-def doubt(complaint: str) -> dict[str, Verdict]:
-    return {complaint: Verdict(math.nan, math.nan, False, math.inf, True)}
 
 
 def log_z(plan: GibbsPlan, this: Round, ladder: Ladder, target: int) -> tuple[Estimate, Verdict]:

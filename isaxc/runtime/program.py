@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
@@ -26,7 +27,7 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)  # for tracebacks
     module = ModuleType("program")
     exec(compile(source, name, "exec"), vars(module))
-    vars(module).update(defaults=defaults, extern_function=lambda _, handle: BY_HANDLE[handle])
+    vars(module).update(defaults=defaults, extern_function=lambda _, handle: BY_HANDLE[handle], ParamsError=UsageError)
     return module
 
 
@@ -34,6 +35,7 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
 def shared_module(logic: str) -> ModuleType:
     """For callers that pass every input themselves, so that one compilation serves every value of them."""
     module = load_module(logic, dict)
+    vars(module)["inputs_for"] = lambda inputs: {name: jnp.asarray(value) for name, value in inputs.items()}
     vars(module)["extern_function"] = lambda _, handle: BY_HANDLE[handle].or_nan  # see `Model.raise_extern_failure`
     return module
 

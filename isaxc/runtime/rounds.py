@@ -127,6 +127,14 @@ class Round:
     observed: Mapping[Expr, Observable]
     ladder: Ladder | None
 
+    @property
+    def met_undefined(self) -> bool:
+        return any(record.undefined for log in self.logs for record in log.records)
+
+    @property
+    def met_illegal(self) -> bool:
+        return any(record.illegal for log in self.logs for record in log.records)
+
     def extended(self, sweeps: int, draws: int) -> Round:
         earlier = self.schedule.sweeps
         return replace(self, schedule=replace(self.schedule, sweeps=earlier + sweeps, draws=draws, earlier=earlier))

@@ -7,7 +7,6 @@ Only the time limit looks at the clock.
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import jax
 import numpy as np
 
 from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.jumps import MODES, can_jump
+from isaxc.analysis.jumps import can_jump
 from isaxc.analysis.policy import stronger, tempering_seconds
 from isaxc.analysis.reach import scopes
 from isaxc.analysis.terms import met_undefined
@@ -24,8 +23,9 @@ from isaxc.compiler import Compilation
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.methods import DEFAULT_SECONDS
 from isaxc.results import Result, widened
-from isaxc.runtime import checkpoints, modes, paths
-from isaxc.runtime.answers import Answers, answers, at_beta
+from isaxc.runtime import checkpoints, paths
+from isaxc.runtime.answers import Answers, doubt
+from isaxc.runtime.controls import Controls
 from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.modes import Sightings
 from isaxc.runtime.rounds import Round
@@ -55,9 +55,7 @@ class Sampler:
         self._finished: Round | None = None  # its trace stands in while the next has none
         self.complaints: list[str] = []  # one for each time that the moves were made stronger
         self.last_seen = "the first round did not finish"
-        self.shares_start = bool(self.options.init)  # whether every chain descends from `init`
-        self.missed: list[Sightings] = []  # modes that a search found and the chains did not
-        self.modes: list[Sightings] = []  # those that jumps go between, once there are any
+        self.controls = Controls(shares_start=bool(self.options.init))
         each = self.options.time_limit or (math.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
         self.limit = each * len(group)
         self._spent_updates, self._spent_compiling = 0, 0.0
@@ -105,10 +103,15 @@ class Sampler:
             began = time.perf_counter()
             found = self._finish(this)
             found = self._require_moving(found, this) if options.sweeps else found
-            others = self._challenge(this, found) if found and any(each.converged for each in found) else None
+            if found and (any if options.sweeps else all)(each.converged for each in found):
+                self.controls.test(self.ensemble, this, found)
+                if self.watch.stop.is_set():
+                    raise self._stopped()
+                for each in found if self.watch.expired else ():
+                    each.verdicts |= doubt("the chains agreed, but no time was left to look for modes that they missed")
             if found and (options.sweeps or all(each.converged for each in found)):
                 return found
-            this = self._next_round(this, found, others, time.perf_counter() - began)
+            this = self._next_round(this, found, time.perf_counter() - began)
 
     def _first_round(self, seen: Sightings | None = None) -> Round:
         ensemble, options = self.ensemble, self.options
@@ -117,7 +120,7 @@ class Sampler:
             ensemble.place(seen.most_distinct(ensemble.chains).states)
         warmup = options.sweeps // 4 if options.sweeps and options.warmup is None else options.warmup
         ensemble.tune(math.inf if warmup is None else warmup)
-        if failure := ensemble.find_legal(self._legal_sweeps if options.sweeps else math.inf):
+        if failure := ensemble.find_legal(options.sweeps or math.inf):
             raise self._stopped() if self.watch.stop.is_set() else failure
         if options.sweeps:
             return ensemble.new_round(warmup or 0, options.sweeps, min(ensemble.thin, options.sweeps))
@@ -127,26 +130,22 @@ class Sampler:
         sweeps = max(FEWEST_MEASUREMENTS * thin, cheap, options.draws)
         return ensemble.new_round(ensemble.sweep + sweeps if warmup is None else warmup, sweeps, thin)
 
-    @property
-    def _legal_sweeps(self) -> int:
-        return max(10 * (self.options.sweeps or self.ensemble.sweep), 5000)
-
     def _finish(self, this: Round) -> list[Answers] | None:
         """The answers at each target, or None if a forbidden assignment was measured."""
         self.round, ensemble = this, self.ensemble
-        while not ensemble.run(this, time.perf_counter() + CHECKPOINT_SECONDS) or self._met("undefined"):
-            if self._met("undefined"):
+        while not ensemble.run(this, time.perf_counter() + CHECKPOINT_SECONDS) or this.met_undefined:
+            if this.met_undefined:
                 raise met_undefined(ensemble.plan.terms)
             if self.watch.expired:
                 raise self._stopped()
             self._save()
         self._finished = this
-        if self._met("illegal"):
+        if this.met_illegal:
             return None
-        found = self._answers(this)
+        found = ensemble.answers(this)
         for target, each in enumerate(found):
             if not each.marginals:
-                each.verdicts |= paths.doubt("`memory_limit` leaves no room to compare the chains site by site")
+                each.verdicts |= doubt("`memory_limit` leaves no room to compare the chains site by site")
             if ladder := ensemble.ladder:
                 each.verdicts |= paths.round_trip_verdict(
                     paths.ladder_summary(ensemble, this, ladder)["round_trips"], ensemble.chains
@@ -155,92 +154,37 @@ class Sampler:
                     each.log_z, each.verdicts["log Z"] = paths.log_z(ensemble.plan, this, ladder, target)
         return found
 
-    def _answers(self, this: Round) -> list[Answers]:
-        return [
-            answers(at_beta(self.model, beta), [log.records[k] for log in this.logs], this.schedule, this.observed)
-            for k, beta in enumerate(sorted(set(self.betas)))
-        ]
-
-    def _challenge(self, this: Round, found: list[Answers]) -> Sightings | None:
-        """Adds the verdicts of chains that start elsewhere. Gives what those chains saw, if it is something else."""
-        if not (self.options.sweeps or all(each.converged for each in found)):
-            return None
-        others = self._from_far_apart(this, found) if self.shares_start else None
-        if not others and max(self.betas) > 0:
-            self.watch.progress(1, "searching for other modes")
-            sweeps = this.schedule.sweeps
-            tau = np.clip(sweeps * self.ensemble.chains / (2 * found[-1].least_ess), this.schedule.thin / 2, None)
-            for state in (*(mode.states for mode in self.missed), modes.search(self.ensemble, sweeps)):
-                if modes.holds_chains(self.ensemble, this, state, min(tau, max(sweeps / 100, 1))):
-                    others = modes.mode_of(self.ensemble, state)
-                    self.missed = [*(mode for mode in self.missed if mode.states is not state), others][-MODES:]
-                    for each in found:
-                        each.verdicts |= paths.doubt("a search found a mode of higher score that the chains missed")
-                    break
-        if self.watch.expired:
-            self.last_seen = "the chains agreed, but no time was left to look for modes that they missed"
-            raise self._stopped()
-        return others
-
-    def _from_far_apart(self, this: Round, found: list[Answers]) -> Sightings | None:
-        """Chains that all start from `init` can agree for that reason alone, so as many more start as usual."""
-        ensemble, control = self.ensemble, self.ensemble.round_of(replace(this.schedule, draws=0))
-        budget = self._legal_sweeps
-        with ensemble.aside("control", restart=True):
-            is_done = not ensemble.find_legal(budget) and ensemble.run(control, math.inf)
-            others = modes.sightings(ensemble, control) if is_done else None
-        if not is_done or any(record.illegal for log in control.logs for record in log.records):
-            for each in found:
-                each.verdicts |= paths.doubt("chains that did not start from `init` found no legal assignment")
-            return None
-        both = replace(this, schedule=replace(this.schedule, chains=2 * ensemble.chains), logs=this.logs + control.logs)
-        for each, joint in zip(found, self._answers(both), strict=True):
-            each.verdicts |= {f"beside chains from other starts, {name}": own for name, own in joint.verdicts.items()}
-        return None if all(each.converged for each in found) else others
-
-    def _met(self, fault: str) -> bool:
-        return any(getattr(record, fault) for log in (self.round.logs if self.round else ()) for record in log.records)
-
-    def _next_round(self, this: Round, found: list[Answers] | None, others: Sightings | None, seconds: float) -> Round:
+    def _next_round(self, this: Round, found: list[Answers] | None, seconds: float) -> Round:
         """A round twice as long, which takes all before it as warm-up; or a first round with stronger moves."""
         ensemble, sweeps = self.ensemble, this.schedule.sweeps
         worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
         self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
         needed = 2 * sweeps * (worst.shortfall if worst else math.inf) * ensemble.costs.sweep * 1e-9
+        if self.watch.expired:
+            raise self._stopped()
         is_stronger = self.options.method in ("auto", "sample") and self._is_worth_strengthening(needed)
-        self.shares_start &= not others
-        if is_stronger and found and can_jump(self.model) and not others:
-            # A chain that left a narrow mode during the round shows only a blend of it with another.
-            others = modes.mode_of(ensemble, modes.search(ensemble, sweeps))
-        seen = None
-        if found and (is_stronger or others or can_jump(self.model)):
-            seen = Sightings.joined([modes.sightings(ensemble, this), *[others] * bool(others)])
-        if seen and can_jump(self.model):
-            self.modes = [Sightings.joined([seen, *self.modes]).most_distinct(MODES)]
+        starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
         if is_stronger:
             self._strengthen(self.last_seen)
-        self._update_jumps()
+        self.controls.aim_jumps(self.ensemble)
         if is_stronger:
-            return self._first_round(seen)
-        if seen and others:
-            ensemble.place(seen.most_distinct(ensemble.chains).states)
+            return self._first_round(starts)
+        if starts:
+            ensemble.place(starts.most_distinct(ensemble.chains).states)
         left = min(self.watch.deadline - time.perf_counter(), 1e9)
-        affordable = int((0.3 if self.shares_start else 0.8) * left * sweeps / seconds)  # the challenge takes the rest
+        # The controls take the rest.
+        affordable = int((0.3 if self.controls.shares_start else 0.8) * left * sweeps / seconds)
         if affordable < sweeps / 2:
             raise self._stopped()
         self._save_if_due()
         thin = min(2 * this.schedule.thin, ensemble.thin) if affordable >= 2 * sweeps else this.schedule.thin
         return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
 
-    def _update_jumps(self) -> None:
-        if self.modes and self.ensemble.plan.moves.jumps:
-            self.ensemble.jump_between(self.modes[0].probabilities())
-
     def _is_worth_strengthening(self, needed_seconds: float) -> bool:
         plan = self.ensemble.plan
         patience = max(self.limit / 3, PATIENCE_SECONDS) if plan.moves.relabel else PATIENCE_SECONDS
         if plan.moves.tempering:
-            return bool(self.missed) and can_jump(self.model) and not plan.moves.jumps
+            return bool(self.controls.missed) and can_jump(self.model) and not plan.moves.jumps
         if plan.moves.relabel and tempering_seconds(plan) > min(needed_seconds, 30 * self.limit):
             return False
         return needed_seconds >= patience
@@ -273,7 +217,7 @@ class Sampler:
             if found[0].apart or np.any(moved, axis=0).mean() <= 0.5:
                 message = "this rule froze the chains: one site at a time, they cannot reach every legal assignment"
                 raise InferenceError(message, rule.span, LEAVE_IT_TO_AUTO)
-        found[0].verdicts |= paths.doubt(f"single-site moves may not get round line {plan.freezing_rule.span.line}")
+        found[0].verdicts |= doubt(f"single-site moves may not get round line {plan.freezing_rule.span.line}")
         return found
 
     def _stopped(self) -> InferenceError:
@@ -338,9 +282,7 @@ class Sampler:
                 "run": self._identity,
                 "complaints": self.complaints,
                 "asked": self.options.sweeps,
-                "shares_start": self.shares_start,
-                "missed": checkpoints.capture_modes(self.missed),
-                "modes": checkpoints.capture_modes(self.modes),
+                "controls": checkpoints.capture_controls(self.controls),
             }
             state = checkpoints.capture(self.ensemble, self.round)
             resuming.save(resuming.checkpoint_path(self.folder, self.point), header | state)
@@ -359,9 +301,9 @@ class Sampler:
         this = checkpoints.restore(saved, self.ensemble)
         if not checkpoints.measures_alike(saved, self.ensemble, this):
             raise resuming.another_model(folder)
-        self.shares_start = saved.get("shares_start", self.shares_start)
-        self.missed, self.modes = (checkpoints.restore_modes(saved.get(key, ())) for key in ("missed", "modes"))
-        self._update_jumps()
+        if "controls" in saved:
+            self.controls = checkpoints.restore_controls(saved["controls"])
+        self.controls.aim_jumps(self.ensemble)
         if not (sweeps and (sweeps != saved["asked"] or resuming.is_complete(folder))):
             return this
         if undone := this.schedule.end - max(self.ensemble.shards[0].sweep, this.schedule.start):
