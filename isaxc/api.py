@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
@@ -18,8 +19,8 @@ from isaxc.batches.jobs import compile_examples
 from isaxc.batches.learning import compile_fit
 from isaxc.batches.rewriting import without_gaps
 from isaxc.compiler import Compilation, compile_model
-from isaxc.diagnostics import Diagnostic, InferenceError, Source, UsageError
-from isaxc.frontend.bindings import Unbound
+from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, IsaxcError, ModelError, Source, UsageError, plural
+from isaxc.frontend.bindings import Typed, Unbound
 from isaxc.frontend.examples import examples_in_run, read_examples
 from isaxc.frontend.formats import open_file
 from isaxc.frontend.lower import ModelFile, require_bindable
@@ -101,7 +102,7 @@ class LoadedModel:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
         task = "infer" if task == "fit" or options.get("method") not in (None, "anneal") else task
-        compilation = compile_model(without_gaps(self._first[1]), task, options, device_kind())
+        compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
         return Program(compilation.emitted, compilation.plan, partial(explanation, compilation, 1))
 
     def check(self, **options: Any) -> Explanation:
@@ -110,9 +111,14 @@ class LoadedModel:
         return Explanation(explanation(points[0]("cpu"), len(points)))
 
     @property
+    def lowered(self) -> Model:
+        """The model at the first point of any scan."""
+        return self._first[1]
+
+    @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         """What is legal in the model, but rarely meant."""
-        return self._first[1].warnings
+        return self.lowered.warnings
 
     def warnings_for(self, task: str, options: Mapping[str, Any]) -> tuple[Diagnostic, ...]:
         """As `warnings`, where examples may give what is not bound."""
@@ -122,7 +128,11 @@ class LoadedModel:
             if not (given := self._examples(task, options)):
                 raise
             point = {name: values[0] for name, values in self.scan_of(task).items()}
-            return read_examples(self.file, {**self.bindings, **point}, given).model(0).warnings
+            examples = read_examples(self.file, {**self.bindings, **point}, given)
+        try:
+            return examples.model(0).warnings
+        except ModelError:  # the run tells of it, and answers the other examples
+            return ()
 
     def task_for(self, options: Mapping[str, Any]) -> str:
         """The model's own task, unless the method can only optimize."""
@@ -136,37 +146,56 @@ class LoadedModel:
 
     def compilations(self, task: str, options: Mapping[str, Any]) -> list[Callable[[str], Compilation]]:
         """For each point of the scan, a function that compiles it for a kind of device."""
-        scan = self.scan_of(task)
-        limits.require_within(math.prod(map(len, scan.values())), limits.SCAN_POINTS, "scan points", None)
-        return [
-            partial(self._compile, dict(zip(scan, point, strict=True)), task, options)
-            for point in product(*scan.values())
-        ]
+        return [partial(self._compile, point, task, options) for point in self._points(task)]
 
     def execute(self, task: str, options: Mapping[str, Any], listener: Listener | None = None) -> Results:
-        """Run every point. If any is refused, the error holds all of them as `results`."""
+        """Run every point. If any is refused or fails, the error holds all of them as `results`."""
         points = self.compilations(task, options)
         if task == "fit" or self._examples(task, options):
             from isaxc.runtime.tasks import run_points as run
         else:
             from isaxc.runtime.scans import run_scan as run
 
-        results = Results(run(points, listener or Listener()))
-        if refused := [result for result in results if result.refusal]:
-            error = InferenceError("")
-            error.diagnostics = [self._refusal(result, task) for result in refused[:5]]
-            error.results = results
-            raise error
+        results = Results()
+        try:
+            results.extend(run(points, listener or Listener(), partial(self._failed, self._points(task))))
+            if refused := [result for result in results if result.refusal]:
+                raise self._error(refused, task)
+        except IsaxcError as error:
+            error.results, results.complete = results, False
+            raise
         return results
 
     def _single_or_scan(self, task: str, options: Mapping[str, Any]) -> Result | Results:
         results = self.execute(task, options)
         return results if self.scan_of(task) else results[0]
 
-    def _refusal(self, result: Result, task: str) -> Diagnostic:
-        assert result.refusal
-        point = ", ".join(f"{name} = {result.params[name]:g}" for name in self.scan_of(task))
-        return replace(result.refusal, message=f"at {point}: {result.refusal.message}") if point else result.refusal
+    def _points(self, task: str) -> list[dict[str, Any]]:
+        scan = self.scan_of(task)
+        limits.require_within(math.prod(map(len, scan.values())), limits.SCAN_POINTS, "scan points", None)
+        return [dict(zip(scan, point, strict=True)) for point in product(*scan.values())]
+
+    def _failed(self, points: Sequence[dict[str, Any]], number: int, error: IsaxcError) -> Result:
+        if isinstance(error, UsageError | Unbound) and number == 0:  # such a mistake is the same at every point
+            raise error
+        try:
+            return Result.failed(self.file.lower({**self.bindings, **points[number]}).parameters, error)
+        except IsaxcError, MemoryError:
+            return Result.failed({name: _number(value) for name, value in points[number].items()}, error)
+
+    def _error(self, refused: Sequence[Result], task: str) -> IsaxcError:
+        """A fault in the model outranks a refusal. The message names the first few points."""
+        raised = [result.error for result in refused if result.error]
+        error, diagnostics = min([*raised, InferenceError("")], key=lambda each: each.exit_code), []
+        for result in refused[:MOST_NAMED]:
+            assert result.refusal
+            first, *rest = result.error.diagnostics if result.error else [result.refusal]
+            point = ", ".join(f"{name} = {result.params[name]:g}" for name in self.scan_of(task))
+            diagnostics += [replace(first, message=f"at {point}: {first.message}") if point else first, *rest]
+        if more := len(refused[MOST_NAMED:]):
+            diagnostics.append(Diagnostic(f"there is no answer at {plural(more, 'more point')}", severity="note"))
+        error.diagnostics = diagnostics
+        return error
 
     def _examples(self, task: str, options: Mapping[str, Any]) -> dict[str, object]:
         given = read_options({"examples": options["examples"]}).examples if "examples" in options else None
@@ -214,3 +243,11 @@ class LoadedModel:
         with suppress(Unbound):  # a later `bind` or `scan` may still supply it
             self._first  # noqa: B018
         return self
+
+
+def _number(value: Any) -> float:
+    """A scanned value, where the model cannot be lowered to evaluate it."""
+    try:
+        return float(Fraction(value.text) if isinstance(value, Typed) else value)
+    except TypeError, ValueError, ArithmeticError:
+        return math.nan

@@ -1,8 +1,5 @@
 """The command line: arguments and exit codes."""
 
-import gc
-import os
-import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,8 +7,8 @@ from typing import Any
 
 import click
 
-from isaxc import commands
-from isaxc.diagnostics import Diagnostic, IsaxcError
+from isaxc import commands, process
+from isaxc.diagnostics import Diagnostic, IsaxcError, refusing_out_of_memory
 from isaxc.frontend.formats import FORMATS
 from isaxc.options import OPTIONS
 
@@ -127,7 +124,8 @@ def emit(**arguments: Any) -> None:
 
 def exit_code(arguments: Sequence[str] | None = None) -> int:
     try:
-        return int(isaxc.main(arguments, "isaxc", standalone_mode=False) or 0)
+        with refusing_out_of_memory():
+            return int(isaxc.main(arguments, "isaxc", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -137,9 +135,6 @@ def exit_code(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt, click.Abort:
         commands.tell(Diagnostic("interrupted"))
         return INTERRUPTED
-    except MemoryError:
-        commands.tell(Diagnostic("there is not enough memory", None, "use a smaller model or fewer chains"))
-        return 3
     except OSError as error:
         where = f"`{error.filename}`: " if error.filename else ""
         commands.tell(
@@ -153,9 +148,5 @@ def exit_code(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # its encoding may lack a label
-    gc.set_threshold(100_000)  # collecting after every few hundred objects is a tenth of a short run
-    code = exit_code()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)  # every file is closed by now, and unloading JAX takes longer than many runs do
+    process.prepare()
+    process.leave(exit_code())

@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from typing import Any
 import click
 import numpy as np
 
-from isaxc import limits
+from isaxc import limits, process
 from isaxc.api import LoadedModel
 from isaxc.cache import cache_compiled_code
-from isaxc.diagnostics import Diagnostic, InferenceError, UsageError, plural, printable
+from isaxc.diagnostics import Diagnostic, IsaxcError, UsageError, plural, printable
 from isaxc.extras import import_extra
 from isaxc.frontend import data as data_files
 from isaxc.frontend import syntax as ast
@@ -70,36 +69,39 @@ def run(
     task: str | None, coordinator: str | None, processes: int | None, process_id: int | None, **arguments: Any
 ) -> None:
     shown = {name: arguments.pop(name) for name in ("output", "json", "plot")}
-    cluster = _cluster(coordinator, processes, process_id)
+    _require_cluster(coordinator, processes, process_id)
     if shown["output"] and not process_id:
         require_unused(shown["output"])
     if shown["plot"]:
         import_extra("matplotlib", "--plot")
     model, options = _opened(task=task, **arguments)
     task = task or model.task_for(options)
+    if coordinator:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's warnings about other hosts would bury our own
     cache_compiled_code()
-    with cluster:
-        if process_id:
-            from isaxc.runtime.workers import work_for_the_first
+    if not (coordinator and processes):
+        _record(model, task, options, **shown)
+        return
+    from isaxc.runtime.hosts import joined
+    from isaxc.runtime.workers import run_digests, work_for_the_first
 
+    with joined(coordinator, processes, process_id or 0, run_digests(model, task, options), process.interrupt_once):
+        if process_id:
             shards = work_for_the_first(process_id, model.compilations(task, options))
             tell(Diagnostic(f"swept {plural(shards, 'shard')} of chains for process 0", severity="note"))
         else:
             _record(model, task, options, **shown)
 
 
-def _cluster(coordinator: str | None, processes: int | None, process_id: int | None) -> AbstractContextManager[None]:
+def _require_cluster(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     if (coordinator, processes, process_id) == (None, None, None):
-        return nullcontext()
+        return
     if coordinator is None or processes is None or process_id is None:
         raise UsageError("`--coordinator`, `--processes` and `--process-id` go together", None, "give all three")
     if not re.fullmatch(r".+:\d+", coordinator):
         raise UsageError(f"`{coordinator}` is not an address", None, "write the host of process 0, as in `node1:7531`")
     if process_id >= processes:
         raise UsageError(f"there is no process {process_id}", None, f"they count from 0 to {processes - 1}")
-    from isaxc.runtime.hosts import joined
-
-    return joined(coordinator, processes, process_id)
 
 
 def _record(
@@ -113,8 +115,9 @@ def _record(
     try:
         with recording:
             model.execute(task, options, recording)
-    except InferenceError, KeyboardInterrupt:
-        _report(recording.folder, name.name, scanned, json, plot)
+    except (IsaxcError, KeyboardInterrupt) as error:
+        if recording.folder and (recording.folder.results or isinstance(error, KeyboardInterrupt)):
+            _report(recording.folder, name.name, scanned, json, plot)
         raise
     if plot and not scanned and recording.folder:
         from isaxc.runtime.best_path import best_path
@@ -146,7 +149,7 @@ def _report(
     listed = ", ".join(pictures[:4]) + ", ..." * (len(pictures) > 4)
     click.echo(
         printable(f"saved in {folder.path}{os.sep}" + f", with {listed}" * bool(pictures)),
-        err=json or not any(r.refusal is None for r in folder.results),
+        err=json or not any(r.has_answers for r in folder.results),
     )
 
 
@@ -163,6 +166,7 @@ def _opened(
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     read_options(options)
     source = open_file(file, format, evidence, maximize)
+    process.runs_users_code = any(isinstance(node, ast.Extern) for node in source.statements)
     bound: dict[str, object] = {}
     for path in data:
         require_known_format(path)

@@ -2,13 +2,15 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 EXCERPT_WIDTH = 100
 LONGEST_LINE = 600  # of a message, which may quote a name of any length
 MOST_ERRORS = 10
+MOST_NAMED = 5  # points or examples that have no answer
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class IsaxcError(Exception):
     """One or more diagnostics, and the exit code that they mean."""
 
     exit_code = 70
+    results: Sequence[Any] = ()  # the points that ran, the refused ones with their traces and final states
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
         super().__init__(message)
@@ -95,7 +98,16 @@ class InferenceError(IsaxcError):
     """There is no trustworthy answer within the limits."""
 
     exit_code = 3
-    results: Sequence[Any] = ()  # every point of the run, the refused ones with their traces and final states
+
+
+@contextmanager
+def refusing_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and getattr(error, "error_code_string", None) != "RESOURCE_EXHAUSTED":
+            raise
+        raise InferenceError("there is not enough memory", None, "use a smaller model or fewer chains") from error
 
 
 def combined(errors: Sequence[ModelError], main: ModelError | None = None) -> ModelError:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isaxc.diagnostics import Diagnostic
+from isaxc.diagnostics import Diagnostic, IsaxcError
 from isaxc.extras import import_extra
 from isaxc.model import Model
 from isaxc.model.objects import Domain, Floats, Variable
@@ -52,7 +52,7 @@ class Best:
 
 @dataclass
 class Result:
-    """The answers at one point of a scan. A refused point has a `refusal`, and no estimates."""
+    """The answers at one point of a scan. With a `refusal` it has none, or none for the examples in `refusals`."""
 
     params: Mapping[str, float]
     variables: Mapping[str, Variable] = field(repr=False)
@@ -79,6 +79,8 @@ class Result:
     seconds: dict[str, float] = field(default_factory=lambda: {"compile": 0.0, "run": 0.0})
     notes: list[str] = field(default_factory=list)
     refusal: Diagnostic | None = None
+    error: IsaxcError | None = field(default=None, repr=False)  # behind the refusal, if one was raised; not stored
+    refusals: dict[int, Diagnostic] = field(default_factory=dict, repr=False)  # of the examples that have no answer
     unfinished: bool = False  # the best so far, of a search or a fit that was cut short
     program: Emitted | None = field(default=None, repr=False)  # if it is not the one that the run began with
 
@@ -88,11 +90,23 @@ class Result:
         variables, axes = {v.name: v for v in model.variables}, {r.name: r.axis_domains for r in model.reports}
         return Result(model.parameters, variables, method, report_axes=axes, **fields)
 
+    @staticmethod
+    def failed(params: Mapping[str, float], error: IsaxcError) -> Result:
+        """Its traceback is dropped, since it would keep the point's arrays in memory."""
+        return Result(params, {}, "none", refusal=error.diagnostics[0], error=error.with_traceback(None))
+
+    @property
+    def has_answers(self) -> bool:
+        """At least for some examples."""
+        return self.refusal is None or self.examples is not None
+
     def example(self, number: int) -> Result:
         """The answers for one of the examples."""
         if self.examples is None:
             raise ValueError("this result has no axis over examples")
         number = range(self.examples)[number]
+        if number in self.refusals:
+            return Result(self.params, self.variables, self.method, refusal=self.refusals[number])
 
         def own(value: Any) -> Any:
             return value if np.ndim(value) == 0 else value[number].item() if np.ndim(value) == 1 else value[number]
@@ -106,6 +120,9 @@ class Result:
         return replace(
             self,
             examples=None,
+            refusal=None,
+            error=None,
+            refusals={},
             log_z=self.log_z and estimate(self.log_z),
             energy=self.energy and estimate(self.energy),
             best=self.best and Best(own(self.best.objective), own(self.best.optimal), arrays(self.best.state)),
@@ -153,8 +170,8 @@ class Results(list[Result]):
     @property
     def scanned(self) -> list[str]:
         """The parameters that differ between the points."""
-        names = self[0].params if self else ()
-        return [name for name in names if len({result.params.get(name) for result in self}) > 1]
+        names = [name for name in (self[0].params if self else ()) if all(name in result.params for result in self)]
+        return [name for name in names if len({result.params[name] for result in self}) > 1]
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each point, with its parameters and then each estimate and its error."""

@@ -32,6 +32,7 @@ def saved(*points, planned=None):
     folder = RunFolder(Path("run"), "infer", planned or len(points))
     for number, result in enumerate(points):
         folder.add_result(number, result)
+    folder.close()
     return isaxc.read("run")
 
 

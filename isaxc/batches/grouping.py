@@ -10,7 +10,7 @@ import numpy as np
 from isaxc.batches.padding import PADDING, Padded
 from isaxc.batches.rewriting import Unshared, as_data, observing, replaceable, require_valid, taking, with_values
 from isaxc.batches.uses import is_consumed, uses_sizes
-from isaxc.diagnostics import ModelError
+from isaxc.diagnostics import IsaxcError, ModelError
 from isaxc.frontend import syntax as ast
 from isaxc.frontend.examples import Column, Examples, past_ends
 from isaxc.model import Model, Term
@@ -20,6 +20,7 @@ from isaxc.model.objects import Bools, Floats, Input, Ints, Variable
 
 Memo = dict[object, Any]  # what one call has worked out, for the next with examples of the same shapes
 
+MOST_TRIED = 20  # if this many first examples all fail, the fault is the model's
 SHORT = 4  # so short an example may lack some terms altogether
 
 
@@ -96,6 +97,22 @@ class Template:
 def batches(examples: Examples, memo: Memo) -> list[Batch]:
     """All examples in one batch if they can be; else those of each shape; else each on its own."""
     return list(_grouped(examples, np.arange(len(examples.shapes)), memo))
+
+
+def sound_batches(examples: Examples, memo: Memo) -> tuple[list[Batch], dict[int, IsaxcError]]:
+    """The batches of the examples for which the model can be lowered, and the errors of the others."""
+    numbers, errors = np.arange(len(examples.shapes)), dict[int, IsaxcError]()
+    try:
+        return batches(examples, memo), errors
+    except ModelError:
+        for number in numbers.tolist():
+            try:
+                examples.model(number)
+            except ModelError as error:
+                errors[number] = error.with_traceback(None)
+            if len(errors) == number + 1 == min(len(numbers), MOST_TRIED):
+                raise
+    return list(_grouped(examples, np.setdiff1d(numbers, list(errors)), {})), errors
 
 
 def _grouped(examples: Examples, numbers: Ints, memo: Memo) -> Iterator[Batch]:

@@ -15,10 +15,10 @@ from isaxc.analysis.gibbs import plan_gibbs
 from isaxc.analysis.moves import Moves
 from isaxc.analysis.support import support
 from isaxc.analysis.terms import simple_terms
-from isaxc.batches.grouping import Batch, Memo, batches
+from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
 from isaxc.compiler import Compilation, options_for
-from isaxc.diagnostics import ModelError, UsageError
+from isaxc.diagnostics import MOST_NAMED, IsaxcError, ModelError, UsageError
 from isaxc.frontend.examples import Examples, blaming_example
 from isaxc.frontend.observations import with_observations
 from isaxc.methods import CHEAP_SECONDS, choose_plan
@@ -45,13 +45,15 @@ class BatchCompilation(Compilation):
     """It shows the plan and program of the first batch."""
 
     jobs: tuple[tuple[Batch, Stack | None], ...]
+    errors: Mapping[int, IsaxcError]  # of the examples that are in no batch
 
 
 def compile_examples(
     examples: Examples, task: str, given: Mapping[str, Any], device: str, memo: Memo
 ) -> BatchCompilation:
     started = time.perf_counter()
-    found, options = batches_and_options(batches(examples, memo), task, given)
+    sound, errors = sound_batches(examples, memo)
+    found, options = batches_and_options(sound, task, given)
     if options.resume:
         raise UsageError("a run with `examples` cannot be resumed", None, "run it again with a longer `time_limit`")
     exact = options.method == "exact" or (options.method == "auto" and not options.sweeps)
@@ -63,11 +65,26 @@ def compile_examples(
         )
         for batch in found
     ]
-    batch, stacked = jobs[0]
-    first = stacked.compilation if stacked else compile_single(batch, 0, task, options, device)
+    stacked = jobs[0][1]
+    first = stacked.compilation if stacked else _first_single(found, task, options, device)
     how = "side by side in one contraction" if stacked else "one after another"
     reason = f"{first.reason}; the {sum(map(len, found)):,} examples run {how}"
-    return BatchCompilation(first.model, task, options, first.plan, reason, started, first._emitted, jobs=tuple(jobs))
+    return BatchCompilation(
+        first.model, task, options, first.plan, reason, started, first._emitted, jobs=tuple(jobs), errors=errors
+    )
+
+
+def _first_single(found: Sequence[Batch], task: str, options: Options, device: str) -> Compilation:
+    """Of the first example that has a plan."""
+    errors = []
+    for batch, row in ((each, k) for each in found for k in range(len(each))):
+        try:
+            return compile_single(batch, row, task, options, device)
+        except IsaxcError as error:
+            errors.append(error.with_traceback(None))
+            if sum(not isinstance(each, ModelError) or isinstance(each, UsageError) for each in errors) == MOST_NAMED:
+                break  # planning one that is too large takes seconds, and the others are likely the same
+    raise errors[0]
 
 
 def batches_and_options(found: Sequence[Batch], task: str, given: Mapping[str, Any]) -> tuple[list[Batch], Options]:

@@ -1,9 +1,11 @@
 """A run from the command line: its progress bar, and its folder filled as the points finish."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -36,6 +38,7 @@ class Recording(Listener):
         )
         self._line = self.bar.add_task("compiling", total=None)
         self._shares: dict[int, float] = {}
+        self._failed: dict[int, Result] = {}  # the points before the first that compiled
         self._improving = Lock()  # a search reports from each of its threads
 
     def __enter__(self) -> Recording:
@@ -46,12 +49,15 @@ class Recording(Listener):
         if not self.bar.disable:
             self.bar.stop()
         if self.folder:
-            self.folder.save()
+            self.folder.close()
 
     def compiled(self, point: int, compilation: Compilation) -> None:
-        self.folder = self.folder or RunFolder(
-            new_folder(Path(self.file.source.name).stem, self.chosen), self.task, self.points
-        )
+        if not self.folder:
+            self.folder = RunFolder(new_folder(Path(self.file.source.name).stem, self.chosen), self.task, self.points)
+            if compilation.options.resume:
+                self.folder.carry_over(compilation.options.resume)
+            for failed in self._failed.items():
+                self.finished(*failed)
         self.folder.add_program(point, compilation.emitted)
 
     def progressed(self, point: int, share: float, doing: str) -> None:
@@ -72,18 +78,28 @@ class Recording(Listener):
     def improved(self, point: int, result: Result) -> None:
         assert self.folder
         with self._improving, suppress(OSError):  # the run goes on, since the disk may have room by its end
-            self._save_fitted(point, result)
-            self.folder.add_unfinished(point, result)
-
-    def _save_fitted(self, point: int, result: Result) -> None:
-        if self.folder and result.learned:
-            write_fitted(self.folder.path / (f"fitted-{point}.npz" if point else "fitted.npz"), result.learned)
+            for write, *arguments in self._other_files(point, result):
+                write(*arguments)
+            self.folder.add_unfinished(point, _as_answer(result))
 
     def finished(self, point: int, result: Result) -> None:
+        if not self.folder:
+            self._failed[point] = result
+            return
+        for write, *arguments in self._other_files(point, result):
+            self.folder.write_later(write, *arguments)
+        self.folder.add_result(point, _as_answer(result))
+
+    def _other_files(self, point: int, result: Result) -> Iterator[tuple[Any, ...]]:
+        """For each, a function that writes it and its arguments."""
         assert self.folder
-        self._save_fitted(point, result)
-        # Values that have not converged are there to go on from, and are no answer.
-        self.folder.add_result(point, replace(result, learned={}) if result.refusal else result)
+        if result.learned:
+            yield write_fitted, self.folder.path / (f"fitted-{point}.npz" if point else "fitted.npz"), result.learned
         for kind, text in uai_answers(result, self.file.sizes).items() if isinstance(self.file, UaiFile) else ():
             name = Path(self.file.source.name).name + f"-{point}" * (self.points > 1)
-            write_text(self.folder.path / f"{name}.{kind}", text)
+            yield write_text, self.folder.path / f"{name}.{kind}", text
+
+
+def _as_answer(result: Result) -> Result:
+    """Values that have not converged are there to go on from, and are no answer."""
+    return replace(result, learned={}) if result.refusal else result

@@ -21,7 +21,7 @@ def place_names(axes: Sequence[Domain | None], at: Sequence[int]) -> list[str]:
 
 def rows_of(result: Result) -> list[dict[str, object]]:
     """One row, or one for each example."""
-    if result.examples is None or result.refusal:
+    if result.examples is None:
         return [dict(_cells(result, None))]
     return [dict(_cells(result.example(number), number)) for number in range(result.examples)]
 

@@ -16,7 +16,7 @@ STYLES = {"good": "green", "plain": "bold", "bad": "bold yellow"}
 
 
 def show_results(console: Console, name: str, results: Sequence[Result], scanned: Sequence[str]) -> None:
-    if all(result.refusal for result in results):
+    if not any(result.has_answers for result in results):
         return
     console.print(Text.assemble((printable(name), "bold"), "  ", (facts(results), "dim")))
     for table in tables_of(results, scanned):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from isaxc.diagnostics import printable
+from isaxc.diagnostics import plural, printable
 from isaxc.model.objects import Floats, Variable
 from isaxc.output.rows import member_text, place_names
 from isaxc.results import Axes, Estimate, Result
@@ -72,7 +72,7 @@ def estimates_of(result: Result) -> dict[str, Estimate]:
 def tables_of(results: Sequence[Result], scanned: Sequence[str]) -> list[Table]:
     if scanned or len(results) > 1:
         return [_scan(results, scanned)]
-    if results[0].refusal:
+    if not results[0].has_answers:
         return []
     tables = _examples(results[0]) if results[0].examples else _single(results[0])
     return [table for table in tables if table.rows]
@@ -203,12 +203,14 @@ def _examples(result: Result) -> Iterator[Table]:
     """A row for each of the first few examples, and the whole answer for the first."""
     assert result.examples
     shown = [result.example(number) for number in range(min(result.examples, MOST_ROWS))]
-    names, cells = _columns(shown)
-    rows = [[str(number), *row] for number, row in enumerate(cells)] + _more(result.examples - len(shown))
+    first = next(number for number in range(result.examples) if number not in result.refusals)
+    names, cells = _columns([*shown, result.example(first)])
+    rows = [[str(k), *(["no answer"] if shown[k].refusal else row)] for k, row in enumerate(cells[:-1])]
+    rows += _more(result.examples - len(shown))
     whole = estimates_of(result)
-    rows.append(["mean", *(f"{np.mean(whole[name].value):.6g}" for name in names)])
+    rows += [] if result.refusals else [["mean", *(f"{np.mean(whole[name].value):.6g}" for name in names)]]
     yield Table(["example", *map(word, names)], rows if names else [])
-    yield from (replace(table, title="example 0") for table in _single(shown[0], skipped=names))
+    yield from (replace(table, title=f"example {first}") for table in _single(result.example(first), skipped=names))
 
 
 def _columns(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
@@ -226,7 +228,7 @@ def single_numbers(result: Result) -> dict[str, Estimate]:
     return {
         f"mean {name}": Estimate(float(np.mean(e.value)), float(np.linalg.norm(e.error)) / result.examples)
         for name, e in found.items()
-        if np.ndim(e.value) == 1
+        if np.ndim(e.value) == 1 and not result.refusals
     }
 
 
@@ -241,7 +243,7 @@ def _scan(results: Sequence[Result], scanned: Sequence[str]) -> Table:
 
 def _standing(result: Result) -> str:
     if result.refusal:
-        return "refused"
+        return f"{plural(len(result.refusals), 'example')} refused" if result.examples else "refused"
     if result.best:
         return "" if np.all(result.best.optimal) else "not proved"
     return "" if result.converged else "not converged"

@@ -18,6 +18,7 @@ class Verdict:
 
 def facts(results: Sequence[Result]) -> str:
     """Whatever all the points share."""
+    results = [result for result in results if result.variables] or results  # one that failed early has none
     sites = {plural(sum(v.size for v in result.variables.values()), "site") for result in results}
     examples = {plural(result.examples, "example") for result in results if result.examples}
     efforts = {effort for result in results if (effort := _effort(result))}
@@ -30,6 +31,8 @@ def verdict(results: Sequence[Result]) -> Verdict:
     def where(count: int) -> str:
         return f" at {count} of {len(results)} points" * (len(results) > 1)
 
+    if len(results) == 1 and results[0].examples and results[0].refusals:
+        return Verdict(f"NO ANSWER for {len(results[0].refusals):,} of {results[0].examples:,} examples", "bad")
     if refused := sum(result.refusal is not None for result in results):
         return Verdict("NO ANSWER" + where(refused), "bad")
     if results[0].best:
@@ -58,7 +61,7 @@ def remarks(results: Sequence[Result]) -> list[str]:
 def timing(results: Sequence[Result]) -> str:
     running, updates = sum(result.seconds["run"] for result in results), sum(result.updates for result in results)
     rate = f", {_rounded(updates / running)} updates/s" if updates and running else ""
-    return f"compiled in {max(result.seconds['compile'] for result in results):.1f} s, ran in {running:.2f} s{rate}"
+    return f"compiled in {sum(result.seconds['compile'] for result in results):.1f} s, ran in {running:.2f} s{rate}"
 
 
 def _effort(result: Result) -> str:

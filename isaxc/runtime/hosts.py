@@ -6,9 +6,11 @@ Only arrays travel, through the store of `jax.distributed`. Each process compile
 import io
 import itertools
 import threading
+import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,24 +19,52 @@ import jax
 import numpy as np
 from jax._src import distributed  # the store has no public name
 
-from isaxc.diagnostics import InferenceError
+from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.stored.trees import as_arrays, from_arrays
 
-WAIT_MILLISECONDS = 2**31 - 1  # a process that dies is noticed by its missing heartbeat
+JOIN_SECONDS, SILENT_SECONDS, BEAT_SECONDS = 300, 20.0, 0.5
+WAIT_MILLISECONDS = 10_000  # for one message, which must have time to arrive whole
+STORE_GONE = ("UNAVAILABLE", "CANCELLED")
+
+HEARD: dict[int, float] = {}  # when each process that this one depends on last showed that it is alive
+STOPPING = threading.Event()  # a worker sets it to have process 0 stop, as on Ctrl-C
 
 
 def _store() -> Any:
     return distributed.global_state.client
 
 
+def require_alive() -> None:
+    for process_id, heard in list(HEARD.items()):
+        if time.monotonic() > heard + SILENT_SECONDS:
+            raise _lost(process_id)
+
+
+def _lost(process_id: int) -> InferenceError:
+    hint = "the run's folder has the finished points, and `--resume FOLDER` goes on from its last checkpoints"
+    return InferenceError(f"process {process_id} has ended, or cannot be reached", None, hint)
+
+
 def _send(key: str, message: Any) -> None:
     np.savez(file := io.BytesIO(), allow_pickle=False, **as_arrays(message))
-    _store().key_value_set_bytes(f"isaxc/{key}", file.getvalue())
+    try:
+        _store().key_value_set_bytes(f"isaxc/{key}", file.getvalue())
+    except jax.errors.JaxRuntimeError as error:
+        if error.error_code_string not in STORE_GONE:  # which matters only if this process goes on to receive
+            raise
 
 
 def _receive(key: str) -> Any:
-    sent = _store().blocking_key_value_get_bytes(f"isaxc/{key}", WAIT_MILLISECONDS)
-    _store().key_value_delete(f"isaxc/{key}")
+    while True:
+        require_alive()
+        try:
+            sent = _store().blocking_key_value_get_bytes(f"isaxc/{key}", WAIT_MILLISECONDS)
+            break
+        except jax.errors.JaxRuntimeError as error:
+            if error.error_code_string != "DEADLINE_EXCEEDED":
+                raise _lost(0) from None
+    with suppress(jax.errors.JaxRuntimeError):
+        _store().key_value_delete(f"isaxc/{key}")
     return from_arrays(np.load(io.BytesIO(sent)))
 
 
@@ -72,20 +102,78 @@ LINES: list[Line] = []
 
 
 @contextmanager
-def joined(coordinator: str, processes: int, process_id: int) -> Iterator[None]:
-    jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on a port of its own
-    jax.distributed.initialize(
-        coordinator, processes, process_id, cluster_detection_method="deactivate", coordinator_bind_address=coordinator
-    )
+def joined(
+    coordinator: str, processes: int, process_id: int, run: Mapping[str, str], interrupt: Callable[[], None]
+) -> Iterator[None]:
+    """`run` has a digest of each thing that the processes must share. A worker may have process 0 call `interrupt`."""
+    _connect(coordinator, processes, process_id)
+    others = range(1, processes) if process_id == 0 else [0]
+    HEARD.update(dict.fromkeys(others, time.monotonic()))
+    threading.Thread(target=_beat, args=(process_id, interrupt), daemon=True).start()
     try:
-        jax.local_devices()  # the processes wait for each other here
-        for other in range(1, processes) if process_id == 0 else ():
-            LINES.extend(Line(f"process {other}, place {k}") for k in range(_receive(f"process {other}")))
+        for other in others:
+            _require_same(process_id, other, run)
+            if other:
+                LINES.extend(Line(f"process {other}, place {k}") for k in range(_receive(f"process {other}")))
         yield
     finally:
-        while LINES:
-            LINES.pop().ask(None, "stop")
-        jax.distributed.shutdown()
+        with suppress(InferenceError):  # the other workers then notice that this process has gone
+            while LINES:
+                LINES.pop().ask(None, "stop")
+
+
+def _connect(coordinator: str, processes: int, process_id: int) -> None:
+    """In another thread, since JAX would not hear Ctrl-C, and would abort once it had waited too long."""
+    jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on a port of its own
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    jax.config.update("jax_enable_recoverability", True)  # or the death of one process would abort all
+
+    def connect() -> None:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator,
+            initialization_timeout=2 * JOIN_SECONDS,
+            heartbeat_timeout_seconds=10**6,  # JAX aborts when it misses one, so `_beat` does this job
+        )
+        jax.local_devices()  # the processes wait for each other here
+
+    try:
+        ThreadPoolExecutor(1).submit(connect).result(JOIN_SECONDS)
+    except TimeoutError, jax.errors.JaxRuntimeError:
+        hint = "start all of them with the same `--coordinator` and `--processes`, and read their messages"
+        raise InferenceError(f"the {processes} processes did not all meet at `{coordinator}`", None, hint) from None
+
+
+def _require_same(process_id: int, other: int, run: Mapping[str, str]) -> None:
+    """The worker answers last, so that it knows of a difference before process 0 ends."""
+    if other:
+        _send(f"run for {other}", run)
+    theirs = _receive(f"run of {other}" if other else f"run for {process_id}")
+    if not other:
+        _send(f"run of {process_id}", run)
+    if differs := next((what for what in run if run[what] != theirs.get(what)), None):
+        message = f"process {process_id or other} has {differs} than process 0"
+        raise UsageError(message, None, "run the same command, with the same files, on every host")
+
+
+def _beat(process_id: int, interrupt: Callable[[], None]) -> None:
+    """Each worker counts in the store, downwards once it is stopping, and process 0 watches the counts."""
+    seen: dict[str, str] = {}
+    for count in itertools.count():
+        with suppress(jax.errors.JaxRuntimeError):
+            if process_id:
+                beat = str(-count if STOPPING.is_set() else count)
+                _store().key_value_set(f"isaxc/alive/{process_id}", beat, allow_overwrite=True)
+                HEARD[0] = time.monotonic()
+            for key, beat in () if process_id else _store().key_value_dir_get("isaxc/alive"):
+                if seen.get(key) != beat:
+                    seen[key], HEARD[int(key.rpartition("/")[2])] = beat, time.monotonic()
+                if int(beat) < 0:
+                    interrupt()
+        time.sleep(BEAT_SECONDS)
 
 
 def announce(process_id: int, places: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, plural
 from isaxc.model.objects import Ints, Variable
 from isaxc.results import Best, Estimate, Result
 
@@ -40,14 +41,29 @@ def with_leading_axis(result: Result) -> Result:
 
 
 def joined(parts: Parts, count: int) -> Result:
+    """An example without an answer is all padding."""
+    answered = [(numbers, result) for numbers, result in parts if not result.refusal]
+    whole = _answers(answered, count) if answered else Result({}, parts[0][1].variables, parts[0][1].method)
+    whole.updates, whole.unfinished = sum(r.updates for _, r in parts), any(r.unfinished for _, r in parts)
+    refused = {number: result for numbers, result in parts if result.refusal for number in numbers.tolist()}
+    if not refused:
+        return whole
+    whole.refusals = {number: _refusal(number, refused[number]) for number in sorted(refused)}
+    raised = [result.error for result in refused.values() if result.error]
+    whole.error, diagnostics = min([*raised, InferenceError("")], key=lambda each: each.exit_code), []
+    for number in list(whole.refusals)[:MOST_NAMED]:
+        diagnostics += [whole.refusals[number], *(error.diagnostics[1:] if (error := refused[number].error) else ())]
+    if (more := len(refused) - MOST_NAMED) > 0:
+        diagnostics.append(Diagnostic(f"there is no answer for {plural(more, 'more example')}", severity="note"))
+    whole.error.diagnostics, whole.refusal = diagnostics, diagnostics[0]
+    return whole
+
+
+def _answers(parts: Parts, count: int) -> Result:
     results = [result for _, result in parts]
     variables = {name: max((r.variables[name] for r in results), key=lambda v: v.size) for name in results[0].variables}
     methods = [result.method for result in results if not result.exact] or ["exact"]
-    whole = Result(results[0].params, variables, methods[0], updates=sum(result.updates for result in results))
-    for numbers, result in parts:
-        if result.refusal:
-            message = f"in example {numbers[0]}: {result.refusal.message}"
-            return replace(whole, refusal=replace(result.refusal, message=message, hint=_hint(result)))
+    whole = Result(results[0].params, variables, methods[0])
 
     def stack(read: Callable[[Result], Any], fill: Any = np.nan) -> NDArray[Any]:
         return _stacked([(numbers, read(result)) for numbers, result in parts], count, fill)
@@ -79,13 +95,15 @@ def joined(parts: Parts, count: int) -> Result:
     return whole
 
 
-def _hint(result: Result) -> str | None:
-    hint = result.refusal.hint if result.refusal else None
-    return "raise `time_limit`, or give `sweeps`" if hint and "--resume" in hint else hint
+def _refusal(number: int, result: Result) -> Diagnostic:
+    assert result.refusal
+    prefix, hint = f"in example {number}: ", result.refusal.hint
+    hint = "raise `time_limit`, or give `sweeps`" if hint and "--resume" in hint else hint
+    return replace(result.refusal, message=prefix + result.refusal.message.removeprefix(prefix), hint=hint)
 
 
 def _stacked(parts: Sequence[tuple[Ints, NDArray[Any]]], count: int, fill: Any) -> NDArray[Any]:
-    if len(parts) == 1:
+    if len(parts) == 1 and len(parts[0][0]) == count:
         return parts[0][1]
     shape = np.max([array.shape[1:] for _, array in parts], axis=0).astype(int)
     whole = np.full((count, *shape), fill, np.result_type(*{array.dtype for _, array in parts}, fill))

@@ -1,15 +1,33 @@
 """What every process but the first does in a run over several hosts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.policy import stronger
+from isaxc.api import LoadedModel
 from isaxc.backend.emit import emit
 from isaxc.compiler import Compilation
+from isaxc.frontend.bindings import Unbound
+from isaxc.options import read_options
 from isaxc.runtime import hosts
 from isaxc.runtime.shards import Chains, device_kind, digest, in_parallel, local_places
+from isaxc.stored.resuming import identity
+
+
+def run_digests(model: LoadedModel, task: str, options: Mapping[str, Any]) -> dict[str, str]:
+    """Of what all processes must share, by the words for a difference. Only process 0 uses examples."""
+    parts: dict[str, object] = {"another model": model.file.source.text.split()}
+    parts["other options"] = task, sorted(options.items())
+    scan = {name: [getattr(value, "text", value) for value in values] for name, values in model.scan_of(task).items()}
+    parts["other parameters"] = scan
+    with suppress(Unbound):
+        parts["other parameters"] = scan, dict(model.lowered.parameters)
+        parts["other data"] = identity(model.lowered, [], read_options({}))["model"]
+    return {what: digest(repr(part)) for what, part in parts.items()}
 
 
 def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compilation]]) -> int:
@@ -33,5 +51,14 @@ def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compila
 
     places = local_places()
     hosts.announce(process_id, len(places))
-    in_parallel(lambda k: hosts.serve(process_id, k, partial(make, places[k]), Chains.METHODS), range(len(places)))
+
+    def serve(place: int) -> None:
+        hosts.serve(process_id, place, partial(make, places[place]), Chains.METHODS)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(in_parallel, serve, range(len(places))).result()
+        except KeyboardInterrupt:
+            hosts.STOPPING.set()  # and it goes on serving until process 0 has saved these chains
+            raise
     return len(made)

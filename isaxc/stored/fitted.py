@@ -13,11 +13,7 @@ from isaxc.stored.files import write_arrays
 
 
 def write_fitted(path: Path, learned: Mapping[str, np.ndarray]) -> None:
-    partial = path.with_name(f".{path.name}")
-    write_arrays(partial, learned)
-    with zipfile.ZipFile(partial, "a") as archive:
-        archive.comment = f"isaxc format {FORMAT}".encode()
-    partial.replace(path)
+    write_arrays(path, learned, f"isaxc format {FORMAT}")
 
 
 def require_known_format(path: Path) -> None:

@@ -49,6 +49,8 @@ def as_json(result: Result) -> dict[str, Any]:
             "notes": result.notes or None,
             "refusal": result.refusal and result.refusal.message,
             "hint": result.refusal and result.refusal.hint,
+            "refusals": [{"example": k, "refusal": r.message, "hint": r.hint} for k, r in result.refusals.items()]
+            or None,
         }
     )
 

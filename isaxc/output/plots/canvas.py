@@ -1,6 +1,7 @@
 """What all pictures share. Users' text reaches a picture only through `word`, under `STYLE`."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import matplotlib
@@ -55,7 +56,8 @@ def first_examples(result: Result, most: int) -> list[tuple[str, Result]]:
     """Each with its title, or else the result itself with none."""
     if not result.examples:
         return [("", result)]
-    return [(f"example {number}", result.example(number)) for number in range(min(result.examples, most))]
+    answered = (number for number in range(result.examples) if number not in result.refusals)
+    return [(f"example {number}", result.example(number)) for number in islice(answered, most)]
 
 
 def colours_of(domain: Domain) -> NDArray[Any]:

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 
 import jax
@@ -17,7 +17,7 @@ from isaxc.diagnostics import InferenceError, ModelError, plural
 from isaxc.frontend.examples import blaming_example
 from isaxc.kernels.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
-from isaxc.results import Estimate, Result
+from isaxc.results import Estimate, Listener, Result
 from isaxc.runtime.contradictions import contradiction
 from isaxc.runtime.fitting import averaging
 from isaxc.runtime.fitting.averaging import Round
@@ -25,6 +25,7 @@ from isaxc.runtime.fitting.climbing import CONVERGED, climb
 from isaxc.runtime.fitting.objective import Objective, Point
 
 CLIMBING_SECONDS, AVERAGING_SECONDS = 600.0, 60.0
+SAVE_SECONDS = 10.0
 RUNAWAY = 1e12  # times the size of the first values
 NUDGE = 0.01
 REPEATS = 4  # of the last test with new chains
@@ -35,8 +36,9 @@ GO_ON = "the values so far are kept: go on from them with `--data FOLDER/fitted.
 
 
 class Fitter:
-    def __init__(self, compilation: FitCompilation, point: int, progress: Callable[[float, str], None]) -> None:
-        self.compilation, self.options, self.progress = compilation, compilation.options, progress
+    def __init__(self, compilation: FitCompilation, point: int, listener: Listener) -> None:
+        self.compilation, self.options = compilation, compilation.options
+        self.progress, self.improved = partial(listener.progressed, point), partial(listener.improved, point)
         self.random, self.pool = np.random.default_rng((self.options.seed, point)), ThreadPoolExecutor(core_count())
         self.objective = Objective(compilation, self.random, self.pool.map)
         self.values, self.last_change, self.steps = self.objective.start, 0 * self.objective.start, 0
@@ -45,6 +47,7 @@ class Fitter:
         self.climbs = self.objective.is_exact and compilation.batch == compilation.count and not self.options.rate
         default = math.inf if self.options.steps else CLIMBING_SECONDS if self.climbs else AVERAGING_SECONDS
         self.limit, self.began = self.options.time_limit or default, time.perf_counter()
+        self.saved_at = self.began
 
     def run(self) -> Result:
         with self.pool, jax.enable_x64(True), np.errstate(all="ignore"):
@@ -96,6 +99,9 @@ class Fitter:
         if abs(self.values).max() > RUNAWAY * max(abs(self.objective.start).max(), 1):
             hint = "normalise what is learned, as in `exp(a[k]) / sum(exp(a[j]) for j)`, or give examples of variables"
             raise InferenceError("the log probability grows without bound", None, hint)
+        if time.perf_counter() > self.saved_at + SAVE_SECONDS:
+            self.improved(self.interrupted())
+            self.saved_at = time.perf_counter()
         if spent > self.limit and self.steps != steps:
             message = f"the time ran out after {plural(self.steps, 'step')}" + f": {self.doubt}" * (not steps)
             raise InferenceError(message, None, f"give `steps` or a longer `time_limit`; {GO_ON}")
