@@ -26,7 +26,7 @@ def run_digests(model: LoadedModel, task: str, options: Mapping[str, Any]) -> di
     parts["other parameters"] = scan
     with suppress(Unbound):
         parts["other parameters"] = scan, dict(model.lowered.parameters)
-        parts["other data"] = identity(model.lowered, [], read_options({}))["model"]
+        parts["other data"] = identity(model.lowered, [], read_options({}))
     return {what: digest(repr(part)) for what, part in parts.items()}
 
 
