@@ -47,7 +47,10 @@ def refuse_merged_ids(sheet: Sheet, body: Body, columns: list[int], numbers: NDA
     """1.1 and 1.10 are one number, but may be two ids. 2 and 2.0 are one, as pandas writes a column with gaps."""
     if not ((np.floor(numbers) < numbers).any() or _has_id_spelling(sheet.text)):
         return
-    words, seen = np.unique(sheet.spellings(body, columns), sorted=False), dict[float, str]()
+    text = sheet.spellings(body, columns)
+    if not np.ptp(np.strings.str_len(text)) and np.strings.isdecimal(text).all():  # all are padded to one length
+        return
+    words, seen = np.unique(text, sorted=False), dict[float, str]()
     for word, number in zip(words, parse_numbers(words, decimal_mark(words) or ".").tolist(), strict=True):
         if (other := seen.setdefault(number, word)) != word and (number % 1 or _has_id_spelling(f"{word} {other}")):
             hint = "spell one number one way; to keep ids apart, put a letter before each"

@@ -121,7 +121,7 @@ def key_order(keys: Sequence[Any], axis: int, expected: Expected, source: str) -
     """For a table's header or first column, whose numbers may also just count, from 0 or 1."""
     if (order := label_order(keys, axis, expected, source)) or not names_axis(keys, axis, expected):
         return order
-    if [parse_number(str(key)) for key in keys] not in (list(range(start, start + len(keys))) for start in (0, 1)):
+    if {parse_number(str(key)) - place for place, key in enumerate(keys)} not in ({0.0}, {1.0}):
         raise unmatched_keys(keys, axis, expected, source, "delete them")
     return None
 

@@ -88,7 +88,7 @@ def _along_edges(graph: _Graph, expected: Expected, source: str) -> Array:
 def _node_values(nodes: Sequence[Any], expected: Expected, source: str) -> Array:
     """Of every node, so that one without edges is a member too."""
     whole = all(
-        isinstance(node, Integral) and type(node) is not bool and abs(int(node)) < EXACT_INTEGERS for node in nodes
+        type(node) is not bool and isinstance(node, Integral) and abs(int(node)) < EXACT_INTEGERS for node in nodes
     )
     if whole and not set(expected.labels) >= set(map(str, nodes)):
         return as_array(np.array(nodes, float), _any_shape(expected), f"the nodes of {source}")

@@ -119,7 +119,7 @@ class Sheet:
         if body.text is not None:
             return body.text[:, columns]
         lines, delimiter = self._lines(int(body.lines[0])), self.delimiter.strip(SPACES) or None
-        return np.strings.strip(np.loadtxt(lines, TEXT, None, delimiter, usecols=columns))
+        return np.asarray(np.strings.strip(np.loadtxt(lines, TEXT, None, delimiter, usecols=columns)))
 
     def _numeric_body(self, line: int) -> Body | None:
         """NumPy's reader is several times faster, but keeps neither spellings nor blank lines."""
