@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from isaxc.analysis.subnormals import require_unharmed
 from isaxc.diagnostics import Diagnostic, InferenceError, IsaxcError, ModelError, Span
 from isaxc.model import Model, Term
 from isaxc.model.algebra import is_truth, minus, op, renamed_apart, rewrite, substitute, train_power
@@ -60,6 +61,9 @@ def simple_terms(model: Model) -> list[Term]:
     terms = [replace(term, body=rewrite(term.body, sparse)) if is_wide(term.body) else term for term in terms]
     for term in terms:
         _require_defined(term)
+        require_unharmed(term.body, term.mask, term.span)
+    for report in model.reports:
+        require_unharmed(report.value, report.mask, report.span)
     return _merged(terms)
 
 

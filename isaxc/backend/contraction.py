@@ -18,7 +18,7 @@ from isaxc.backend.printer import Printer
 from isaxc.backend.sampler import Function
 from isaxc.model.algebra import op
 from isaxc.model.evaluate import tabulate_fully
-from isaxc.model.expr import inputs_of, sites_of
+from isaxc.model.expr import Op, inputs_of, sites_of, walk
 
 
 class ContractionWriter:
@@ -27,8 +27,12 @@ class ContractionWriter:
     def __init__(self, plan: ExactPlan | CrossPlan, inputs: Inputs) -> None:
         self.inputs, self.functions = inputs, list[Function]()
         self.schedule = type(plan.schedule).__name__.removesuffix("Plan")
+        logs = walk(*(term.body for term in plan.terms), into_arrays=True)
+        weights = inputs_of(*(part for part in logs if isinstance(part, Op) and part.name == "log"))
+        self.has_tunable_weights = not inputs.tunable.isdisjoint(weights)
+        self.log = "log" if self.has_tunable_weights else "log_weight"  # an argument, or the kernel itself
         self.printer = printer = Printer(inputs)
-        printer.spellings["log"] = "log_weight"
+        printer.spellings["log"] = self.log
         network = plan.network
         fields = [
             General(t.axes, t.mask, tuple(sites_of(t.body)), t.span, score_of(t), "score or -inf")
@@ -79,13 +83,15 @@ class ContractionWriter:
 
     def _enumerated(self, table: Enumerated) -> None:
         name, printer = f"term_{len(self.functions) + 1}", Printer(self.inputs)
-        printer.spellings["log"] = "log_weight"
+        printer.spellings["log"] = self.log
         total = family_total(table.term)
         code = printer.print(op("where", total, 0, -np.inf) if table.term.hard else total).cast("float")
         lines = [comment(table.term.span), *printer.body, f"return {code.spread((CHAIN,), 'chain_count(values)').text}"]
-        self.functions.append(Function(name, ["inputs", "values"], lines))
+        passed = ["log"] * self.has_tunable_weights
+        self.functions.append(Function(name, ["inputs", "values", *passed], lines))
         sites, sizes = as_tuple(table.numbers.tolist()), as_tuple(table.sizes)
-        self._append(f"{name}(inputs, every_assignment(VARIABLES, sites={sites}, sizes={sizes}))")
+        values = f"every_assignment(VARIABLES, sites={sites}, sizes={sizes})"
+        self._append(f"{name}({', '.join(['inputs', values, *passed])})")
 
 
 class CrossWriter(ContractionWriter):

@@ -1,16 +1,19 @@
 """The functions that every program has, whatever its method: `score`, `measure` and `reports`."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal
 
-from isaxc.analysis.observables import measured_for, observables, uses_twin
+from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import family_total
 from isaxc.backend.code import CHAIN, Code
 from isaxc.backend.names import Inputs, quoted
 from isaxc.backend.printer import Printer
 from isaxc.model import Model, Term
-from isaxc.model.expr import ONE, Energy, Expr, Moment, walk
+from isaxc.model.algebra import op
+from isaxc.model.expr import ONE, Deviations, Energy, Expr, Moment, walk
 from isaxc.model.objects import Variable
+from isaxc.model.rounding import error_of
 
 
 class ModelFunctions:
@@ -43,32 +46,46 @@ class ModelFunctions:
         for observable in self.observables.values():
             if observable.report:
                 printer.quote(observable.report.span)
-                code = printer.print(observable.expr, observable.axes).cast("float")
+                expr = op("*", *observable.expr.parts) if isinstance(observable.expr, Deviations) else observable.expr
+                code = printer.print(expr, observable.axes).cast("float")
                 printer.write(
                     f"found[{quoted(observable.name)}] =", code.spread((CHAIN, *observable.axes), "len(energy)").text
                 )
         return printer.body
 
     def reports(self) -> list[str]:
-        printer = self.printer()
+        printer = Printer(self.inputs, "first", self.model.names)
         for report in self.model.reports:
             printer.quote(report.span)
-            samples = {expr: f"samples[{quoted(self.observables[expr].name)}]" for expr in measured_for(report)}
             if report.histogram:
-                text = f"histogram({samples[report.value]})"
+                error = error_of(self.observables[report.value].written)
+                errors = [f"{name}={size:.2g}" for name, size in error._asdict().items() if size]
+                text = f"histogram({', '.join([self._samples(report.value).text, *errors])})"
             else:
                 for part in walk(report.value, into_arrays=True):
                     if isinstance(part, Moment):
-                        method = "mean" if part.name == "expect" else "var"
-                        printer.known[part] = Code(
-                            f"{samples[part.body]}.{method}(axis=0)", self.observables[part.body].axes
-                        )
+                        printer.known[part] = self._moment(part)
                 code = printer.print(report.value, report.axes).spread(report.axes)
                 if report.mask != ONE:
                     code = code.then(f"[{printer.print(report.mask).cast('bool').spread(report.axes).text}]")
                 text = code.text
             printer.write(f"found[{quoted(report.name)}] =", text)
         return printer.body
+
+    def _samples(self, expr: Expr) -> Code:
+        observable = self.observables[expr]
+        return Code(f"samples[{quoted(observable.name)}]", (CHAIN, *observable.axes))
+
+    def _moment(self, moment: Moment) -> Code:
+        axes = self.observables[moment.body].axes
+        if not isinstance(moment.body, Deviations):
+            method = "mean" if moment.name == "expect" else "var"
+            return Code(f"{self._samples(moment.body).text}.{method}(axis=0)", axes)
+        factors = (
+            f"deviation({self._samples(part).aligned((CHAIN, *axes)).text})" + f" ** {power}" * (power > 1)
+            for part, power in Counter(moment.body.parts).items()
+        )
+        return Code(f"jnp.mean({' * '.join(factors)}, axis=0)", axes)
 
 
 def write_observations(printer: Printer, model: Model, observed: Collection[Variable]) -> None:

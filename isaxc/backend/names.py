@@ -20,7 +20,7 @@ from isaxc.model.externs import Extern
 from isaxc.model.objects import Input
 
 TEMPLATE_NAMES = (
-    "checked term_sizes legal_tables sizes constant factors fields given schedule "
+    "checked term_sizes legal_tables sizes constant factors fields given log schedule "
     "advance BLOCKS block chains codes dtype energy field init inputs inputs_for key LATTICE legal main measure narrow "
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES defaults default_params bonds found "

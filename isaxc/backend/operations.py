@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from isaxc.analysis.subnormals import reads_subnormals
 from isaxc.backend.code import Code, Kind, Level
 from isaxc.model.algebra import COMPARISONS, FUNCTIONS
 from isaxc.model.bounds import bounds
@@ -39,7 +40,8 @@ def operation(expr: Op, printer: Operands) -> Code:
         parts = [part.cast(kind) for part in parts]
     if all(part.literal for part in parts) and kind == "float" and all(part.kind == "int" for part in parts):
         parts[0] = Code(f"{parts[0].text}.0", level=parts[0].level)
-    text, level = _arithmetic(printer.spellings.get(name, name), [*selector, *parts], signs)
+    usual = "log_weight" if name == "log" and reads_subnormals(expr) else f"jnp.{name}" if name in FUNCTIONS else name
+    text, level = _arithmetic(printer.spellings.get(name, usual), [*selector, *parts], signs)
     return Code(text, axes, kind, level)
 
 
@@ -85,5 +87,5 @@ def _arithmetic(name: str, parts: list[Code], signs: Sequence[str]) -> tuple[str
             for part in rest:
                 text = f"jnp.{name}imum({text}, {part.text})"
             return text, Level.ATOM
-    function = f"jnp.{name}" if name in FUNCTIONS or name == "where" else name
+    function = "jnp.where" if name == "where" else name
     return f"{function}({', '.join(part.text for part in parts)})", Level.ATOM

@@ -1,17 +1,21 @@
 """An expectation inside another, rewritten so that one run measures them all and their errors carry through."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
+from isaxc.analysis.central_moments import central_moment
 from isaxc.diagnostics import ModelError, Span
 from isaxc.model.algebra import member_at, minus, op, position_in, rewrite, shifted
 from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import REDUCTIONS
 from isaxc.model.expr import (
     ONE,
+    ZERO,
     Aggregate,
     Const,
+    Deviations,
     Energy,
     Expr,
     ExternCall,
@@ -34,7 +38,7 @@ OF_THOSE_PRESENT = {"sum": "+", "min": "min", "max": "max", "all": "and", "any":
 
 
 def without_nesting(expr: Expr) -> Expr:
-    """Multiply out, so that `expect((s - m)**2)` with a report `m` needs only moments of `s`."""
+    """Multiply out, so that `expect((s - m)**2)` with a report `m` needs only central moments of `s`."""
 
     def rule(part: Expr) -> Expr | None:
         if not isinstance(part, Moment):
@@ -45,9 +49,7 @@ def without_nesting(expr: Expr) -> Expr:
             return part
         body = rewrite(without_nesting(part.body), _through_counts)
         mean = _expectation(body, part.span)
-        if part.name == "expect":
-            return mean
-        return minus(_expectation(op("**", body, 2), part.span), op("**", mean, 2))
+        return mean if part.name == "expect" else _expectation(op("**", minus(body, mean), 2), part.span)
 
     return rewrite(expr, rule)
 
@@ -80,16 +82,54 @@ def _outside_moments(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
 
 def _expectation(expr: Expr, span: Span | None) -> Expr:
     terms = []
-    for factors in _products(expr, span):
-        random = op("*", *(factor for factor in factors if factor.random))
-        fixed = [factor for factor in factors if not factor.random]
-        if isinstance(random, Reduce) and random.name == "sum" and has_moment(random):
-            terms.append(op("*", *fixed, replace(random, body=_expectation(random.body, span))))
-        elif has_moment(random):
-            terms.append(op("*", *fixed, _over_outcomes(random, span)))
+    for factors, count in _like_products(_products(expr, span)):
+        random = [factor for factor in factors if factor.random]
+        fixed = [Const(float(count)), *(factor for factor in factors if not factor.random)]
+        deviations = [part for factor in random if isinstance(factor, Deviations) for part in factor.parts]
+        plain = op("*", *(_uncentred(factor) for factor in random))
+        if deviations and not any(map(has_moment, random)):
+            terms += _about_means(fixed, deviations, [f for f in random if not isinstance(f, Deviations)])
+        elif isinstance(plain, Reduce) and plain.name == "sum" and has_moment(plain):
+            terms.append(op("*", *fixed, replace(plain, body=_expectation(plain.body, span))))
+        elif has_moment(plain):
+            terms.append(op("*", *fixed, _over_outcomes(plain, span)))
         else:
-            terms.append(op("*", *fixed, Moment("expect", random) if random.random else ONE))
+            terms.append(op("*", *fixed, Moment("expect", plain) if plain.random else ONE))
     return op("+", *terms)
+
+
+def _like_products(products: list[list[Expr]]) -> Iterable[tuple[list[Expr], int]]:
+    """Each distinct product, and how often it comes."""
+    groups = defaultdict[object, list[list[Expr]]](list)
+    for factors in products:
+        groups[frozenset(Counter(factors).items())].append(factors)
+    return ((group[0], len(group)) for group in groups.values())
+
+
+def _uncentred(factor: Expr) -> Expr:
+    return minus(factor.parts[0], Moment("expect", factor.parts[0])) if isinstance(factor, Deviations) else factor
+
+
+def _about_means(fixed: list[Expr], deviations: list[Expr], others: list[Expr]) -> list[Expr]:
+    """The other random factors are their mean plus their deviation."""
+    terms = [[central_moment(deviations)]]
+    if others:
+        other = op("*", *others)
+        terms = [[central_moment([*deviations, other])], [Moment("expect", other), *terms[0]]]
+    return [op("*", *fixed, *factors) for factors in terms if ZERO not in factors]
+
+
+def _summands(parts: tuple[Expr, ...], span: Span | None) -> list[list[Expr]]:
+    """`y + a` is the deviation of `y`, plus one fixed number in which the mean of `y` and `a` cancel."""
+    measured = [part for part in parts if not has_moment(part)]
+    nested = [factors for part in parts if part.random and has_moment(part) for factors in _products(part, span)]
+    fixed = [part for part in parts if not part.random]
+    if not (random := op("+", *(part for part in measured if part.random))).random:
+        return [[op("+", *fixed)]] * bool(fixed) + nested
+    whole, offset = op("+", *measured), [part for part in fixed if has_moment(part)]
+    if offset in ([op("neg", Moment("expect", whole))], [Moment("expect", op("neg", whole))]):
+        return [[Deviations((random,))], *nested]
+    return [[Deviations((random,))], [op("+", Moment("expect", random), *fixed)], *nested]
 
 
 def _products(expr: Expr, span: Span | None) -> list[list[Expr]]:
@@ -97,7 +137,7 @@ def _products(expr: Expr, span: Span | None) -> list[list[Expr]]:
         return [[expr]]
     match expr:
         case Op("+", parts):
-            return [factors for part in parts for factors in _products(part, span)]
+            return _summands(parts, span)
         case Op("neg", (part,)):
             return _products(op("*", -1, part), span)
         case Op("/", (part, divisor)) if not divisor.random:

@@ -89,15 +89,13 @@ def largest(logs: Tensor, axis: int) -> Tensor:
     return namespace(logs).where(abs(top) < np.inf, top, 0)
 
 
-def log_weight(weight: Tensor) -> Tensor:
-    """A logarithm whose gradient at 0 is 0, not NaN."""
-    return jnp.where(weight == 0, -jnp.inf, jnp.log(jnp.where(weight == 0, 1, weight)))
-
-
 def log_sum(logs: Tensor, axis: int) -> Tensor:
     xp, top = namespace(logs), largest(logs, axis)
     total = xp.exp(logs - top).sum(axis=axis)
-    return (np.log(total) if xp is np else log_weight(total)) + top.squeeze(axis)
+    if xp is np:
+        return np.log(total) + top.squeeze(axis)
+    # The inner choice keeps the gradient at a total of 0 from being NaN.
+    return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total))) + top.squeeze(axis)
 
 
 def shares(logs: Tensor, axis: int) -> Tensor:

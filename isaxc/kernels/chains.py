@@ -67,9 +67,3 @@ def halves(values: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Arr
     """The chains that are measured, and their twins."""
     first, second = ({name: jnp.split(array, 2)[k] for name, array in values.items()} for k in range(2))
     return first, second
-
-
-def histogram(samples: Array) -> dict[float, Array]:
-    """How often each value was seen."""
-    rounded = samples.round(6)
-    return {value: (rounded == value).mean(axis=0) for value in jnp.unique(rounded).tolist()}

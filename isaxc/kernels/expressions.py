@@ -28,6 +28,10 @@ def add_up(items: Array, axis: tuple[int, ...] = (0,), longest: int = 4) -> Arra
     return found + total(rest, first) if length % chunk else found
 
 
+def deviation(samples: Array) -> Array:
+    return samples - samples.mean(axis=0)
+
+
 def position_of(value: Array, numbers: Array) -> Array:
     """Where each value stands among `numbers`, or -1."""
     if len(numbers) <= 16:

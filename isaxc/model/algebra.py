@@ -40,15 +40,15 @@ def _equal(left: Any, right: Any, slack: Any = None) -> Any:
     return left == right if slack is None else (left == right) | (np.abs(left - right) <= slack)
 
 
+def _ordering(compare: Callable[[Any, Any], Any], sign: int) -> Callable[..., Any]:
+    return lambda left, right, *slack: compare(left, right + sign * slack[0] if slack else right)
+
+
 # A third operand is the slack: sides that differ by no more are equal.
 COMPARISONS: dict[str, Callable[..., Any]] = {
-    "==": _equal,
-    "!=": lambda *operands: ~_equal(*operands),
-    "<": lambda left, right, slack=0: left < right - slack,
-    "<=": lambda left, right, slack=0: left <= right + slack,
-    ">": lambda left, right, slack=0: left > right + slack,
-    ">=": lambda left, right, slack=0: left >= right - slack,
-}
+    "==": _equal, "!=": lambda *operands: ~_equal(*operands), "<": _ordering(np.less, -1),
+    "<=": _ordering(np.less_equal, 1), ">": _ordering(np.greater, 1), ">=": _ordering(np.greater_equal, -1),
+}  # fmt: skip
 FUNCTIONS = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "floor", "sin", "cos", "tanh")}
 LOGIC: dict[str, Callable[..., Any]] = {
     "and": _over_all(np.logical_and),

@@ -136,6 +136,14 @@ class Moment(Expr):
 
 
 @dataclass(frozen=True, eq=False)
+class Deviations(Expr):
+    """The product of each part less its own expectation. Its expectation is a central moment."""
+
+    parts: tuple[Expr, ...]
+    operands = ("parts",)
+
+
+@dataclass(frozen=True, eq=False)
 class Aggregate(Expr):
     """Something made of `body` at every point of `axes` where the fixed `mask` holds."""
 

@@ -3,30 +3,42 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 import jax
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.cross import CrossPlan
-from isaxc.analysis.exact.plan import Budget, ExactPlan
+from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
 from isaxc.analysis.observables import Observable, measured_numbers, observables, uses_twin
-from isaxc.analysis.terms import met_undefined
+from isaxc.analysis.terms import HUGE, LARGE, met_undefined
+from isaxc.backend.emit import emit
 from isaxc.compiler import Compilation
-from isaxc.diagnostics import InferenceError
+from isaxc.diagnostics import InferenceError, Span
 from isaxc.kernels.arrays import Tensor
 from isaxc.kernels.contraction import Beliefs, Factors, contracting, marginals_in, values_at
 from isaxc.kernels.variables import chain_count
 from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model import Report
-from isaxc.model.expr import ONE, Expr
+from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats
 from isaxc.results import Best, Estimate, Listener, Result, widened
 from isaxc.runtime.answers import answers
 from isaxc.runtime.contradictions import contradiction
-from isaxc.runtime.estimates import moments_of, report_value, require_defined, spread_over, support_of, weighted_report
+from isaxc.runtime.estimates import (
+    Rounded,
+    axes_of,
+    moments_of,
+    precise_value,
+    require_defined,
+    spread_over,
+    support_of,
+    weighted_report,
+)
+from isaxc.runtime.offsets import may_swamp, relative_to, require_no_large_ties
+from isaxc.runtime.precision import compares_fractions, require_legal
 from isaxc.runtime.probes import Expectations
 from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.rounds import Record, Schedule
@@ -55,6 +67,7 @@ class Contractor:
     def __init__(self, compilation: Compilation, plan: ExactPlan, point: int) -> None:
         self.compilation, self.plan, self.model, self.options = compilation, plan, plan.model, compilation.options
         self.emitted, self.kernel = compilation.emitted, kernel_of(plan.schedule)
+        self.written, self.offset = self.emitted, 0.0  # the program before any offset is taken out of its score
         self.variables = shared_module(self.emitted.logic).VARIABLES
         self.point, self.result, self.deadline = point, Result.of(self.model, "exact"), math.inf
 
@@ -88,15 +101,35 @@ class Contractor:
         if not math.isfinite(total):
             raise met_undefined(self.plan.terms)
 
+    def _about_best(self, factors: Factors) -> Factors:
+        """Goes on with a plan in which the large terms are 0 at the best assignment, and gives its log weights."""
+        plan, optimizing = self.plan, self.compilation.task == "optimize"
+        if not plan.network.given:
+            best = values_at(self.variables, np.asarray(self.kernel.assignments(factors, None)[1]))
+            terms, self.offset = relative_to(best, plan, 1 if optimizing else self.model.beta)
+            if terms != plan.terms:
+                rebuilt = plan_exact(self.model, terms, plan.support, replace(plan.budget, seconds=math.inf), False)
+                self.plan, self.emitted = replace(rebuilt, terms=plan.terms, budget=plan.budget), emit(rebuilt)
+                self.kernel = kernel_of(rebuilt.schedule)
+                with contracting(self.kernel, call(self.emitted, "factors" if optimizing else "weights")) as ready:
+                    factors = ready
+        require_no_large_ties(self.kernel, factors, self.plan, optimizing)
+        return factors
+
     def _optimize(self, factors: Factors) -> None:
         total, positions = self.kernel.assignments(factors, None)
         self._require_defined(float(total))
+        if may_swamp(factors, float(total), HUGE):
+            factors = self._about_best(factors)
+            total, positions = self.kernel.assignments(factors, None)
         values = values_at(self.variables, np.asarray(positions))
         series = self._measure(
             {name: np.repeat(array, 1 + uses_twin(self.model), axis=0) for name, array in values.items()}
         )
         state = {name: widened(np.asarray(array[0])) for name, array in values.items()}
-        self.result.best = Best(0.0 - self.model.objective_sign * float(series["energy"][0]), True, state)
+        require_legal(-series["energy"])
+        score = self.offset + float(total) if self.emitted is not self.written else -float(series["energy"][0])
+        self.result.best = Best(0.0 + self.model.objective_sign * score, True, state)
         self.result.reports = {
             r.name: weighted_report(r, series, np.ones(1), self.observed) for r in self.model.reports
         }
@@ -105,14 +138,19 @@ class Contractor:
         result, draws = self.result, self.options.draws
         self.options.require_memory(16 * draws * self.model.site_count, "draws")
         beliefs = self.kernel.beliefs(factors)
-        beliefs = Beliefs(float(beliefs.log_z), np.asarray(beliefs.sites), None)
-        self._require_defined(beliefs.log_z)
+        self._require_defined(float(beliefs.log_z))
+        if may_swamp(factors, float(beliefs.log_z), LARGE):
+            beliefs = self.kernel.beliefs(factors := self._about_best(factors))
+        beliefs = Beliefs(float(beliefs.log_z) + self.model.beta * self.offset, np.asarray(beliefs.sites), None)
         result.log_z, result.marginals = Estimate(beliefs.log_z, 0.0), marginals_in(self.variables, beliefs)
         if draws:
             chunks = list(self._draws(factors, draws))
             result.draws = {
                 name: widened(np.concatenate([chunk[name] for chunk in chunks]))[None] for name in self.variables
             }
+            if any(map(compares_fractions, self.plan.support.rules)):  # other rules are exact, and so is contraction
+                for chunk in chunks:
+                    require_legal(np.asarray(call(self.written, "score", chunk)))
             result.final = {name: array[:, -1] for name, array in result.draws.items()}
         found = self._contracted_reports(factors, beliefs) if self.model.reports else {}
         if left := [report for report in self.model.reports if report.name not in found]:
@@ -123,26 +161,25 @@ class Contractor:
         seconds = max(10 * self.plan.schedule.seconds, min(self.plan.budget.seconds, 30))
         exact, found = Expectations(self.plan, factors, beliefs, Budget(self.plan.budget.memory, seconds)), {}
 
-        def about(report: Report, expr: Expr) -> Any:
-            return self.observed[expr], report.mask if report.mask.free <= expr.free else ONE, report.span
+        def about(report: Report, expr: Expr) -> tuple[tuple[Index, ...], Expr, Span]:
+            return axes_of(expr, self.observed), report.mask if report.mask.free <= expr.free else ONE, report.span
 
-        exact.prepare(
-            [about(report, m.body) for report in self.model.reports if not report.histogram for m in moments_of(report)]
-        )
+        @cache
+        def measure(report: Report, moment: Moment) -> Rounded:
+            return exact.moment(moment, *about(report, moment.body))
+
+        averages = [report for report in self.model.reports if not report.histogram]
+        exact.prepare([(moment, *about(report, moment.body)) for report in averages for moment in moments_of(report)])
         for report in self.model.reports:
             support = None
             try:
                 if report.histogram:
-                    values, shares = exact.histogram(*about(report, report.value))
+                    values, shares = exact.histogram(self.observed[report.value], *about(report, report.value)[1:])
                     value = spread_over(report, self.observed[report.value], shares)
                     support = support_of(report, values)
                 else:
-                    moments = {
-                        m: (exact.mean if m.name == "expect" else exact.variance)(*about(report, m.body))
-                        for m in moments_of(report)
-                    }
-                    value = report_value(report, moments, self.observed)
-                    require_defined(report, value, moments.values())
+                    value = precise_value(report, partial(measure, report), self.observed)
+                    require_defined(report, value, (measure(report, moment).value for moment in moments_of(report)))
             except TooLarge:
                 continue
             found[report.name] = Estimate.exactly(value, support)
@@ -160,8 +197,11 @@ class Contractor:
         positions = np.take_along_axis(np.argsort(~self.plan.network.allowed, axis=1, kind="stable"), picks, axis=1)
         if twins:
             positions = np.hstack([np.repeat(positions, count, axis=1), np.tile(positions, count)])
-        series = self._measure(values_at(self.variables, positions))
-        energy = series["energy"][:: count if twins else 1]
+        series = self._measure(values := values_at(self.variables, positions))
+        energy = series["energy"]
+        if self.emitted is not self.written:
+            energy = -np.asarray(call(self.emitted, "score", values))[: len(energy)]
+        energy = energy[:: count if twins else 1]
         if np.isnan(energy).any():  # a train's negative entry has no logarithm
             return {}
         weights = np.where(np.isinf(energy), 0, np.exp(-self.model.beta * (energy - energy.min())))
@@ -198,4 +238,4 @@ class Contractor:
             yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
 
     def _measure(self, values: Mapping[str, np.ndarray]) -> dict[str, Floats]:
-        return {name: np.asarray(array) for name, array in call(self.emitted, "measure", values).items()}
+        return {name: np.asarray(array) for name, array in call(self.written, "measure", values).items()}

@@ -1,22 +1,35 @@
 """Reports from what was measured, with jackknife errors."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from isaxc.analysis.central_moments import centred, choices
 from isaxc.analysis.observables import Observable
 from isaxc.diagnostics import ModelError
+from isaxc.kernels.histograms import bins_of
 from isaxc.model import Report
 from isaxc.model.algebra import rewrite
-from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import tabulate_fully
-from isaxc.model.expr import ONE, Expr, Index, Lookup, Moment, walk
-from isaxc.model.objects import Floats, Input
+from isaxc.model.expr import ONE, Deviations, Expr, Index, Lookup, Moment, ordered, walk
+from isaxc.model.objects import Floats, Input, Ints
+from isaxc.model.rounding import ROUNDING, error_of, is_exact, typical_step
 from isaxc.results import Estimate
+from isaxc.runtime.precision import SUMMING, TOLERANCE, formula_error, imprecise, loses_digits
 from isaxc.runtime.statistics import Batches, spread_of_chains
 
 MOST_BINS = 100_000
+SAMPLED_TOLERANCE = 1e-4
+WORTH_CENTRING = 1e-11  # the relative error of a formula
+
+
+class Rounded(NamedTuple):
+    value: Floats
+    error: Floats  # a bound on its rounding
 
 
 def moments_of(report: Report) -> list[Moment]:
@@ -30,6 +43,10 @@ def require_defined(report: Report, value: Floats, measured: Iterable[Floats]) -
         raise ModelError(message, report.span, "guard it with `... if ... else ...`")
 
 
+def axes_of(expr: Expr, observed: Mapping[Expr, Observable]) -> tuple[Index, ...]:
+    return observed[expr].axes if expr in observed else ordered(expr.free)
+
+
 def report_value(
     report: Report,
     moments: Mapping[Moment, Floats],
@@ -41,9 +58,31 @@ def report_value(
     def known(part: Expr) -> Expr | None:
         if not isinstance(part, Moment):
             return None
-        return Lookup(Input(part.name, np.asarray(moments[part])), (*leading, *observed[part.body].axes))
+        return Lookup(Input(part.name, np.asarray(moments[part])), (*leading, *axes_of(part.body, observed)))
 
     return listed_entries(report, tabulate_fully(rewrite(report.value, known), (*leading, *report.axes)), len(leading))
+
+
+def _rounded(report: Report, measure: Callable[[Moment], Rounded], observed: Mapping[Expr, Observable]) -> Rounded:
+    moments = {moment: measure(moment) for moment in moments_of(report)}
+    values = {moment: found.value for moment, found in moments.items()}
+    value = report_value(report, values, observed)
+    if isinstance(report.value, Moment):  # it is as precise as the size of what it averages allows
+        return Rounded(value, np.zeros_like(value))
+    errors = {
+        m: Lookup(Input("error", np.asarray(found.error)), axes_of(m.body, observed)) for m, found in moments.items()
+    }
+    return Rounded(value, report_value(replace(report, value=formula_error(report.value, errors)), values, observed))
+
+
+def precise_value(report: Report, measure: Callable[[Moment], Rounded], observed: Mapping[Expr, Observable]) -> Floats:
+    """A report from moments that are exact but for rounding. If they cancel, it is tried in central moments."""
+    value, error = _rounded(report, measure, observed)
+    if (error > WORTH_CENTRING * abs(value)).any() and (formula := centred(report.value)) != report.value:
+        value, error = _rounded(replace(report, value=formula), measure, observed)
+    if loses_digits(value, error).any():
+        raise imprecise(report, "its parts cancel")
+    return value
 
 
 def listed_entries(report: Report, values: Floats, skip: int = 0) -> Floats:
@@ -60,19 +99,89 @@ def jackknife(
 
     Chains that sit `apart`, in wells whose weights are unknown, add the spread of their answers to the error.
     """
-    moments = moments_of(report)
-    whole = {m: batches[m.body].mean() if m.name == "expect" else batches[m.body].variance() for m in moments}
-    value = report_value(report, whole, observed)
+    central = replace(report, value=centred(report.value))
+    report = central if all(moment.body in batches for moment in moments_of(central)) else report
+    moments, about_means = moments_of(report), recentred(batches, observed)
+
+    def measure(moment: Moment) -> Rounded:
+        own = about_means[moment.body]
+        value = own.mean() if moment.name == "expect" else own.variance()
+        error = SUMMING * (abs(value) + abs(batches[moment.body].means).mean(axis=(0, 1)) * (moment.name == "expect"))
+        for part in _centred_parts(moment):
+            _require_resolved(report, observed[part], batches[part].mean(), batches[part].variance(), SAMPLED_TOLERANCE)
+        return Rounded(value, error)
+
+    def without_each(moment: Moment) -> Floats:
+        if not isinstance(moment.body, Deviations):
+            return batches[moment.body].without_each(moment.name)
+        moved = {part: -about_means[Deviations((part,))].without_each("expect") for part in moment.body.parts}
+        return _shifted(moment.body, lambda lower: about_means[lower].without_each("expect"), moved, observed)
+
+    value, rounding = _rounded(report, measure, observed)
     if not moments:
         return value, np.zeros_like(value)
     length, chains = batches[moments[0].body].means.shape[:2]
     if length * chains < 2:
         return value, np.full_like(value, np.nan)
     leading = Index("each batch", length), Index("each chain", chains)
-    partial = report_value(report, {m: batches[m.body].without_each(m.name) for m in moments}, observed, leading)
-    series = (value - partial) * (length * chains - 1)
-    error = batches[moments[0].body].error_of(series)
-    return value, np.hypot(error, spread_of_chains(series) if apart and length > 3 else 0)
+    series = (value - report_value(report, {m: without_each(m) for m in moments}, observed, leading)) * (
+        length * chains - 1
+    )
+    unit = 2.0 ** np.frexp(abs(series).max(axis=(0, 1)))[1]  # so that no square overflows or underflows
+    error = batches[moments[0].body].error_of(series / unit)
+    error = unit * np.hypot(error, spread_of_chains(series / unit) if apart and length > 3 else 0)
+    # The jackknife magnifies rounding, and would pass it off as a sampling error.
+    if (loses_digits(value, rounding) & (rounding * math.sqrt(length * chains) > 10 * error)).any():
+        raise imprecise(report, "its parts cancel")
+    return value, error
+
+
+def recentred(batches: Mapping[Expr, Batches], observed: Mapping[Expr, Observable]) -> dict[Expr, Batches]:
+    """Deviations are recorded from whatever centre a chain has at hand. These are from the means of the whole run."""
+    products = [expr for expr in batches if isinstance(expr, Deviations)]
+    singles = ((each.parts[0], batches[each]) for each in products if len(each.parts) == 1)
+    moved = {part: batches[part].means - batches[part].mean() - own.means for part, own in singles}
+    return dict(batches) | {
+        each: replace(batches[each], means=_shifted(each, lambda lower: batches[lower].means, moved, observed))
+        for each in products
+    }
+
+
+def _shifted(
+    product: Deviations,
+    mean: Callable[[Expr], Floats],
+    moved: Mapping[Expr, Floats],
+    observed: Mapping[Expr, Observable],
+) -> Floats:
+    """The mean of a product in each batch, with something added to each of its factors."""
+    along, total = partial(_along, whole=product, observed=observed), np.zeros(())
+    for count, taken, others in choices(product.parts):
+        lower = along(mean(Deviations(taken)), Deviations(taken)) if taken else 1
+        total = total + count * lower * math.prod(along(moved[part], part) for part in others)
+    return total
+
+
+def _along(array: Floats, part: Expr, whole: Expr, observed: Mapping[Expr, Observable]) -> Floats:
+    """An array whose last axes are the indices of `part`, ready to broadcast along those of `whole`."""
+    own, axes = axes_of(part, observed), axes_of(whole, observed)
+    rank = array.ndim - len(own)
+    array = array.transpose(*range(rank), *(rank + own.index(axis) for axis in axes if axis in own))
+    return np.expand_dims(array, [rank + k for k, axis in enumerate(axes) if axis not in own])
+
+
+def _centred_parts(moment: Moment) -> Iterable[Expr]:
+    if isinstance(moment.body, Deviations):
+        return dict.fromkeys(moment.body.parts)
+    return [moment.body] * (moment.name == "variance")
+
+
+def _require_resolved(report: Report, part: Observable, mean: Floats, variance: Floats, tolerance: float) -> None:
+    """Values that were rounded beside a large mean have lost their deviations from it."""
+    coarseness = np.where(ROUNDING * abs(mean) > tolerance * np.sqrt(variance), ROUNDING * abs(mean), 0).max(initial=0)
+    if not (coarseness and part.written.random) or (is_exact(part.written) and coarseness < 1):
+        return
+    if coarseness > tolerance * typical_step(part.written):
+        raise imprecise(report, f"what it measures varies too little beside its mean, {coarseness / ROUNDING:.3g}")
 
 
 def weighted_report(
@@ -80,32 +189,50 @@ def weighted_report(
 ) -> Estimate:
     """A report over a few assignments, given their probabilities."""
     possible = weights > 0
+    weights = weights[possible]
     if report.histogram:
         observable = observed[report.value]
-        values = binned(series[observable.name][possible], report.value)
-        support, bins = np.unique(values, return_inverse=True)
-        shares = np.zeros((*values.shape[1:], len(support)))
-        rows, *cells = np.indices(values.shape)
-        places: Any = (*cells, bins.reshape(values.shape))
-        np.add.at(shares, places, weights[possible][rows])
+        support, bins = histogram_bins(series[observable.name][possible], observable)
+        shares = np.zeros((*bins.shape[1:], len(support)))
+        rows, *cells = np.indices(bins.shape)
+        places: Any = (*cells, bins)
+        np.add.at(shares, places, weights[rows])
         return Estimate.exactly(spread_over(report, observable, shares), support_of(report, support))
-    moments = {}
-    for moment in moments_of(report):
-        values = series[observed[moment.body].name][possible]
-        mean = np.average(values, 0, weights[possible])
-        moments[moment] = mean if moment.name == "expect" else np.average((values - mean) ** 2, 0, weights[possible])
-    return Estimate.exactly(report_value(report, moments, observed))
+
+    def average(values: Floats) -> Rounded:
+        return Rounded(np.average(values, 0, weights), SUMMING * np.average(abs(values), 0, weights))
+
+    @cache
+    def deviations(part: Expr) -> Floats:
+        values = series[observed[part].name][possible]
+        found: Floats = values - values[weights.argmax()]
+        found -= average(found).value
+        if len(weights) > 1:
+            _require_resolved(report, observed[part], average(values).value, average(found**2).value, TOLERANCE)
+        return found
+
+    def measure(moment: Moment) -> Rounded:
+        if isinstance(body := moment.body, Deviations):
+            return average(np.asarray(math.prod(_along(deviations(part), part, body, observed) for part in body.parts)))
+        return average(series[observed[body].name][possible] if moment.name == "expect" else deviations(body) ** 2)
+
+    return Estimate.exactly(precise_value(report, measure, observed))
+
+
+def histogram_bins(values: Floats, observable: Observable) -> tuple[Floats, Ints]:
+    """The value of each bin, and the bin of each value."""
+    error = error_of(written := observable.written)
+    support, bins = bins_of(values, *error)
+    largest = abs(support[np.isfinite(support)]).max(initial=0)
+    if written.random and max(2 * error.at(largest), np.spacing(largest) / 2) >= typical_step(written):
+        assert observable.report
+        raise imprecise(observable.report, "rounding merges values that differ")
+    return support, bins
 
 
 def binned(values: Floats, expr: Expr) -> Floats:
-    """Values rounded to 11 digits, so that sums that differ only by their order share a bin."""
-    known = bounds(expr)
-    if known.whole:
-        return values + 0.0
-    with np.errstate(all="ignore"):
-        size: Any = known.magnitude if known.finite and known.magnitude else np.maximum(np.abs(values), 1)
-        scale = 10 ** (10 - np.floor(np.log10(size)))
-        return np.asarray(np.where(np.isfinite(values), np.round(values * scale) / scale, values) + 0.0)
+    support, bins = bins_of(values, *error_of(expr))
+    return support[bins]
 
 
 def support_of(report: Report, values: Floats) -> list[float] | list[str]:
