@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from isaxc.analysis.annealing import AnnealPlan, plan_annealer
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.cross import MOST_STATES, CrossPlan, plan_cross, too_wide
+from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
 from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.mean_field import FEWEST_CONTRACTED, FEWEST_SWEPT, with_totals
@@ -37,7 +38,8 @@ def choose_plan(model: Model, task: str, options: Options, device: str) -> tuple
         require_optimized(options.resume)
     terms = simple_terms(model)
     restrictions = support(model, terms)
-    plan, reason = _contraction(model, task, options, with_totals(terms, FEWEST_CONTRACTED), restrictions)
+    with planning(_time_limit(task, options)):
+        plan, reason = _contraction(model, task, options, with_totals(terms, FEWEST_CONTRACTED), restrictions)
     if plan and options.resume and was_all_exact(options.resume):
         hint = "leave out `resume`: an exact answer is worked out whole, and that folder has it"
         raise UsageError(f"`{options.resume}` holds a finished exact run, so there is nothing to resume", None, hint)
@@ -49,12 +51,16 @@ def choose_plan(model: Model, task: str, options: Options, device: str) -> tuple
     return plan_sampler(model, terms, restrictions, options.method, options.log_z, device, options.chains), reason
 
 
+def _time_limit(task: str, options: Options) -> float:
+    return options.time_limit or (math.inf if options.method == "exact" else DEFAULT_SECONDS[task])
+
+
 def _contraction(
     model: Model, task: str, options: Options, terms: Sequence[Term], restrictions: Support
 ) -> tuple[ExactPlan | CrossPlan | None, str]:
     """The plan if it is not to be a sampler's, and why it is or is not."""
     if options.method == "cross":
-        budget = Budget(options.memory, options.time_limit or DEFAULT_SECONDS[task])
+        budget = Budget(options.memory, _time_limit(task, options))
         try:
             return plan_cross(model, terms, restrictions, budget, MOST_STATES), "it was asked for"
         except TooLarge as error:
@@ -69,7 +75,7 @@ def _contraction(
         return cross, f"`{steering}` was given"
     if options.resume and sampled_every_point(options.resume):
         return None, "the run that it resumes was sampled"
-    limit = options.time_limit or (math.inf if options.method == "exact" else DEFAULT_SECONDS[task])
+    limit = _time_limit(task, options)
     # Rules and trains make sampling slow or unsure, so contraction may then take all the time there is.
     has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in terms)))
     seconds = limit if insists or restrictions.rules or has_train else min(limit, CHEAP_SECONDS)
@@ -90,7 +96,7 @@ def _contraction(
 
 def _likely_cross(model: Model, options: Options, terms: Sequence[Term], restrictions: Support) -> CrossPlan | None:
     """For a chain under a term that nothing can contract. Should it fail, a sampler takes over."""
-    budget = Budget(options.memory, (options.time_limit or DEFAULT_SECONDS["infer"]) / 2)
+    budget = Budget(options.memory, _time_limit("infer", options) / 2)
     try:
         return plan_cross(model, terms, restrictions, budget, LIKELY_CROSS_STATES) if too_wide(model, terms) else None
     except TooLarge:

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 import re
 import reprlib
 from collections.abc import Callable, Mapping
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from isaxc import memory
 from isaxc.diagnostics import InferenceError, ModelError, UsageError, in_bytes, suggestion
 from isaxc.frontend.bindings import Typed
 from isaxc.model import Run
@@ -102,7 +102,7 @@ class Options:
     time_limit: float | None = _option(
         None, _positive, "SECONDS", "Per scan point. Default: 60, 10 for optimize, none with --sweeps or --steps."
     )
-    memory_limit: int | None = _option(None, _bytes, "BYTES", "Such as 4G. Default: half of the memory.")
+    memory_limit: int | None = _option(None, _bytes, "BYTES", "Such as 4G. Default: half of what the process may use.")
     init: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Start from a value, a list or a file.")
     observe: Mapping[str, object] | None = _option(None, _by_name, "NAME=VALUE", "Observe a value, a list or a file.")
     examples: Mapping[str, object] | None = _option(
@@ -122,7 +122,8 @@ class Options:
 
     @property
     def memory(self) -> int:
-        return self.memory_limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        cap = memory.enforced()
+        return int(min(self.memory_limit, cap) if self.memory_limit else min(memory.installed(), cap) / 2)
 
     def require_memory(self, needed: float, what: str) -> None:
         if needed > self.memory:

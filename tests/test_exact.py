@@ -101,7 +101,6 @@ def test_a_long_chain_has_as_many_cores_and_lines_as_a_short_one():
 
 
 def test_messages_that_are_not_kept_are_worked_out_again(monkeypatch):
-    monkeypatch.setattr("isaxc.analysis.exact.trains.PIECE_NUMBERS", 500)
     monkeypatch.setattr("isaxc.analysis.exact.trains.KEPT_NUMBERS", 1000)
     result = isaxc.load(CASES / "pattern.isx").infer(method="exact")
     assert result.reports["clay_total"].value == pytest.approx(EXPECTED["pattern"]["reports"]["clay_total"], rel=1e-9)

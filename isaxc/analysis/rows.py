@@ -18,12 +18,21 @@ def distinct_rows(columns: Iterable[Ints], count: int) -> tuple[Ints, Ints]:
     """One row of each kind, and the kind of each row. Entries are at least -1."""
     keys, span = np.zeros(count, np.int64), 1
     for column in columns:
-        radix = int(column.max(initial=0)) + 2
+        low = int(column.min(initial=0))
+        radix = int(column.max(initial=0)) + 1 - low
         if span * radix >= 2**62:
             keys, column = (np.unique(part, return_inverse=True)[1] for part in (keys, column))
-            span, radix = count, count + 1
-        keys, span = keys * radix + column + 1, span * radix
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+            span, radix, low = count, count, 0
+        keys *= radix
+        keys += column
+        if low:
+            keys -= low
+        span *= radix
+    if span > 4 * count:
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    first = np.full(span, -1)  # few enough keys for a table, which is quicker than sorting
+    first[keys[::-1]] = np.arange(count)[::-1]
+    return first[first >= 0], (np.cumsum(first >= 0) - 1)[keys]
 
 
 def ranks(keys: Ints) -> Ints:
@@ -43,7 +52,7 @@ class Catalogue:
 
     def number(self, *arrays: Ints) -> int:
         key = tuple(
-            (array.shape, hashlib.blake2b(np.ascontiguousarray(array).data).digest() if array.size else b"")
+            (array.shape, hashlib.sha256(np.ascontiguousarray(array).data).digest() if array.size else b"")
             for array in arrays
         )
         if key not in self._numbers:

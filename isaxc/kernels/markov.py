@@ -54,7 +54,8 @@ class Markov(NamedTuple):
 
     @property
     def suits_numpy(self) -> bool:
-        return self.shape[-1] <= 1000 and prod(self.shape) <= 20_000
+        pairs = max((prod(table[-2:].tolist()) for table in self.tables), default=1)  # NumPy lists these for each row
+        return self.shape[-1] <= 1000 and prod(self.shape) <= 20_000 and prod(self.shape[:-1]) * pairs <= 2**21
 
     def log_z(self, factors: Factors) -> Tensor:
         return self.beliefs(factors).log_z

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.effort import OutOfEffort
 from isaxc.analysis.exact.network import LARGEST_LOCAL, Network, factors_of, network
 from isaxc.analysis.exact.plan import Budget, along, conflict, require_fits
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
@@ -66,6 +67,8 @@ def _is_too_wide(term: Term, model: Model, numbering: Numbering) -> bool:
         return False
     try:
         factors = factors_of(term, model, numbering)
+    except OutOfEffort:
+        raise
     except TooLarge:
         return True
     return any(isinstance(f, Enumerated) or (isinstance(f, Table) and f.choices > LARGEST_LOCAL) for f in factors)

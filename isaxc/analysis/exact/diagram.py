@@ -6,19 +6,23 @@ bond, so a long regular chain costs one look-up per site.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.layers import Layers
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import Catalogue, distinct_rows, ranks
-from isaxc.model.objects import Bools, Ints
+from isaxc.model.objects import Bools, Floats, Ints
 
 SHORT_BUILD = 2**22  # entries
+SECONDS_PER_CORE, SECONDS_PER_PART = 80e-6, 6e-6  # a part is an event or a wire
+SECONDS_PER_EDGE, SECONDS_PER_EVENT, SECONDS_PER_WIRE = 50e-9, 5e-9, 3.5e-9  # the last two for each edge too
 LONG_LIVED = 256  # such a wire is known by its name, and any other by its age, so that bonds repeat
 Wire = tuple[int, int]
 
@@ -49,7 +53,8 @@ class _Events:
 
 def build_cores(wiring: Wiring, automata: list[Layers], moves: Catalogue, budget: float) -> Cores | None:
     """None if no assignment gets through. `budget` limits the entries of the distinct cores."""
-    return _Builder(wiring, [*_table_events(wiring), *_item_events(wiring, automata)], moves, budget).build()
+    events = [*_table_events(wiring), *_item_events(wiring, automata)]
+    return _Builder(wiring, events, moves, [each.bonds for each in automata], budget).build()
 
 
 def _table_events(wiring: Wiring) -> list[_Events]:
@@ -106,7 +111,11 @@ def _named(first: Any, last: Any, now: Any) -> Any:
 
 
 class _Builder:
-    def __init__(self, wiring: Wiring, events: list[_Events], moves: Catalogue, budget: float) -> None:
+    def __init__(
+        self, wiring: Wiring, events: list[_Events], moves: Catalogue, bonds: list[Ints], budget: float
+    ) -> None:
+        self.wiring, self.bonds, self.effort = wiring, bonds, effort()
+        self.dtype = np.min_scalar_type(-1 - max(wiring.network.numbering.widest, 0, *(int(b.max()) for b in bonds)))
         self.events, self.moves, self.budget, self.last_use = events, moves, budget, wiring.last_use
         self.allowed = wiring.network.allowed[wiring.order]
         self.sizes = wiring.network.numbering.sizes[wiring.order]
@@ -151,13 +160,13 @@ class _Builder:
         return _mixed(np.zeros(len(now), np.uint64), *parts)
 
     def build(self) -> Cores | None:
-        bonds: dict[tuple[int, tuple[Wire, ...]], int] = {(self.layers.number(np.zeros((0, 1), np.int32)), ()): 0}
+        bonds: dict[tuple[int, tuple[Wire, ...]], int] = {(self.layers.number(np.zeros((0, 1), self.dtype)), ()): 0}
         listed, known = list(bonds), dict[tuple[int, int], tuple[int, int]]()
         bond, cores = 0, []
-        new_kinds = np.sort(np.unique(self.fingerprints, return_index=True)[1])
+        new_kinds = np.sort(np.unique(_mixed(self.fingerprints, self._ages()), return_index=True)[1])
         for step, fingerprint in enumerate(self.fingerprints.tolist()):
             if (bond, fingerprint) not in known:
-                self._require_hope(step, listed[bond][0], len(new_kinds) - int(new_kinds.searchsorted(step)))
+                self._require_hope(step, listed[bond][0], new_kinds[new_kinds.searchsorted(step) :])
                 core, after = self._core(step, *listed[bond])
                 if not self.layers.items[after[0]][0].shape[1]:
                     return None
@@ -169,17 +178,44 @@ class _Builder:
         states = np.array([len(successors) for successors, _ in self.cores.items])
         return Cores(self.cores, np.array(cores), self.starts, np.append(states[cores], 1))
 
-    def _require_hope(self, step: int, layer: int, kinds_ahead: int) -> None:
-        """Once the work is long, each kind of step still ahead is taken to cost a quarter of this one."""
+    def _ages(self) -> Ints:
+        """For each step, the sum of the ages of the sites in its bond. Where these differ, so do the cores."""
+        now = np.arange(count := len(self.last_use))
+        born = np.flatnonzero(self.last_use - now <= LONG_LIVED)
+        held, births = (
+            np.cumsum(np.bincount(born + 1, each, count + 1) - np.bincount(self.last_use[born] + 1, each, count + 1))
+            for each in (None, born)
+        )
+        return np.asarray(now * held[:-1] - births[:-1], np.int64)
+
+    def _require_hope(self, step: int, layer: int, kinds_ahead: Ints) -> None:
+        """Once the work is long, each kind of step still ahead is taken to cost a quarter of what is forecast."""
         (before,), spent = self.layers.items[layer], self.cores.size + self.layers.size / 4
         entries = before.shape[1] * int(self.sizes[step]) * (self.starts.shape[1] + 1)
-        ahead = (entries + before.size / 4) * kinds_ahead / 4 if spent > SHORT_BUILD else 0
+        ahead = 0.0
+        if spent > SHORT_BUILD:
+            growth = np.minimum(*(bits[kinds_ahead] - bits[step] for bits in self._forecasts))
+            # Growth is believed only in part, since rules may cut more together than each does by chance.
+            factors = np.exp2(np.minimum(growth, np.clip(growth / 2 - 3, 0, 200)))
+            ahead = (entries + before.size / 4) * factors.sum() / 4
         if spent + max(entries, ahead) > self.budget:
             raise TooLarge("its bonds are too large")
 
+    @cached_property
+    def _forecasts(self) -> tuple[Floats, Floats]:
+        """Two limits on the bits of each bond: those of its wires, and the assignments that chance would leave."""
+        changes = np.log2(self.allowed.sum(axis=1))
+        moving = np.array([(table >= 0).mean() for (table,) in self.moves.items])
+        for each in self.events:
+            if each.legal is not None or each.makes is not None:
+                passing = moving if each.legal is None else each.legal.mean(axis=1)
+                np.add.at(changes, each.steps, np.log2(np.maximum(passing[each.content], 1e-9)))
+        return self.wiring.bond_bits(self.bonds), np.cumsum(changes) - changes
+
     def _core(self, step: int, layer: int, names: tuple[Wire, ...]) -> tuple[int, tuple[int, tuple[Wire, ...]]]:
         (before,), size = self.layers.items[layer], int(self.sizes[step])
-        shape = before.shape[1], size
+        shape, parts = (before.shape[1], size), 1 + int(self.firsts[step + 1] - self.firsts[step])
+        self.effort.spend(SECONDS_PER_CORE + parts * (SECONDS_PER_PART + math.prod(shape) * SECONDS_PER_EVENT))
         wires: dict[Wire, Ints] = {
             (step - age if age >= 0 else -1 - age, slot): column[:, None]
             for (age, slot), column in zip(names, before, strict=True)
@@ -204,12 +240,17 @@ class _Builder:
                 alive = alive & events.legal[events.content[k]][choice]
             entries += [np.broadcast_to(choice, shape)] * bool(events.starts[k] >= 0)
         kept = sorted(wire for wire in wires if wire[1] or self.last_use[wire[0]] > step)
-        after = np.array([np.broadcast_to(wires[wire], shape)[alive] for wire in kept], np.int32).reshape(
-            len(kept), int(alive.sum())
+        edges = np.flatnonzero(alive)
+        self.effort.spend(
+            len(edges) * SECONDS_PER_EDGE + len(kept) * (SECONDS_PER_PART + len(edges) * SECONDS_PER_WIRE)
         )
+        after, states = np.empty((len(kept), len(edges)), self.dtype), edges // size
+        for row, wire in zip(after, map(wires.__getitem__, kept), strict=True):
+            is_by_state = wire.shape == (shape[0], 1)
+            row[:] = wire.take(states) if is_by_state else np.broadcast_to(wire, shape).take(edges)
         first, targets = distinct_rows(after, after.shape[1])
         successors = np.full(shape, -1, np.int32)
-        successors[alive] = targets
+        successors.put(edges, targets)
         core = self.cores.number(successors, np.array(entries, np.int32).reshape(len(entries), *shape))
         names = tuple((-1 - born if (born, slot) in lasting else step + 1 - born, slot) for born, slot in kept)
-        return core, (self.layers.number(after[:, first]), names)
+        return core, (self.layers.number(after.take(first, axis=1)), names)

@@ -8,14 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from isaxc.analysis.exact import orders
+from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.network import Network
 from isaxc.analysis.rows import packed
-from isaxc.model.objects import Ints
+from isaxc.model.objects import Bools, Ints
 
 SECONDS_PER_ENTRY = 25e-9
 SECONDS_PER_SITE = 60e-6  # to order and schedule it
-NUMBERS_PER_LISTED = 8  # to schedule one entry of a table
-MOST_TRIES = 200
+SECONDS_PER_LISTED, NUMBERS_PER_LISTED = 20e-9, 3  # to list the place in the pool of one entry of one term
+LISTED_AT_ONCE = 2**18
+FEWEST_TRIES, MOST_TRIES = 24, 200  # past the fewest, tries go on only while they keep gaining
+MOST_SECONDS_ORDERING = 8.0
+MOST_COUNTED = 200  # sites, up to which an order is finished however large it turns out
+HOPELESS = 1e4  # times the limit
 LARGEST_BATCHED = 2**12  # a larger step gains nothing from a batch, and reads its tables as slices
 
 
@@ -28,14 +33,21 @@ class EliminationPlan:
 
     @property
     def seconds(self) -> float:
-        return self.entries * SECONDS_PER_ENTRY + len(self.order) * SECONDS_PER_SITE
+        return self.entries * SECONDS_PER_ENTRY + len(self.order) * SECONDS_PER_SITE + self._listed * SECONDS_PER_LISTED
+
+    @cached_property
+    def _listed(self) -> float:
+        """Terms that share a table are listed one by one, with the values that their sites have left."""
+        sizes = self.network.allowed.sum(axis=1).astype(float)
+        return sum(float(sizes[table.uses[1]].prod(axis=0).sum()) for table in self.network.tables)
 
     @property
     def numbers(self) -> float:
         """The pool of messages, and the few copies of the largest step that NumPy holds at once."""
         if self.entries > 2**36 or len(self.order) < np.count_nonzero(self.network.allowed.sum(axis=1) > 1):
             return self.entries
-        return self._schedule.pool + 4 * self._schedule.largest + NUMBERS_PER_LISTED * self.network.entry_count
+        listed = NUMBERS_PER_LISTED * (self._listed + self.network.entry_count)
+        return self._schedule.pool + 4 * self._schedule.largest + listed
 
     @property
     def width(self) -> int:
@@ -50,33 +62,43 @@ class EliminationPlan:
         return _Schedule(self.network, self.order)
 
 
-def plan_elimination(network: Network, limit: float, like: EliminationPlan | None = None) -> EliminationPlan:
-    """The best order found in a time that is small beside the contraction's own. `limit` is in entries."""
+def plan_elimination(network: Network, limit: float, like: EliminationPlan | None = None) -> EliminationPlan | None:
+    """The best order found in a time that is small beside the contraction's own, if any. `limit` is in entries."""
     sizes = network.allowed.sum(axis=1)
     free, bits = np.flatnonzero(sizes > 1), np.log2(sizes).tolist()
     pairs = orders.neighbour_pairs(network)
     graph = orders.neighbour_sets(pairs, free.tolist())
     if like and (entries := orders.entries_along(graph, bits, like.order, limit)) <= 2 * like.entries:
         return EliminationPlan(network, like.order, entries, like.found_by)
+    if len(free) > MOST_COUNTED:
+        narrowest = math.log2(sizes[free].min())
+        width = orders.least_width(graph, math.ceil(math.log2(HOPELESS * limit) / narrowest))
+        if (least := 2 ** min((width + 1) * narrowest, 1000)) > limit:
+            return EliminationPlan(network, [], least, "no order")
     # Counting goes on well past the limit, so that a refusal can say how far off it is.
-    cap = math.inf if len(free) <= 200 else 1e4 * limit
-    order, entries = orders.greedy_order(graph, bits, 0, cap)
-    best = EliminationPlan(network, order, entries, "least fill")
-    one_try = len(free) * SECONDS_PER_SITE * 4
-    if best.entries * SECONDS_PER_ENTRY > one_try:
+    cap = math.inf if len(free) <= MOST_COUNTED else HOPELESS * limit
+    seconds = effort().left * (0.4 if network.rules else 0.9)  # rules may leave small bonds, which are tried next
+    order, entries, spent = orders.greedy_order(graph, bits, 0, cap, seconds)
+    is_cut_short = len(order) < len(free) and entries <= cap
+    best = EliminationPlan(network, order, math.inf if is_cut_short else entries, "least fill")
+    if best.entries * SECONDS_PER_ENTRY > 4 * len(free) * SECONDS_PER_SITE:
         linked = pairs[:, (sizes[pairs] > 1).all(axis=0)]
         lines = [("along the axes", line) for line in orders.axis_orders(network.numbering)]
         for name, line in lines + [("by breadth", line) for line in orders.graph_orders(linked, len(sizes))]:
             order = line[sizes[line] > 1].tolist()
             if (entries := orders.entries_along(graph, bits, order, min(best.entries, cap))) < min(best.entries, cap):
                 best = EliminationPlan(network, order, entries, name)
+    last_gain, one_try = 0, max(spent, len(free) * SECONDS_PER_SITE)
     for seed in range(1, MOST_TRIES):
-        if seed * one_try > min(0.4 * min(best.entries, limit) * SECONDS_PER_ENTRY, 8) or best.entries > 300 * limit:
+        worth = min(0.4 * min(best.entries, limit) * SECONDS_PER_ENTRY, seconds, MOST_SECONDS_ORDERING)
+        if spent + one_try > worth or best.entries > 300 * limit or seed > FEWEST_TRIES + 3 * last_gain:
             break
-        order, entries = orders.greedy_order(graph, bits, seed, best.entries)
-        if entries < best.entries:
-            best = EliminationPlan(network, order, entries, f"least fill, best of {seed + 1} tries")
-    return best
+        order, entries, work = orders.greedy_order(graph, bits, seed, best.entries, seconds - spent)
+        spent += work
+        if len(order) == len(free) and entries < best.entries:
+            best, last_gain = EliminationPlan(network, order, entries, f"least fill, best of {seed + 1} tries"), seed
+    effort().spent += spent
+    return best if best.entries < math.inf else None
 
 
 class _Schedule:
@@ -86,7 +108,8 @@ class _Schedule:
         self.network, self.order = network, order
         self.place = np.full(network.numbering.count, -1)
         self.place[order] = np.arange(len(order))
-        self.sizes: list[int] = network.allowed.sum(axis=1)[order].tolist()
+        self.left = network.allowed.sum(axis=1)  # values of each site
+        self.sizes: list[int] = self.left[order].tolist()
         self.starts: dict[tuple[int, ...], int] = {(): 0}
         self.buckets: list[list[tuple[int, ...]]] = [[] for _ in order]
         self.pool, self.largest, self.width = 1, 1, 0
@@ -129,27 +152,27 @@ class _Schedule:
         rank = np.where(allowed, allowed.cumsum(axis=1) - 1, -1)
         sites, values = np.nonzero(allowed)
         moves = [(sites * allowed.shape[1] + values, self.site_starts[self.place[sites]] + rank[sites, values])]
+        dtype = np.int32 if max(self.pool, allowed.size + network.entry_count) < 2**31 else np.int64
         for table, starts in zip(network.tables, self.table_starts, strict=True):
-            rows, columns = table.uses
-            terms, choices, cells = self._cells(columns, table.sizes, rank)
-            moves.append(
-                (
-                    allowed.size + network.starts[table] + rows[terms] * math.prod(table.sizes) + choices,
-                    starts[terms] + cells,
-                )
-            )
+            (rows, columns), size = table.uses, math.prod(table.sizes)
+            for first in range(0, len(rows), step := max(LISTED_AT_ONCE // size, 1)):
+                own = slice(first, first + step)
+                possible, cells = self._cells(columns[:, own], table.sizes, rank)
+                entries = (allowed.size + network.starts[table] + rows[own, None] * size) + np.arange(size)
+                moves.append((entries[possible].astype(dtype), (starts[own, None] + cells)[possible].astype(dtype)))
         parts = [
             np.array(self.pool),
-            *map(np.concatenate, zip(*moves, strict=True)),
+            *(np.concatenate(part, dtype=dtype) for part in zip(*moves, strict=True)),
             np.argsort(~allowed, axis=1, kind="stable"),
         ]
+        del moves
         for (_, _, shapes), steps in sorted(self.batches.items()):
             parts += [np.array(shapes), *(np.array(column).T for column in zip(*steps, strict=True))]
-        return packed("elimination.steps", parts)
+        return packed("elimination.steps", parts, dtype)
 
-    def _cells(self, columns: Ints, sizes: tuple[int, ...], rank: Ints) -> tuple[Ints, Ints, Ints]:
-        """Each term and choice of values that is possible, and its cell in the term's place."""
-        places, left = self.place[columns], self.network.allowed.sum(axis=1)[columns]
+    def _cells(self, columns: Ints, sizes: tuple[int, ...], rank: Ints) -> tuple[Bools, Ints]:
+        """For each term and choice of values: whether it is possible, and its cell in the term's place."""
+        places, left = self.place[columns], self.left[columns]
         grids = np.indices(sizes, sparse=True)
         spread = (slice(None), *[None] * len(sizes))
         repeats = [np.any(columns[:k] == columns[k], axis=0) for k in range(len(sizes))]
@@ -161,5 +184,4 @@ class _Schedule:
                 possible &= (columns[j] != column)[spread] | (grids[j] == grid)
             stride = np.where((places > places[k]) & ~np.array(repeats), left, 1).prod(axis=0)
             cells += own * (stride * ~repeats[k])[spread]
-        terms, choices = np.nonzero(possible.reshape(len(possible), -1))
-        return terms, choices, cells.reshape(len(cells), -1)[terms, choices]
+        return possible.reshape(len(possible), -1), cells.reshape(len(cells), -1)

@@ -9,9 +9,12 @@ import numpy as np
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.accumulators import Items
+from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.rows import Catalogue, distinct_rows
 from isaxc.model.objects import Ints
+
+SECONDS_PER_LAYER, SECONDS_PER_NUMBER = 60e-6, 12e-9  # in each of the two passes
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,14 @@ def reading(formula: Formula, step_of: Ints) -> Reading:
 
 
 def layers(formula: Formula, order: Reading, catalogue: Catalogue, budget: float) -> Layers:
-    moves, forward, last = _reachable(formula, order, budget)
+    moves, forward, last = _reachable(formula, order, budget - catalogue.size)
     outcomes = tuple(each.outcome(column) for each, column in zip(formula.accumulators, last, strict=True))
     partitions, known = Catalogue(), dict[tuple[int, int], tuple[int, int]]()
     partition, minimal = partitions.number(formula.classes[outcomes]), []
+    spend = effort().spend
     for move in reversed(moves):
         if (move, partition) not in known:
+            spend(SECONDS_PER_LAYER + forward.items[move][0].size * SECONDS_PER_NUMBER)
             targets = partitions.items[partition][0][forward.items[move][0]]
             first, classes = distinct_rows(targets.T, len(targets))
             alive = (targets[first] >= 0).any(axis=1)
@@ -73,16 +78,18 @@ def _reachable(formula: Formula, order: Reading, budget: float) -> tuple[list[in
     states, forward = Catalogue(), Catalogue()
     layer = states.number(np.array([[each.start] for each in formula.accumulators]))
     known: dict[tuple[int, int], tuple[int, int]] = {}
-    moves = []
+    moves, spend = [], effort().spend
     for code in (rows * len(readers) + order.family).tolist():
         if (layer, code) not in known:
             row, (k, accumulator, symbols) = code // len(readers), readers[code % len(readers)]
             (before,) = states.items[layer]
-            if forward.size + before.shape[1] * symbols.shape[1] > budget:
+            entries = before.shape[1] * symbols.shape[1]
+            if max(forward.size + entries, (states.size + entries * len(before)) / 2) > budget:
                 size = float(min(np.prod([each.size for each in formula.accumulators], dtype=float), 1e300))
                 raise TooLarge(
                     f"the automaton of line {formula.term.span.line} is too large", max(budget, size * len(rows) / 2)
                 )
+            spend(SECONDS_PER_LAYER + entries * (2 + len(before)) * SECONDS_PER_NUMBER)
             after = np.repeat(before, symbols.shape[1], axis=1)
             after[k] = accumulator.advance(before[k][:, None], symbols[row], row).ravel()
             first, targets = distinct_rows(after, after.shape[1])

@@ -9,7 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.exact.formulas import Formula, formulas
+from isaxc.analysis.exact.effort import OutOfEffort, effort
+from isaxc.analysis.exact.formulas import MOST_FORMULAS, Formula, formulas
 from isaxc.analysis.exact.given import Given, given_trains
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
 from isaxc.analysis.incidence import listing
@@ -19,6 +20,7 @@ from isaxc.analysis.terms import unrolled_reduction
 from isaxc.model import Model, Term
 from isaxc.model.algebra import renamed_apart, rewrite
 from isaxc.model.bounds import can_forbid
+from isaxc.model.evaluate import count_points
 from isaxc.model.expr import ONE, Aggregate, Expr, ExternCall, Index, Site, inputs_of, is_wide, sites_of, volume, walk
 from isaxc.model.objects import Bools, Input, Ints
 
@@ -26,6 +28,7 @@ LARGEST_LOCAL = 2**16  # choices of one term's sites; past this an automaton is 
 MOST_ENUMERATED = 2**27  # assignments times the sites that each holds
 MANY_FORMULAS = 16  # that many short ones are cheaper as tables
 PRUNING_WORK = 2**27
+SECONDS_PER_FORMULA, SECONDS_PER_OUTCOME = 2e-3, 0.2e-6
 
 Factor = Table | Enumerated | Formula
 
@@ -49,6 +52,12 @@ class Network:
     @property
     def entry_count(self) -> int:
         return 1 + sum(factor.size for factor in self.factors)
+
+    @property
+    def numbers(self) -> float:
+        """What working out its weights holds at once. An enumerated term needs every site of every assignment."""
+        listed = max((factor.size for factor in self.factors if isinstance(factor, Enumerated)), default=0)
+        return self.entry_count + self.numbering.count * (3.0 * self.numbering.widest + 1.7 * listed)
 
     @property
     def tables(self) -> list[Table | Enumerated]:
@@ -114,8 +123,9 @@ def network(model: Model, terms: Sequence[Term], support: Support, with_trains: 
 
 def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[Index] = ()) -> list[Factor]:
     if is_wide(term.body) and volume(term.axes) > MANY_FORMULAS:
-        unrolled = rewrite(term.body, partial(unrolled_reduction, most=10))
-        term = replace(term, body=unrolled) if not is_wide(unrolled) and _choices(unrolled) <= 2**10 else term
+        bits = 10 if SECONDS_PER_FORMULA * volume(term.axes) < effort().left else 14  # if automata would take too long
+        unrolled = rewrite(term.body, partial(unrolled_reduction, most=bits))
+        term = replace(term, body=unrolled) if not is_wide(unrolled) and _choices(unrolled) <= 2**bits else term
     wide = is_wide(term.body)
     if not wide and (
         _choices(term.body) <= LARGEST_LOCAL
@@ -124,7 +134,7 @@ def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[I
     ):
         return [Table.summed(term, numbering, apart)]
     try:
-        return list(formulas(term, numbering, frozenset(model.tunable), model.learned))
+        return _formulas(term, model, numbering)
     except TooLarge as reason:
         if not wide:
             return [Table.summed(term, numbering, apart)]
@@ -132,8 +142,19 @@ def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[I
         sizes = tuple(numbering.sizes[numbers].tolist())
         choices = math.prod(sizes) if len(sizes) < 900 else math.inf
         if choices * max(numbering.count, volume(term.axes)) > MOST_ENUMERATED:
-            raise TooLarge(reason.reason, reason.numbers or float(min(choices, 1e300))) from None
+            if not isinstance(reason, OutOfEffort):
+                reason.numbers = reason.numbers or float(min(choices, 1e300))
+            raise
         return [Enumerated(term, numbers, sizes)]
+
+
+def _formulas(term: Term, model: Model, numbering: Numbering) -> list[Factor]:
+    found: list[Factor] = []
+    effort().spend(SECONDS_PER_FORMULA * count_points(term.axes, term.mask) * (volume(term.axes) <= MOST_FORMULAS))
+    for formula in formulas(term, numbering, frozenset(model.tunable), model.learned):
+        effort().spend(SECONDS_PER_OUTCOME * formula.classes.size)
+        found.append(formula)
+    return found
 
 
 def _choices(expr: Expr) -> int:

@@ -14,6 +14,8 @@ from isaxc.model.objects import Ints
 
 MOST_PERMUTED_AXES = 3
 LARGEST_RATED_DEGREE = 60  # no site with more neighbours can be eliminated, so its fill is not worth counting
+TREE_LIKE_DEGREE = 3  # ordering such sites is a part of the cost of each site, which a contraction's estimate holds
+SECONDS_PER_RATING, SECONDS_PER_PAIR = 4e-6, 32e-9
 
 
 def axis_orders(numbering: Numbering) -> Iterator[Ints]:
@@ -62,18 +64,47 @@ def neighbour_sets(pairs: Ints, free: Sequence[int]) -> dict[int, set[int]]:
     return around
 
 
-def greedy_order(graph: dict[int, set[int]], bits: Sequence[float], seed: int, limit: float) -> tuple[list[int], float]:
-    """Least fill first, and the entries of all its steps. It gives up once those pass `limit`.
+def least_width(graph: dict[int, set[int]], enough: int) -> int:
+    """In any order, some site has this many neighbours when it is eliminated. It stops at `enough`.
 
+    This is the minor-min-width bound: merging a site into a neighbour never adds to the treewidth.
+    """
+    around = {site: set(others) for site, others in graph.items()}
+    heap, width = sorted((len(others), site) for site, others in around.items()), 0
+    while heap and width < enough:
+        degree, site = heapq.heappop(heap)
+        if site not in around or len(around[site]) != degree:
+            continue
+        others, width = around.pop(site), max(width, degree)
+        heir = min(others, key=lambda other: len(around[other]), default=site)
+        for other in others:
+            around[other].discard(site)
+            if other != heir:
+                around[other].add(heir)
+                around[heir].add(other)
+        for other in others:
+            heapq.heappush(heap, (len(around[other]), other))
+    return width
+
+
+def greedy_order(
+    graph: dict[int, set[int]], bits: Sequence[float], seed: int, limit: float, seconds: float
+) -> tuple[list[int], float, float]:
+    """Least fill first, the entries of all its steps, and the seconds of work that it counted.
+
+    It gives up once the entries pass `limit` or the work passes `seconds`, and then the order is incomplete.
     `bits` is the logarithm of each site's size. Seeds above 0 add noise, and some weigh size instead of fill.
     """
     around = {site: set(others) for site, others in graph.items()}
-    noise, depth = random.Random(seed), dict.fromkeys(graph, 0)
+    noise, depth, work = random.Random(seed), dict.fromkeys(graph, 0), 0.0
 
     def rating(site: int) -> tuple[float, int, float, int]:
+        nonlocal work
         others = around[site]
         if len(others) > LARGEST_RATED_DEGREE:
             return math.inf, len(others), 0, site
+        if seed or len(others) > TREE_LIKE_DEGREE:
+            work += SECONDS_PER_RATING + SECONDS_PER_PAIR * len(others) * (len(others) + 10)
         fill = sum(len(others - around[other]) - 1 for other in others) / 2 if len(others) > 1 else 0
         size = sum(bits[other] for other in others)
         score = (size if seed % 4 == 3 else fill) * (1 + 0.4 * noise.random() * (seed > 1))
@@ -81,7 +112,7 @@ def greedy_order(graph: dict[int, set[int]], bits: Sequence[float], seed: int, l
 
     ratings = {site: rating(site) for site in around}
     heap, order, entries = sorted(ratings.values()), [], 0.0
-    while heap and entries <= limit:
+    while heap and entries <= limit and work <= seconds:
         if ratings.get(site := (best := heapq.heappop(heap))[-1]) != best:
             continue
         del ratings[site]
@@ -94,11 +125,13 @@ def greedy_order(graph: dict[int, set[int]], bits: Sequence[float], seed: int, l
             depth[other] = max(depth[other], depth[site] + 1)
             for new in others - around[other] - {other}:
                 around[other].add(new)
-                changed |= around[other] & around[new] if other < new and len(graph) < 5000 else set()
+                if other < new and len(graph) < 5000:
+                    changed |= around[other] & around[new]
+                    work += SECONDS_PER_PAIR * min(len(around[other]), len(around[new]))
         for other in changed - {site}:
             ratings[other] = rating(other)
             heapq.heappush(heap, ratings[other])
-    return order, entries
+    return order, entries, work
 
 
 def entries_along(graph: dict[int, set[int]], bits: Sequence[float], order: Sequence[int], limit: float) -> float:

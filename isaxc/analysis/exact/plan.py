@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from isaxc.analysis.exact import TooLarge, elimination, trains
+from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
 from isaxc.analysis.exact.network import Network, network
@@ -49,8 +50,9 @@ def plan_exact(model: Model, terms: Sequence[Term], restrictions: Support, budge
     """Raises `TooLarge`, or a `ModelError` if the rules alone show that Z = 0."""
     try:
         # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
-        found = network(model, terms, restrictions, with_trains=summing and model.beta == 1)
-        return ExactPlan(model, tuple(terms), restrictions, found, schedule(found, budget), budget)
+        with planning(budget.seconds):
+            found = network(model, terms, restrictions, with_trains=summing and model.beta == 1)
+            return ExactPlan(model, tuple(terms), restrictions, found, schedule(found, budget), budget)
     except _NoAssignment:
         raise conflict(model, lambda _: False, budget) from None
 
@@ -76,16 +78,18 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
         except TooLarge:
             return False
 
-    for span in list(suspects) if 1 < len(suspects) <= MOST_BLAMED else ():
-        if len(suspects) > 1 and still_impossible([other for other in suspects if other != span]):
-            suspects.remove(span)
+    with planning(budget.seconds):
+        for span in list(suspects) if 1 < len(suspects) <= MOST_BLAMED else ():
+            if len(suspects) > 1 and still_impossible([other for other in suspects if other != span]):
+                suspects.remove(span)
     what = "these statements contradict each other" if len(suspects) > 1 else "nothing satisfies this"
     return impossible(suspects, what)
 
 
 def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
-    require_fits(found.entry_count + 3.0 * found.numbering.count * found.numbering.widest, 0, budget)
-    chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
+    require_fits(found.numbers, 0, budget)
+    with planning(budget.seconds):
+        chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
     require_fits(chosen.numbers, chosen.seconds, budget)
     if isinstance(chosen, MarkovPlan) and found.rules and found.numbering.count <= ALWAYS_SEARCHED:
         _require_values(found)
@@ -105,7 +109,7 @@ def _require_values(found: Network) -> None:
 
 
 def along(wiring: Wiring, budget: Budget) -> DiagramPlan | None:
-    return trains.plan_diagram(wiring, min(budget.memory / 24, budget.seconds / trains.SECONDS_TO_BUILD))
+    return trains.plan_diagram(wiring, budget.memory, budget.seconds)
 
 
 def _hybrid(found: Network, budget: Budget) -> HybridPlan:
@@ -117,18 +121,14 @@ def _hybrid(found: Network, budget: Budget) -> HybridPlan:
 
 
 def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
-    count, widest = found.numbering.count, found.numbering.widest
+    count = found.numbering.count
     terms = sum(volume(factor.term.axes) for factor in found.tables)
     if count > ALWAYS_SEARCHED and not (found.support.observed or found.support.allowed):
         require_fits(_lattice_bond(found), 0, budget)
     require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
     _require_values(found)
     wiring = trains.best_wiring(found)
-    states, per_site = wiring.states(), 1 + terms / count
-    # The cores of a regular line repeat after a while, and until then each must be built.
-    built = min(states, 200 * states / count) * per_site
-    by_line = widest * (states * trains.SECONDS_PER_EDGE + built * trains.SECONDS_TO_BUILD) + min(count, 3000) * 2e-4
-    by_graph = None
+    by_line, by_graph = trains.seconds_along(wiring), None
     free = int((found.allowed.sum(axis=1) > 1).sum())
     if not found.formulas and free * elimination.SECONDS_PER_SITE < min(by_line, budget.seconds):
         by_graph = elimination.plan_elimination(
@@ -136,8 +136,10 @@ def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule
             min(budget.memory / 4, budget.seconds / elimination.SECONDS_PER_ENTRY),
             like if isinstance(like, EliminationPlan) else None,
         )
+    if by_graph:
         fits = 8 * by_graph.numbers <= budget.memory and by_graph.seconds <= budget.seconds
-        if (fits and by_graph.seconds < by_line) or not (fits or found.rules or by_line < by_graph.seconds):
+        may_suit_a_line = found.rules or by_line < max(by_graph.seconds, budget.seconds)
+        if by_graph.seconds < by_line if fits else not may_suit_a_line:
             return by_graph
     try:
         planned = along(wiring, budget)

@@ -1,6 +1,7 @@
 """Plans that contract along a line: a plain Markov chain, or a train with sparse cores along the best order."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -9,21 +10,23 @@ import numpy as np
 
 from isaxc.analysis.exact import TooLarge, orders
 from isaxc.analysis.exact.diagram import Cores, build_cores
+from isaxc.analysis.exact.effort import OutOfEffort, effort
 from isaxc.analysis.exact.layers import Layers, layers
 from isaxc.analysis.exact.network import Network
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import Catalogue, packed
 from isaxc.model.algebra import affine
-from isaxc.model.expr import ONE
+from isaxc.model.expr import ONE, volume
 from isaxc.model.objects import Ints
 
 SECONDS_PER_EDGE = 20e-9
 SECONDS_PER_STEP = 3e-6
 SECONDS_TO_BUILD = 150e-9  # for each entry of a distinct core
-KEPT_NUMBERS = 2**25  # messages past these are worked out a second time, a piece at a time
-PIECE_NUMBERS = 2**23
+KEPT_NUMBERS = 2**25
+PIECES_KEPT = 4
 MOST_SEGMENTS = 24
+LONG_SHOT, LONG_SHOT_ENTRIES = 1e8, 2**24  # bonds that may be so many times too large get only so many entries
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,9 @@ class MarkovPlan:
 
     @property
     def numbers(self) -> float:
-        return 7.0 * self.network.numbering.count * self.network.numbering.widest + 4 * self.network.entry_count
+        (variable,), values = self.network.numbering.variables, self.network.numbering.widest
+        step = 1.5 * math.prod(variable.shape[:-1]) * values**2 * bool(self.tables)  # all rows at once, in logarithms
+        return 7.0 * variable.size * values + step + 4 * self.network.entry_count
 
     @property
     def arrays(self) -> dict[str, Ints]:
@@ -73,6 +78,7 @@ class DiagramPlan:
     order: Ints
     automata: list[Layers]
     cores: Cores
+    kept: int  # numbers in messages; those past these are worked out a second time, a piece at a time
 
     @cached_property
     def segments(self) -> list[tuple[int, int, int]]:
@@ -103,9 +109,11 @@ class DiagramPlan:
         distinct = sum(len(np.unique(self.cores.cores[first:stop])) * width for first, stop, width in self.segments)
         cores = distinct * self._edges_per_state * (self.cores.starts.shape[1] + 1)
         sites = len(self.order) * (4 * self._edges_per_state + 8)
-        return float(
-            min(messages, KEPT_NUMBERS + 2 * PIECE_NUMBERS) + 1.5 * cores + sites + 2 * self.network.entry_count
-        )
+        piece, widest = self.kept // PIECES_KEPT, int(self.cores.states.max())
+        # NumPy holds a piece twice while it stacks it, and the end of each piece is kept to start again from.
+        held = min(messages, self.kept + piece) + 2 * min(messages, piece) + messages / max(piece / widest, 1)
+        step = 5 * widest * self._edges_per_state
+        return float(held + step + 2 * cores + sites + 2 * self.network.entry_count)
 
     @cached_property
     def arrays(self) -> dict[str, Ints]:
@@ -120,7 +128,8 @@ class DiagramPlan:
                 successors[k][tuple(map(slice, core_successors.shape))] = core_successors
                 entries[k][tuple(map(slice, core_entries.shape))] = core_entries
             parts += [successors, entries, self.order[first:stop], numbers, self.cores.starts[first:stop, :tables]]
-        return packed("diagram.steps", parts, np.int32) | {"diagram.pieces": np.array([PIECE_NUMBERS, KEPT_NUMBERS])}
+        pieces = np.array([self.kept // PIECES_KEPT, self.kept])
+        return packed("diagram.steps", parts, np.int32) | {"diagram.pieces": pieces}
 
 
 def best_wiring(network: Network) -> Wiring:
@@ -139,15 +148,33 @@ def best_wiring(network: Network) -> Wiring:
     return best
 
 
-def plan_diagram(wiring: Wiring, budget: float) -> DiagramPlan | None:
-    """None if the rules let no assignment through. `budget` is in entries of distinct cores."""
+def seconds_along(wiring: Wiring, bonds: Sequence[Ints] | None = None) -> float:
+    """To build the cores and contract them, if every bond is as large as it can be."""
+    network, states = wiring.network, wiring.states(bonds)
+    count, terms = network.numbering.count, sum(volume(factor.term.axes) for factor in network.tables)
+    # The cores of a regular line repeat after a while, and until then each must be built.
+    built = min(states, 200 * states / count) * (1 + terms / count)
+    return network.numbering.widest * (states * SECONDS_PER_EDGE + built * SECONDS_TO_BUILD) + min(count, 3000) * 2e-4
+
+
+def plan_diagram(wiring: Wiring, memory: float, seconds: float) -> DiagramPlan | None:
+    """None if the rules let no assignment through."""
     network, moves = wiring.network, Catalogue()
-    automata = [
-        layers(formula, order, moves, budget) for formula, order in zip(network.formulas, wiring.readings, strict=True)
-    ]
+    budget = min(memory / 24, seconds / SECONDS_TO_BUILD)  # entries of distinct cores
+
+    def allow_if_sure(bonds: Sequence[Ints] | None) -> None:
+        """Building cores that are sure to be small enough is no gamble, so it counts as part of the contraction."""
+        if seconds_along(wiring, bonds) <= seconds:
+            effort().allowed = max(effort().allowed, seconds)
+
+    allow_if_sure(None)
+    is_long_shot = len(network.formulas) > 1 and wiring.states() > LONG_SHOT * budget
+    room = min(budget, 2 * LONG_SHOT_ENTRIES) if is_long_shot else budget
+    automata = [layers(each, order, moves, room) for each, order in zip(network.formulas, wiring.readings, strict=True)]
     if any(not each.bonds.all() for each in automata):
         return None
     bonds = [each.bonds for each in automata]
+    allow_if_sure(bonds)
     bound, widest = wiring.states(bonds), 2 ** min(float(wiring.bond_bits(bonds).max()), 900)
     per_edge = 1 + sum(len(table.uses[0]) for table in network.tables) / network.numbering.count
     # Rules, and automata that move together, may leave far fewer states than the bound, so those are tried.
@@ -163,8 +190,13 @@ def plan_diagram(wiring: Wiring, budget: float) -> DiagramPlan | None:
             wiring,
             automata,
             moves,
-            min(budget, 2**24) if network.probes or (may_be_sparse and bound > 1e8 * budget) else budget,
+            min(budget, LONG_SHOT_ENTRIES)
+            if network.probes or (may_be_sparse and bound > LONG_SHOT * budget)
+            else budget,
         )
+    except OutOfEffort:
+        raise
     except TooLarge as error:
         raise TooLarge(error.reason, max(bound * network.numbering.widest, budget)) from None
-    return DiagramPlan(network, wiring.order, automata, cores) if cores else None
+    kept = int(min(KEPT_NUMBERS, max(memory / 8 / 4, PIECES_KEPT)))
+    return DiagramPlan(network, wiring.order, automata, cores, kept) if cores else None
