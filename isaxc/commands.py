@@ -18,7 +18,7 @@ from isaxc.diagnostics import Diagnostic, IsaxcError, UsageError, plural, printa
 from isaxc.extras import import_extra
 from isaxc.frontend import data as data_files
 from isaxc.frontend import syntax as ast
-from isaxc.frontend.bindings import Bundled, Typed
+from isaxc.frontend.bindings import Bundled, Typed, extern_function
 from isaxc.frontend.formats import open_file
 from isaxc.frontend.lower import require_bindable
 from isaxc.options import read_options
@@ -166,7 +166,6 @@ def _opened(
     options = {name: value for name, value in flags.items() if value not in (None, ())}
     read_options(options)
     source = open_file(file, format, evidence, maximize)
-    process.runs_users_code = any(isinstance(node, ast.Extern) for node in source.statements)
     bound: dict[str, object] = {}
     for path in data:
         require_known_format(path)
@@ -174,9 +173,12 @@ def _opened(
     typed = _definitions(definitions)
     require_bindable({**bound, **typed}, source.bindable)
     scanned = {name: values for name in typed if name in source.parameters and (values := _scan(name, typed[name]))}
-    model = LoadedModel(
-        source, {name: value for name, value in {**bound, **typed}.items() if name not in scanned}, scanned
-    )
+    bound |= typed
+    for node in (node for node in source.statements if isinstance(node, ast.Extern) and node.name.text in typed):
+        name = node.name.text  # its file runs once, and not again at each point of a scan
+        bound[name] = function = extern_function(name, typed[name], node.span)
+        process.externs.append(function)
+    model = LoadedModel(source, {name: value for name, value in bound.items() if name not in scanned}, scanned)
     tell(*model.warnings_for(task or source.task, options))
     return model, options
 

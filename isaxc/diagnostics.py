@@ -105,7 +105,9 @@ def refusing_out_of_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and getattr(error, "error_code_string", None) != "RESOURCE_EXHAUSTED":
+        # XLA loses the code of an allocation that fails after its call has returned, and Python has none for a thread.
+        signs = ("RESOURCE_EXHAUSTED", "Out of memory", "can't start new thread")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
             raise
         raise InferenceError("there is not enough memory", None, "use a smaller model or fewer chains") from error
 

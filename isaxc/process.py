@@ -1,7 +1,9 @@
 """The command line's process: its signals, its standard streams and its exit."""
 
+import atexit
 import errno
 import gc
+import io
 import math
 import os
 import signal
@@ -15,13 +17,14 @@ from typing import Any, NoReturn
 REPEAT_SECONDS = 1.0  # `timeout` and a closing terminal each send their signal twice
 READER_GONE = (errno.EPIPE, errno.EIO, errno.EBADF, errno.EINVAL)  # the last is Windows' word for it
 
-runs_users_code = False
+externs: list[Callable[..., Any]] = []  # the garbage collector would drop what their files had not yet written
 _interrupted_at = -math.inf
 
 
 def prepare() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # others may need the GPU too
     gc.set_threshold(100_000)  # collecting after every few hundred objects is a tenth of a short run
+    atexit.register(_finish_files)  # before any extern's handlers, so that it runs after them
     _treat_signals_as_ctrl_c()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # or the next file to be opened would get its descriptor
@@ -34,12 +37,23 @@ def prepare() -> None:
 
 def leave(code: int) -> NoReturn:
     """Unloading JAX takes longer than many runs do, so it is skipped unless an extern may have files to close."""
-    if runs_users_code:
+    if externs:
         sys.exit(code)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
     os._exit(code)
+
+
+def _finish_files() -> None:
+    """Python's own exit may close a file before the buffer above it is written, so go from the top layer down."""
+    files = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
+    plain = (io.BufferedWriter, io.BufferedRandom, io.BytesIO)
+    steps = [file.flush for file in files if isinstance(file, io.TextIOWrapper)]
+    steps += [file.close for file in files if isinstance(file, io.BufferedIOBase) and not isinstance(file, plain)]
+    for step in steps + [file.flush for file in files if isinstance(file, plain)]:  # a compressed file needs its end
+        with suppress(OSError, ValueError):
+            step()
 
 
 def interrupt_once() -> None:

@@ -4,6 +4,7 @@ import gzip
 import os
 import signal
 import socket
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -84,19 +85,35 @@ def test_there_is_no_output_at_all(flags, code):
 
 
 def test_an_extern_keeps_its_open_files_and_its_exit_handlers():
-    Path("m.isx").write_text("extern f  bit x[2]  score f(x)")
+    Path("m.isx").write_text("param a  extern f  bit x[2]  score a * f(x)")
     Path("f.py").write_text("""import atexit, gzip, pathlib
 logs = open("plain.log", "w"), gzip.open("packed.gz", "wt")
 atexit.register(pathlib.Path("goodbye").touch)
 def f(x):
     for log in logs:
         log.write("called")
+    print("called", end="")
     return x.sum(axis=1)
 """)
-    with Child("m.isx", "-D", "f=f.py:f", "--method", "gibbs", "--sweeps", 8) as child:
-        assert child.ended() == (0, "")
-    assert Path("goodbye").exists() and "called" in Path("plain.log").read_text()
+    with Child("m.isx", "-D", "f=f.py:f", "-D", "a=1,2,3") as child:
+        calls = child.communicate()[0].count("called")
+    assert child.returncode == 0 and calls >= 3 and Path("goodbye").exists()
+    assert Path("plain.log").read_text() == "called" * calls
     assert gzip.decompress(Path("packed.gz").read_bytes()).decode() == Path("plain.log").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the cap")
+def test_xla_runs_out_of_address_space():
+    Path("m.isx").write_text("spin s[16384, 16384] periodic  edge 1 on s over grid  report m = mean(s)")
+    capped = """import jax, resource, isaxc.options
+jax.numpy.ones(1).block_until_ready()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
+isaxc.options.Options.require_memory = lambda *_: None"""
+    with Child("m.isx", "--method=gibbs", "--sweeps=4", "--chains=32", before=capped) as child:
+        code, said = child.ended()
+    assert code == 3 and "not enough memory" in said and "Traceback" not in said
 
 
 @contextmanager

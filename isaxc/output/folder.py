@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,7 +22,7 @@ from isaxc.stored.files import write_arrays, write_text, write_train
 from isaxc.stored.reading import read
 from isaxc.stored.writing import as_json, as_members, write_unfinished
 
-SAVE_SECONDS = 0.5
+SHORTEST_WAIT, LONGEST_WAIT = 0.5, 20.0  # seconds between two saves of the list of points
 WRITERS = 8  # a disk syncs several files in about the time of one
 CARRIED = "this is from the run that was resumed"
 
@@ -127,10 +128,11 @@ class RunFolder:
 
     def _keep_saving(self) -> None:
         """Saving after every point would take a long scan quadratic time."""
-        saved = None
-        while not self._closed.wait(SAVE_SECONDS):
+        saved, cost = None, 0.0
+        while not self._closed.wait(min(max(SHORTEST_WAIT, 50 * cost), LONGEST_WAIT)):
             if saved != len(self.results):
-                saved = self._save()
+                began, saved = time.thread_time(), self._save()
+                cost = time.thread_time() - began
         self._save()
 
     def _flush(self) -> None:
