@@ -200,7 +200,7 @@ class Contractor:
         series = self._measure(values := values_at(self.variables, positions))
         energy = series["energy"]
         if self.emitted is not self.written:
-            energy = -np.asarray(call(self.emitted, "score", values))[: len(energy)]
+            energy = series["energy less its offset"] = -np.asarray(call(self.emitted, "score", values))[: len(energy)]
         energy = energy[:: count if twins else 1]
         if np.isnan(energy).any():  # a train's negative entry has no logarithm
             return {}

@@ -204,7 +204,8 @@ def weighted_report(
 
     @cache
     def deviations(part: Expr) -> Floats:
-        values = series[observed[part].name][possible]
+        name = observed[part].name
+        values = series.get(f"{name} less its offset", series[name])[possible]
         found: Floats = values - values[weights.argmax()]
         found -= average(found).value
         if len(weights) > 1:

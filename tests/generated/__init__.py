@@ -5,14 +5,22 @@ are chosen to allow, so Z > 0 without solving anything.
 """
 
 import math
+import random
+
+import numpy as np
+from oracle import RationalOracle
 
 from generated.constraints import CONSTRAINTS
 from generated.draft import Draft
 from generated.formulas import counted
 from generated.local import LATTICE_TERMS, LOCAL_TERMS, lattice_coupling, stencil_hyperedge
+from generated.modes import strongly_coupled
 from generated.observations import OBSERVATIONS, observe_pattern
 from generated.reports import REPORTS
+from generated.scales import CLOSE_RULES, LARGE_TERMS, SCALED_REPORTS
 from generated.wide import WIDE_TERMS
+
+MOST_RATIONAL = 300  # assignments, for the models that need the slower `RationalOracle`
 
 
 def local_model(seed):
@@ -48,6 +56,45 @@ def constrained_model(seed):
         draft.add(f"require not ({counted(draft, draft.variables[0])[0]})")
     draft.write(REPORTS, 1, 3)
     return draft.text()
+
+
+def scaled_model(seed):
+    """Huge constants, penalties and rewards beside small terms, and reports with offsets, scales and high powers."""
+    draft = Draft(seed)
+    draft.declare_small_variables(4, MOST_RATIONAL)
+    draft.write(LOCAL_TERMS, 1, 3)
+    draft.write(LARGE_TERMS, 0, 2)
+    draft.write(OBSERVATIONS, -3, 1)
+    draft.write(SCALED_REPORTS, 1, 3)
+    return draft.text()
+
+
+def big_m_model(seed):
+    """Rules on sums of decimals, which the witness meets exactly or narrowly, beside numbers of any size."""
+    draft = Draft(seed)
+    draft.declare_small_variables(4, MOST_RATIONAL)
+    draft.write(LOCAL_TERMS, 1, 3)
+    draft.write(CLOSE_RULES, 1, 2)
+    draft.write(OBSERVATIONS, -4, 1)
+    draft.write(REPORTS, 1, 2)
+    return draft.text()
+
+
+def multimodal_model(seed):
+    """Strong couplings make modes that single sites cannot leave, and weak fields weigh them."""
+    draft = Draft(seed, betas=(None, None, 0.8, 1.5))
+    strongly_coupled(draft)
+    draft.write(REPORTS, 0, 2)
+    return draft.text()
+
+
+def legal_init(text, seed):
+    """A value for the option `init`: any legal assignment, as likely as any other. None if there is none."""
+    oracle = RationalOracle(text)
+    if not (legal := [positions for positions, _ in oracle.assignments()]):
+        return None
+    chosen = random.Random(seed).choice(legal)
+    return {name: np.array(v.values)[chosen[name]].tolist() for name, v in oracle.variables.items()}
 
 
 def lattice_model(seed):

@@ -133,9 +133,9 @@ class Draft:
         rate = self.pick([0, 0.5, 0.5, 1])
         return tuple(self.chance(rate) for _ in shape)
 
-    def declare_small_variables(self, least_sites):
-        room = MOST_ASSIGNMENTS // self.pick([1, 1, 3, 8, 20]) if least_sites == 1 else MOST_ASSIGNMENTS
-        left = MOST_ASSIGNMENTS
+    def declare_small_variables(self, least_sites, most_assignments=MOST_ASSIGNMENTS):
+        room = most_assignments // self.pick([1, 1, 3, 8, 20]) if least_sites == 1 else most_assignments
+        left = most_assignments
         for _ in range(self.pick([1, 2, 2, 3, 4])):
             keyword, values = self.domain(least_values=1 if self.variables else 2)
             most_sites = max(n for n in range(11) if len(values) ** n <= min(room, left))

@@ -1,5 +1,5 @@
 """A second reading of the language, by enumeration. It shares only the parser with the compiler."""
 
-from oracle.answers import Oracle
+from oracle.answers import Oracle, RationalOracle
 
-__all__ = ["Oracle"]
+__all__ = ["Oracle", "RationalOracle"]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from oracle.arithmetic import rational, unchanged
 from oracle.arrays import Array
 from oracle.distribution import total_score, weights
 from oracle.model import Model
@@ -15,22 +16,24 @@ from oracle.values import sites_of
 class Oracle:
     """Only `score` and `conditional` work on models too big to enumerate."""
 
+    number = staticmethod(unchanged)
+
     def __init__(self, text, /, **bindings):
-        self._model = Model(text, bindings)
+        self._model = Model(text, bindings, self.number)
         self.variables = self._model.variables
         self.beta = self._model.beta
         self._places = [(name, at) for name, variable in self.variables.items() for at in variable.sites.cells]
 
     def score(self, assignment):
         """Without beta; -inf if forbidden."""
-        return total_score(self._model.terms, self._state(assignment, range(len(self._places))))
+        return total_score(self._model.terms, self._state(assignment, range(len(self._places))), self.number)
 
     def conditional(self, assignment, name, site):
         """Reads only the terms that touch the site; all NaN if they forbid its every value."""
         target = self.variables[name].sites.cells[tuple(site)]
         terms = self._terms_by_site[target.number]
         state = self._state(assignment, sites_of(terms))
-        scores = [total_score(terms, state | {target.number: value}) for value in target.domain]
+        scores = [total_score(terms, state | {target.number: value}, self.number) for value in target.domain]
         if max(scores) == -math.inf:
             return np.full(len(scores), np.nan)
         relative = np.array(weights(scores, self.beta))
@@ -82,6 +85,12 @@ class Oracle:
         for value, probability in self._model.distribution.outcomes(site):
             probabilities[value] += probability
         return list(probabilities.values())
+
+
+class RationalOracle(Oracle):
+    """Slower, but its sums, products and comparisons are exact. So are its scores, which are fractions."""
+
+    number = staticmethod(rational)
 
 
 def _positions(variable, state):

@@ -2,6 +2,18 @@
 
 import math
 import operator
+from fractions import Fraction
+
+
+def rational(value):
+    """A float as the decimal that spells it, so that 0.1 + 0.2 is 0.3 and 1e18 + 0.7 keeps its 0.7."""
+    if isinstance(value, float) and math.isfinite(value):
+        return Fraction(repr(float(value)))
+    return Fraction(value) if isinstance(value, int) else value
+
+
+def unchanged(value):
+    return value
 
 
 def truth(value):
@@ -26,6 +38,8 @@ def divide(a, b):
 
 
 def power(a, b):
+    if isinstance(a, Fraction) and a and b == int(b):
+        return a ** int(b)
     return math.inf if a == 0 and b < 0 else math.pow(a, b)
 
 

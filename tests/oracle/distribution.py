@@ -6,9 +6,9 @@ from itertools import product
 from oracle.values import Random, reader
 
 
-def total_score(terms, state):
+def total_score(terms, state, number):
     # Every term is read even after one forbids, so that a NaN anywhere is noticed.
-    total = sum([term.read(state) for term in terms], 0.0)
+    total = sum([number(term.read(state)) for term in terms], number(0.0))
     if not total < math.inf:
         raise ValueError("a term is NaN or +inf")
     return total
@@ -25,7 +25,7 @@ class Distribution:
         self._site_count = len(model.sites)
         self.states, scores = [], []
         for state in product(*(site.domain for site in model.sites)):
-            score = total_score(model.terms, state)
+            score = total_score(model.terms, state, model.number)
             if score > -math.inf:
                 self.states.append(state)
                 scores.append(score)

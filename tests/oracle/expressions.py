@@ -3,7 +3,7 @@
 from functools import partial
 
 from isaxc.frontend import syntax as ast
-from oracle.arithmetic import BINARY, FUNCTIONS, REDUCTIONS, UNARY, truth
+from oracle.arithmetic import BINARY, FUNCTIONS, REDUCTIONS, UNARY, truth, unchanged
 from oracle.arrays import Array, elementwise, flat
 from oracle.automata import Pattern
 from oracle.clauses import each_scope
@@ -11,15 +11,19 @@ from oracle.values import MISSING, Lazy, Random, Undefined, lift, reader, sites_
 
 
 class Scope:
-    """The names that one statement sees. `functions` are those beyond arithmetic, such as externs."""
+    """The names that one statement sees. `functions` are those beyond arithmetic, such as externs.
 
-    def __init__(self, names, labels, functions):
+    Each operand of an operator or a reduction goes through `number`.
+    """
+
+    def __init__(self, names, labels, functions, number):
+        self.number = number
         self.names = names
         self.labels = labels
         self.functions = functions
 
     def bind(self, indices):
-        return Scope(self.names | indices, self.labels, self.functions)
+        return Scope(self.names | indices, self.labels, self.functions, self.number)
 
     def lookup(self, name):
         value = self.names[name] if name in self.names else self.labels[name]
@@ -55,7 +59,7 @@ class Scope:
             case ast.Operators(operands, operators):
                 value = self.evaluate(operands[0])
                 for operator, operand in zip(operators, operands[1:], strict=True):
-                    value = elementwise(BINARY[operator], value, self.evaluate(operand))
+                    value = elementwise(self._binary(operator), value, self.evaluate(operand))
                 return value
             case ast.Compare(operands, operators):
                 links = zip(operators, operands, operands[1:], strict=False)
@@ -74,11 +78,19 @@ class Scope:
             case ast.Call(name, arguments, None):
                 return self._call(name.text, [self.evaluate(argument) for argument in arguments])
             case ast.Call(name, (body,), clause):
-                return _reduce(name.text, [inner.evaluate(body) for inner in each_scope(self, clause, [body])])
+                return self._reduce(name.text, [inner.evaluate(body) for inner in each_scope(self, clause, [body])])
         raise ValueError(f"cannot evaluate `{node.span.text}`")
 
+    def _binary(self, operator):
+        function, number = BINARY[operator], self.number
+        return function if number is unchanged else lambda left, right: function(number(left), number(right))
+
+    def _reduce(self, name, items):
+        reduction = REDUCTIONS[name]
+        return lift(lambda *values: reduction(list(map(self.number, values))), *items)
+
     def _compare(self, operator, left, right):
-        return elementwise(BINARY[operator], self.evaluate(left), self.evaluate(right))
+        return elementwise(self._binary(operator), self.evaluate(left), self.evaluate(right))
 
     def _call(self, name, arguments):
         if name in self.functions:
@@ -88,15 +100,10 @@ class Scope:
         if name == "known":
             return _known(*arguments)
         if name in REDUCTIONS and len(arguments) == 1:
-            return _reduce(name, flat(arguments[0]))
+            return self._reduce(name, flat(arguments[0]))
         if name in FUNCTIONS:
             return elementwise(FUNCTIONS[name], *arguments)
-        return _reduce(name, arguments)
-
-
-def _reduce(name, items):
-    reduction = REDUCTIONS[name]
-    return lift(lambda *values: reduction(values), *items)
+        return self._reduce(name, arguments)
 
 
 def _known(value):

@@ -30,7 +30,8 @@ class Variable:
 
 
 class Model:
-    def __init__(self, text, bindings):
+    def __init__(self, text, bindings, number):
+        self.number = number
         self.variables = {}
         self.sites = []
         self.terms = []
@@ -50,11 +51,11 @@ class Model:
         return Distribution(self)
 
     def _energy(self):
-        return Random(lambda state: -total_score(self.terms, state), sites_of(self.sites))
+        return Random(lambda state: -total_score(self.terms, state, self.number), sites_of(self.sites))
 
     def _scope(self):
         """A snapshot, so that a later declaration cannot change what a lazy name means."""
-        return Scope(dict(self._names), self._labels, self._functions)
+        return Scope(dict(self._names), self._labels, self._functions, self.number)
 
     def _read(self, statement):
         scope = self._scope()
@@ -145,7 +146,7 @@ class Model:
                 if keyword == "factor" and mentions(value, self._trains):
                     self.signed_factors += values
                     values = [lift(abs, value) for value in values]
-                as_score = {"score": float, "factor": log, "require": _requirement}[keyword]
+                as_score = {"score": self.number, "factor": log, "require": _requirement}[keyword]
                 return [lift(as_score, cell) for value in values for cell in flat(value)]
             case ast.Observe(target, value, clause):
                 return [

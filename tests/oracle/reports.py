@@ -1,6 +1,5 @@
 """Reports, and the functions that only they may use."""
 
-import math
 from functools import partial
 
 from oracle.arrays import Array, Axis, elementwise
@@ -31,18 +30,20 @@ def expect(model, value):
         return Array.of(value.axes, [expect(model, cell) for cell in value.flat])
     if not isinstance(value, Random):
         return value
-    return math.fsum(outcome * p for outcome, p in model.distribution.outcomes(value))
+    pairs = [(model.number(outcome), model.number(p)) for outcome, p in model.distribution.outcomes(value) if p]
+    return sum(outcome * p for outcome, p in pairs) / sum(p for _, p in pairs)
 
 
 def variance(model, value):
-    return expect(model, elementwise(lambda outcome, mean: (outcome - mean) ** 2, value, expect(model, value)))
+    return expect(model, elementwise(lambda each, mean: (model.number(each) - mean) ** 2, value, expect(model, value)))
 
 
 def histogram(model, value):
     probabilities, first_seen = {}, {}
     for outcome, p in model.distribution.outcomes(value):
         # Sums of the same reals in another order must fall in one bin.
-        key = first_seen.setdefault(outcome if isinstance(outcome, str) else round(outcome, 10), tidy(outcome))
+        is_rounded = isinstance(model.number(outcome), float)
+        key = first_seen.setdefault(round(outcome, 10) if is_rounded else outcome, tidy(outcome))
         probabilities[key] = probabilities.get(key, 0.0) + p
     return dict(sorted(probabilities.items()))
 

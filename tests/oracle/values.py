@@ -89,7 +89,7 @@ def tidy(value):
     """Whole numbers as `int` and labels as plain `str`, for callers."""
     if isinstance(value, str):
         return str(value)
-    return int(value) if float(value).is_integer() else value
+    return int(value) if float(value).is_integer() else float(value)
 
 
 def as_number(value):
