@@ -153,7 +153,8 @@ def test_sigterm_on_any_host_saves_the_run(target, codes):
 @pytest.mark.parametrize("dead", [1, pytest.param(0, marks=pytest.mark.slow)])
 def test_a_dead_host_ends_the_run(dead):
     hasty = "from isaxc.runtime import hosts; hosts.SILENT_SECONDS, hosts.WAIT_MILLISECONDS = 5, 1000"
-    with two_hosts(before=OFTEN + hasty) as hosts:
+    with_exit_handlers = "\nfrom isaxc import process; process.externs.append(print)"
+    with two_hosts(before=OFTEN + hasty + with_exit_handlers) as hosts:
         hosts[0].wait_for("run/checkpoint-1.npz")
         hosts[0].wait_for("run/result.json")
         hosts[dead].kill()

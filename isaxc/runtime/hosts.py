@@ -3,13 +3,13 @@
 Only arrays travel, through the store of `jax.distributed`. Each process compiles its own copy of the model.
 """
 
+import atexit
 import io
 import itertools
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import distributed  # the store has no public name
+from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
 
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.stored.trees import as_arrays, from_arrays
@@ -127,24 +127,28 @@ def _connect(coordinator: str, processes: int, process_id: int) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on a port of its own
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.config.update("jax_enable_recoverability", True)  # or the death of one process would abort all
+    atexit.unregister(api.clean_up)  # it takes leave of the others, and aborts if they have gone
+
+    devices: list[Any] = []
 
     def connect() -> None:
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator,
-            initialization_timeout=2 * JOIN_SECONDS,
-            heartbeat_timeout_seconds=10**6,  # JAX aborts when it misses one, so `_beat` does this job
-        )
-        jax.local_devices()  # the processes wait for each other here
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.distributed.initialize(
+                coordinator,
+                processes,
+                process_id,
+                cluster_detection_method="deactivate",
+                coordinator_bind_address=coordinator,
+                initialization_timeout=2 * JOIN_SECONDS,
+                heartbeat_timeout_seconds=10**6,  # JAX aborts when it misses one, so `_beat` does this job
+            )
+            devices.extend(jax.local_devices())  # the processes wait for each other here
 
-    try:
-        ThreadPoolExecutor(1).submit(connect).result(JOIN_SECONDS)
-    except TimeoutError, jax.errors.JaxRuntimeError:
-        hint = "start all of them with the same `--coordinator` and `--processes`, and read their messages"
-        raise InferenceError(f"the {processes} processes did not all meet at `{coordinator}`", None, hint) from None
+    (thread := threading.Thread(target=connect, daemon=True)).start()
+    thread.join(JOIN_SECONDS)
+    if not devices:
+        hint = "start all of them with the same `--coordinator` and `--processes`, on a port that is free"
+        raise InferenceError(f"the {processes} processes did not all meet at `{coordinator}`", None, hint)
 
 
 def _require_same(process_id: int, other: int, run: Mapping[str, str]) -> None:
@@ -161,14 +165,15 @@ def _require_same(process_id: int, other: int, run: Mapping[str, str]) -> None:
 
 def _beat(process_id: int, interrupt: Callable[[], None]) -> None:
     """Each worker counts in the store, downwards once it is stopping, and process 0 watches the counts."""
+    state: Any = distributed.global_state  # held until the process ends, since dropping it takes leave too
     seen: dict[str, str] = {}
     for count in itertools.count():
         with suppress(jax.errors.JaxRuntimeError):
             if process_id:
                 beat = str(-count if STOPPING.is_set() else count)
-                _store().key_value_set(f"isaxc/alive/{process_id}", beat, allow_overwrite=True)
+                state.client.key_value_set(f"isaxc/alive/{process_id}", beat, allow_overwrite=True)
                 HEARD[0] = time.monotonic()
-            for key, beat in () if process_id else _store().key_value_dir_get("isaxc/alive"):
+            for key, beat in () if process_id else state.client.key_value_dir_get("isaxc/alive"):
                 if seen.get(key) != beat:
                     seen[key], HEARD[int(key.rpartition("/")[2])] = beat, time.monotonic()
                 if int(beat) < 0:
