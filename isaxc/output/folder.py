@@ -68,14 +68,14 @@ class RunFolder:
         self._entries: list[str] = []
         self._logics: set[str] = set()
         self._unfinished: set[int] = set()
-        self._writes: deque[Future[None]] = deque()
+        self._writes: deque[tuple[int, Future[None]]] = deque()  # each with how many points came before it
         self._writers, self._closed, self._saving = ThreadPoolExecutor(WRITERS), Event(), RLock()
         self._saver = self._writers.submit(self._keep_saving)
 
     def write_later(self, write: Callable[..., None], *arguments: Any) -> None:
         if self._saver.done():
             self._saver.result()
-        self._writes.append(self._writers.submit(write, *arguments))
+        self._writes.append((len(self.results), self._writers.submit(write, *arguments)))
 
     def add_program(self, point: int, emitted: Emitted) -> None:
         """A later point gets a folder of its own if its program differs by more than its numbers."""
@@ -138,16 +138,21 @@ class RunFolder:
     def _flush(self) -> None:
         with self._saving:
             for _ in range(len(self._writes)):
-                self._writes[0].result()  # one that failed stays, so that no list of points names its file
+                self._writes[0][1].result()  # one that failed stays, so that no list of points names its file
                 self._writes.popleft()
 
     def _save(self) -> int:
         """The list of the points comes after their own files. Gives how many it lists."""
         with self._saving:
             count = len(self.results)
-            self._flush()
-            write_text(self.path / "result.json", self.json(count))
-            write_text(self.path / "summary.csv", _summary(self.results[:count]))
+            try:
+                self._flush()
+            except OSError:  # the points before the file that failed are still worth listing
+                count = self._writes[0][0]
+                raise
+            finally:
+                write_text(self.path / "result.json", self.json(count))
+                write_text(self.path / "summary.csv", _summary(self.results[:count]))
             for point in self._unfinished.intersection(range(count)):
                 (self.path / f"unfinished-{point}.npz").unlink()
                 self._unfinished.remove(point)
