@@ -23,6 +23,7 @@ from isaxc.stored.reading import read
 from isaxc.stored.writing import as_json, as_members, write_unfinished
 
 SHORTEST_WAIT, LONGEST_WAIT = 0.5, 20.0  # seconds between two saves of the list of points
+LISTED_AT_ONCE = 4  # of the first points, so that a disk that is nearly full still gets a folder that opens
 WRITERS = 8  # a disk syncs several files in about the time of one
 CARRIED = "this is from the run that was resumed"
 
@@ -112,6 +113,8 @@ class RunFolder:
         # Ctrl-C may cut this short, and the point is then added again.
         self._entries[point:] = [json.dumps(as_json(result), allow_nan=False)]
         self.results[point:] = [result]
+        if point < min(LISTED_AT_ONCE, self.points - 1):
+            self._save()
 
     def json(self, count: int | None = None) -> str:
         results = self.results[:count]
