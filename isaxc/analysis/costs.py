@@ -33,10 +33,12 @@ FLOODED_BOND = 2.0
 PACKED_DRAW = 0.11
 PACKED_GATHER = 0.02
 PACKED_SCORE = 0.05
+JUMP = 3.0  # for each value of each site
 BLINK = 2e7
 PAIR_SWEEPS = 3  # what a variable's pair moves cost, in sweeps of it
 
 CLUSTER_PERIOD = 2
+JUMP_PERIOD = 4  # in periods of the other moves that look at a whole chain
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def costs(plan: GibbsPlan, chains: int, rungs: int = 1) -> Costs:
     measuring = _measuring(plan, chains) + COUNT * counted
     sweeping = sum(_redraws(plan, v) * (1 + PAIR_SWEEPS * (v in moves.partners)) for v in model.variables)
     sweeping += _whole_chain_moves(plan, replicas) / move_period(plan)
+    sweeping += moves.jumps * JUMP * (counted + model.site_count) / JUMP_PERIOD / move_period(plan)
     if isinstance(layout, LatticeLayout):
         calls = 3 * sum(map(len, layout.colours)) * len(model.variables)
         memory = replicas * model.site_count * (4 if plan.packing else 24)

@@ -24,5 +24,7 @@ def mixture(plan: GibbsPlan, marginals: Mapping[str, Floats]) -> dict[str, Float
         seen = marginals.get(variable.name, np.ones((MODES, *allowed.shape)))
         # Every value keeps a chance, but so small a one that most proposals have no stray site.
         weights = allowed * (seen + 0.25 / plan.model.site_count / variable.domain.size)
-        found[f"{variable.name}.modes"] = weights / weights.sum(axis=-1, keepdims=True)
+        shares = weights / weights.sum(axis=-1, keepdims=True)
+        found[f"{variable.name}.modes.logs"] = np.log(np.maximum(shares, 1e-300))
+        found[f"{variable.name}.modes.ends"] = shares.cumsum(axis=-1)
     return found

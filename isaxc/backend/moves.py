@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isaxc.analysis.costs import move_period
+from isaxc.analysis.costs import JUMP_PERIOD, move_period
 from isaxc.analysis.flooding import flood_couplings
 from isaxc.analysis.jumps import mixture
 from isaxc.analysis.ladders import first_ladder
@@ -28,7 +28,7 @@ class MoveWriter:
             for v in moves.tours
         ]
         self.clusters = [self._clusters(variable, bonds) for variable, bonds in moves.clusters.items()]
-        self.period = move_period(plan)
+        self.period, self.jump_period = move_period(plan), JUMP_PERIOD
         self.relabel_stream, self.swap_stream = self._streams(1), self._streams(1)
         self.jump_stream = self._streams(1 + len(plan.model.variables))
         if moves.jumps:  # a run puts in the modes that it has seen

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from isaxc.kernels.compiling import held
 from isaxc.kernels.conditionals import Heat
 from isaxc.kernels.moves import Codes, Strain, metropolis
 from isaxc.kernels.noise import noise, uniform, uniform_below
@@ -19,23 +20,25 @@ from isaxc.kernels.variables import Variable, encode, positions_of
 def jump_between_modes(
     key: Array,
     stream: int,
-    codes: Codes,
     chain: Array,
     heat: Heat,
     variables: Mapping[str, Variable],
     tables: Mapping[str, Any],
     strain: Strain,
+    codes: Codes,
 ) -> Codes:
-    """Each variable's `modes` are probabilities, shaped [modes, sites, values]."""
+    """Each variable has the `logs` of its probabilities and their running sums, the `ends`: [modes, sites, values]."""
     (choice, verdict), proposal = noise(key, stream, jnp.uint32(0), chain), {}
     log_densities: Any = 0  # [old and new, chains, modes]
     for k, (name, variable) in enumerate(variables.items(), 1):
-        modes = tables[f"{name}.modes"]
-        ends = jnp.cumsum(modes, axis=-1)[uniform_below(choice, len(modes)), :, :-1]
-        points = uniform(noise(key, stream + k, jnp.arange(modes.shape[1], dtype=jnp.uint32), chain[:, None])[0])
-        new = (points[..., None] >= ends).sum(axis=-1, dtype=jnp.int32)
+        logs, ends = tables[f"{name}.modes.logs"], tables[f"{name}.modes.ends"]
+        modes, sites, size = logs.shape
+        points = uniform(noise(key, stream + k, jnp.arange(sites, dtype=jnp.uint32), chain[:, None])[0])
+        new = held((points[..., None] >= ends[uniform_below(choice, modes), :, :-1]).sum(axis=-1, dtype=jnp.int32))
         both = jnp.stack([positions_of(codes[name]).reshape(new.shape), new])
-        log_densities += jnp.log(modes).transpose(1, 2, 0)[jnp.arange(modes.shape[1]), both].sum(axis=2)
+        log_densities += (
+            jax.nn.one_hot(both, size, dtype=logs.dtype).reshape(2, len(chain), -1) @ logs.reshape(modes, -1).T
+        )
         proposal[name] = encode(variable, new).reshape(codes[name].shape)
     back, forth = jax.nn.logsumexp(log_densities, axis=-1)
     return metropolis(verdict, heat, (codes, *strain(codes)), proposal, strain, back - forth)[0]
