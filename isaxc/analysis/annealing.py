@@ -89,8 +89,16 @@ def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
         return places * int(np.clip(2**24 // sites // LANES * LANES, LANES, 4096))
     if isinstance(plan.sweeps.layout, LatticeLayout):
         return places * int(np.clip(2**14 // sites, 1, 16))
+    if plan.sweeps.layout.opaque and sweep_seconds(plan, LANES) > 1:  # each chain adds its whole cost
+        return places * 4
     has_many_values = max(variable.domain.size for variable in plan.model.variables) > 16  # those fill the vectors
     return places * (LANES // 4 if has_many_values else LANES)
+
+
+def sweep_seconds(plan: AnnealPlan, chains: int) -> float:
+    """On one core of a CPU."""
+    swept = plan.sweeps
+    return 1e-9 * (costs(swept, chains).sweep if isinstance(swept, GibbsPlan) else 0.1 * chains * swept.couplings.size)
 
 
 def memory_needed(plan: AnnealPlan, chains: int) -> int:

@@ -14,7 +14,7 @@ from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import observables, site_sums
 from isaxc.analysis.packing import WORD
 from isaxc.model.algebra import FUNCTIONS, substitute
-from isaxc.model.expr import ZERO, Aggregate, Energy, Expr, Lookup, Op, Site, TrainEntry, volume, walk
+from isaxc.model.expr import ZERO, Aggregate, Energy, Expr, Lookup, Match, Op, Site, TrainEntry, volume, walk
 from isaxc.model.objects import Variable
 
 # Nanoseconds for one chain on one CPU core.
@@ -26,6 +26,7 @@ UNPACK = 1.0
 COUNT = 0.35
 OPERATION = 0.35
 VECTOR_OPERATION = 0.15  # on a graph, with enough chains to fill the vector unit
+WHOLE, STEP = 1.0, 1.5  # an operation of a term that is evaluated whole for each site, and one of a pattern
 FUNCTION = 6.0
 CALL = 60.0  # one compiled loop, which all chains share
 BOND = 8.0  # in a cluster move
@@ -93,6 +94,12 @@ def costs(plan: GibbsPlan, chains: int, rungs: int = 1) -> Costs:
         calls = sum(len(group.sites) for placement in layout.placements.values() for group in placement.groups)
         calls += 15 * sum(len(layout.placements[variable].groups[-1].sites) for variable in moves.partners)
         memory = replicas * 8 * (3 * model.site_count + sum(volume(term.axes) for term in plan.terms))
+        memory += (
+            replicas
+            * 16
+            * model.site_count
+            * max((s.variable.domain.size for f in layout.opaque for s in f.sites), default=0)
+        )
         memory += 16 * sum(len(each.own) for each in layout.incidences)
     for window in moves.windows:
         count, length = min(4 * len(window.sites), 32), window.sites.shape[1]
@@ -149,7 +156,8 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     cost = DRAW * values * (variable.size - observed)
     for family, count in touches:
         if isinstance(family, Opaque):
-            cost += count * size * _evaluation(family.score, volume(family.axes), VECTOR_OPERATION)
+            has_pattern = any(isinstance(part, Match) for part in walk(family.score))
+            cost += count * size * _evaluation(family.score, volume(family.axes), STEP if has_pattern else WHOLE)
         elif isinstance(family, Clause):
             cost += count * LOOKUP
         elif isinstance(family, General) and not (family.totals or isinstance(layout, LatticeLayout)):

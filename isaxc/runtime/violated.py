@@ -46,7 +46,9 @@ def violated_statements(model: Model, values: Mapping[str, Any]) -> list[Violate
 def no_legal_assignment(model: Model, values: Mapping[str, Any], sweeps: int) -> InferenceError:
     """`values` is the least violating assignment that was seen, in `sweeps` sweeps of each chain."""
     if not sweeps:
-        return InferenceError("the time ran out before the search for a legal assignment began", None, "give more time")
+        return InferenceError(
+            "the time ran out before the first sweep ended, with no legal assignment seen", None, "give more time"
+        )
     message, violated = (
         f"no legal assignment was found in {plural(sweeps, 'sweep')}",
         violated_statements(model, values),

@@ -15,6 +15,7 @@ from isaxc.kernels.compiling import xla_options
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.shards import compiling, in_parallel, local_places, shard_count
+from isaxc.runtime.streams import keys
 
 LONGEST_LEG = 512
 
@@ -128,7 +129,7 @@ class Squad:
 class Population:
     def __init__(self, emitted: Emitted, chains: int, seed: tuple[int, ...]) -> None:
         self.chains, self.inputs = chains, jax.device_put(emitted.inputs)
-        self.start_key, self.key = np.random.SeedSequence(seed).generate_state(4).reshape(2, 2)
+        self.start_key, self.key = keys("annealing chains", *seed)
         self.kernels = _kernels_for(emitted.logic)
         self.squads: list[Squad] = []
 

@@ -1,15 +1,16 @@
 """The search for the best assignment: whole anneals from afar, then short ones that reheat the best chains."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
 import numpy as np
 
-from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memory_needed
+from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memory_needed, sweep_seconds
 from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import met_undefined
 from isaxc.compiler import Compilation
@@ -26,12 +27,17 @@ from isaxc.runtime.program import call
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.shards import device_kind, local_places
 from isaxc.runtime.starts import given_values, stored_best
+from isaxc.runtime.streams import generator
 from isaxc.runtime.violated import no_legal_assignment
 from isaxc.schedules import betas_of
 
 STAGE_SWEEPS = 8
 LIKELY_STAGES = 64  # of one probe
 LEG_SECONDS = 0.05
+PERIOD_SECONDS = 0.5  # the most that the sweeps between two looks at the scores may take
+SAVE_SECONDS = 20.0
+FEWEST_SWEEPS = 50  # that a probe and an anneal need
+GRACE_SHARE, GRACE_SECONDS = 0.1, 0.3  # past the time limit, for the last climb
 FEWEST_TRACED = 64  # energies of each chain, where `sweeps` has room for them
 WHOLE_ANNEALS = (0.05, 0.45)  # shares of the search; what is left goes to reheating
 REHEATS = 10
@@ -66,25 +72,30 @@ class Search:
         self.chains = self.options.chains or default_chains(
             self.plan, 2 if self.sweeps else len(local_places()), device_kind()
         )
-        self.seed, self.random = (self.options.seed, point), np.random.default_rng((self.options.seed, point))
+        self.seed, self.random = (self.options.seed, point), generator("annealing", self.options.seed, point)
         core = self.plan.sweeps if isinstance(self.plan.sweeps, CorePlan) else None
         self.crossover = Crossover(core.form.couplings) if core else None
         self.sites = len(core.form.core) - 1 if core else self.model.site_count
-        self.period = int(np.clip(self.sites**0.5 / (2 if core else 8), 1, 128))
+        cores = 2 if self.sweeps else len(local_places())  # so that a seed repeats a run on any number of them
+        own = -(-self.chains // cores) if device_kind() == "cpu" else 1  # a GPU sweeps its chains side by side
+        self.expected_seconds = sweep_seconds(self.plan, own)  # of a sweep
+        longest = min(128, PERIOD_SECONDS / (self.expected_seconds + 1e-9))
+        self.period = max(int(min(self.sites**0.5 / (2 if core else 8), longest)), 1)
+        self.saving, self.saved_score, self.saved_at = threading.Lock(), -math.inf, 0.0
+        self.warmup: int | None = None  # sweeps, once the probe has ended
         self.is_rounded, self.is_confirmed = bool(core and core.bits > 16), False
         self.penalties, self.ceiling, self.sweep_seconds = np.ones(self.chains), self.plan.ceiling, LEG_SECONDS
 
     def run(self) -> list[Result]:
-        result = Result.of(self.model, "anneal")
         self.options.require_memory(memory_needed(self.plan, self.chains), "chains")
         with jax.enable_x64(True):
             try:
                 self._start()
                 self._search()
-                self._describe(result)
+                result = self._result(self.kept)
+                result.trace |= self.population.trace(self.board.offset) if result.best else {}
             finally:
                 self.model.raise_extern_failure()
-        result.seconds = {"compile": self.board.began - self.compilation.started, "run": self.board.seconds}
         return [result]
 
     def _start(self) -> None:
@@ -105,6 +116,8 @@ class Search:
     def _search(self) -> None:
         schedule, start = self.options.schedule, self.kept
         has_rules = bool(self.plan.sweeps.support.rules or self.scattered.violations.any())
+        if has_rules and not self.board.improvements and FEWEST_SWEEPS * self.expected_seconds > self.limit:
+            self._keep()  # climbing is the quickest way to something legal, and there may be time for no more
         cooling = self._calibrate(has_rules) if self.sites and (has_rules or not schedule) else None
         self.warmup, self.searching_from = self.population.sweeps, time.perf_counter()
         if schedule and self.sites:
@@ -203,11 +216,31 @@ class Search:
     def _advance(self, squad: Squad, betas: Floats, least_betas: Floats) -> None:
         squad.advance(betas, self.period, least_betas, self.penalties)
         self._note(np.asarray(squad.best.score), np.asarray(squad.best.violations))
+        self._save_if_due()
+
+    def _save_if_due(self) -> None:
+        """So that a run that is killed loses little. One thread saves, and the others search on."""
+        board = self.board
+        is_due = board.best > self.saved_score and board.seconds > self.saved_at + SAVE_SECONDS
+        if self.improved and is_due and not board.is_undefined and self.saving.acquire(blocking=False):
+            try:
+                self.saved_score, self.saved_at = board.best, board.seconds
+                if (result := self._result(self.kept.or_better(self.population.best()))).best:
+                    self.improved(replace(result, unfinished=True))
+            finally:
+                self.saving.release()
 
     def _keep(self) -> Pool:
         """Polishes each chain's best since it was last put anywhere, and adds those to what is kept."""
-        grace = max(self.watch.deadline, time.perf_counter()) + max(1, self.limit / 4)
-        self.population.each(lambda squad: squad.polish(lambda: time.perf_counter() > grace))
+        grace = self.watch.deadline + GRACE_SHARE * self.limit + GRACE_SECONDS
+        if self.watch.stop.is_set():
+            grace = min(grace, time.perf_counter() + 1)
+
+        def out_of_time() -> bool:
+            self._save_if_due()
+            return time.perf_counter() > grace
+
+        self.population.each(lambda squad: squad.polish(out_of_time))
         found = self.population.best()
         self._note(found.score, found.violations)
         if self.board.is_undefined:
@@ -247,9 +280,11 @@ class Search:
         own = {name: array[[chain] * (1 + uses_twin(self.model))] for name, array in values.items()}
         return {name: np.asarray(array) for name, array in call(self.compilation.emitted, "measure", own).items()}
 
-    def _describe(self, result: Result) -> None:
-        kept, sweeps = self.kept, self.population.sweeps
-        result.sampling = {"chains": self.chains, "sweeps": sweeps - self.warmup, "warmup": self.warmup}
+    def _result(self, kept: Pool) -> Result:
+        result, sweeps = Result.of(self.model, "anneal"), self.population.sweeps
+        result.seconds = {"compile": self.board.began - self.compilation.started, "run": self.board.seconds}
+        warmup = sweeps if self.warmup is None else self.warmup
+        result.sampling = {"chains": self.chains, "sweeps": sweeps - warmup, "warmup": warmup}
         result.updates = sweeps * self.chains * self.sites
         top = int(kept.ranking[0])
         values = self.population.values(kept.rows(np.where(kept.violations == 0, np.arange(self.chains), top)).codes)
@@ -257,11 +292,12 @@ class Search:
         if (score := 0.0 - float(series["energy"][0])) == -math.inf:
             nearest = {name: array[top] for name, array in values.items()}
             result.refusal = no_legal_assignment(self.model, nearest, sweeps).diagnostics[0]
-            return
+            return result
         sign, observed = self.model.objective_sign, observables(self.model)
         result.best = Best(
             0.0 + sign * score, self._is_proved(score), {n: a[top, ...] for n, a in result.final.items()}
         )
         result.reports = {r.name: weighted_report(r, series, np.ones(1), observed) for r in self.model.reports}
-        result.trace = self.board.trace(score) | self.population.trace(self.board.offset)
+        result.trace = self.board.trace(score)
         result.notes += ["interrupted: this is the best so far"] * self.watch.stop.is_set()
+        return result
