@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -160,7 +161,7 @@ class _Schedule:
                 possible, cells = self._cells(columns[:, own], table.sizes, rank)
                 entries = (allowed.size + network.starts[table] + rows[own, None] * size) + np.arange(size)
                 moves.append((entries[possible].astype(dtype), (starts[own, None] + cells)[possible].astype(dtype)))
-        parts = [
+        parts: list[Any] = [
             np.array(self.pool),
             *(np.concatenate(part, dtype=dtype) for part in zip(*moves, strict=True)),
             np.argsort(~allowed, axis=1, kind="stable"),
