@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, IsaxcError
 from isaxc.frontend.bindings import Typed, Unbound
 from isaxc.frontend.examples import examples_in_run, read_examples
 from isaxc.frontend.formats import open_file
+from isaxc.frontend.formats.uai import UaiFile
 from isaxc.frontend.lower import ModelFile, require_bindable
 from isaxc.model import Model
 from isaxc.options import read_options
@@ -42,7 +44,10 @@ def load(path: str | os.PathLike[str], /, **bindings: Any) -> LoadedModel:
     format = bindings.pop("format", None) if isinstance(bindings.get("format"), str | None) else None
     is_foreign = (format or Path(path).suffix[1:]) != "isx"
     evidence, maximize = (bindings.pop(name, None) if is_foreign else None for name in ("evidence", "maximize"))
-    return LoadedModel(open_file(Path(path), format, evidence and Path(evidence), bool(maximize))).bind(**bindings)
+    file = open_file(Path(path), format, evidence and Path(evidence), bool(maximize))
+    for warning in file.warnings if isinstance(file, UaiFile) else ():
+        warnings.warn(f"{warning.message}: pass it as `evidence=`", stacklevel=2)
+    return LoadedModel(file).bind(**bindings)
 
 
 def loads(text: str, /, **bindings: Any) -> LoadedModel:

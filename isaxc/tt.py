@@ -19,6 +19,7 @@ from isaxc.kernels.ranked import entries_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Floats, Ints
 from isaxc.options import read_options
+from isaxc.runtime import streams
 from isaxc.runtime.cross.stages import Limits, TemperedCross
 from isaxc.runtime.cross.target import Target
 from isaxc.runtime.signs import refusing_signs
@@ -201,7 +202,7 @@ def tempered_cross(
         line = _chain(sizes, unary, pair)
         _swept(line, [np.ones((1, size, 1)) for size in sizes], born=False)
         target = Target(line, log_likelihood, chosen.memory / 4)
-        cross = TemperedCross(target, limits, np.random.default_rng(chosen.seed), lambda *_: None)
+        cross = TemperedCross(target, limits, streams.generator("cross", chosen.seed), lambda *_: None)
         fit, check = cross.run()
         log_z, error = check.log_z
         marginals, errors = map(padded_rows, check.marginals)

@@ -3,15 +3,18 @@
 It prints a line for each run that is not simply right, and then the counts. A model takes about ten seconds.
 """
 
+import os
 import sys
+import time
 import traceback
 from collections import Counter
 
 import generated
 import numpy as np
-from oracle import Oracle
+from oracle import Oracle, RationalOracle
 
 import isaxc
+from isaxc.runtime import sampling
 
 KINDS = [
     getattr(generated, f"{kind}_model") for kind in ("local", "wide", "constrained", "scaled", "big_m", "multimodal")
@@ -22,7 +25,7 @@ RUNS = {
     "sample": ("infer", {"time_limit": 20}),
     "gibbs": ("infer", {"time_limit": 3}),
     "cluster": ("infer", {"time_limit": 3}),
-    "tempering": ("infer", {"sweeps": 3000, "warmup": 20, "log_z": True}),
+    "tempering": ("infer", {"sweeps": 1200, "warmup": 20, "log_z": True}),
     "cross": ("infer", {"time_limit": 10}),
     "anneal": ("optimize", {"sweeps": 200, "chains": 16}),
 }
@@ -57,8 +60,10 @@ def verdict(result, oracle):
         for state in (dict(zip(group, own, strict=True)) for own in zip(*group.values(), strict=True)):
             assert oracle.score(positions(result, state)) > -np.inf, "an illegal state was returned"
     if best := result.best:
-        is_best = np.isclose(best.objective, oracle.best_score, 1e-12, 1e-9)
-        assert np.isclose(best.objective, oracle.score(positions(result, best.state)), 1e-12, 1e-9), "the objective"
+        is_best = np.isclose(best.objective, float(oracle.best_score), 1e-12, 1e-9)
+        assert np.isclose(best.objective, float(oracle.score(positions(result, best.state))), 1e-12, 1e-9), (
+            "the objective"
+        )
         assert is_best or not best.optimal, "the proof"
         return "right" if is_best else "short of the optimum"
     if not result.converged:
@@ -70,7 +75,7 @@ def verdict(result, oracle):
         else:
             assert_near(result.reports[name], truth, name)
     if result.log_z:
-        assert_near(result.log_z, oracle.log_z, "log Z")
+        assert_near(result.log_z, float(oracle.log_z), "log Z")
     for name, truth in oracle.marginals.items():  # five errors, with the fewest effective draws that pass
         slack = 1e-9 if result.method == "exact" else 5 * np.sqrt((truth * (1 - truth) + 1 / 400) / 400)
         assert (np.abs(result.marginals[name] - truth) <= slack).all(), f"the marginals of {name}"
@@ -95,8 +100,8 @@ def outcome(text, oracle, method, init):
         return "WRONG", str(error)
 
 
-def oracle_of(text):
-    oracle = Oracle(text)
+def oracle_of(text, is_rational):
+    oracle = (RationalOracle if is_rational else Oracle)(text)
     try:
         return oracle if oracle.log_z > -np.inf else None
     except ValueError:
@@ -104,19 +109,28 @@ def oracle_of(text):
 
 
 def main(first, count):
-    counts = Counter()
+    counts, seconds = Counter(), Counter()
+    sampling.FIRST_ROUND_NANOSECONDS /= 20  # unoptimised code is that much slower
     for seed in range(first, first + count):
         kind = KINDS[seed % len(KINDS)]
-        oracle = oracle_of(text := kind(seed))
+        oracle = oracle_of(text := kind(seed), kind in (generated.scaled_model, generated.big_m_model))
         init = generated.legal_init(text, seed) if oracle and seed % 5 == 0 else None
         for method in RUNS:
+            began = time.process_time()
             found, detail = outcome(text, oracle, method, init)
+            seconds[method] += time.process_time() - began
             counts[method, found] += 1
             if found not in ("right", "does not apply"):
                 print(f"{kind.__name__}({seed}), {method}: {found}: {' '.join(detail.split())[-400:]}", flush=True)
         if (seed - first + 1) % 10 == 0 or seed == first + count - 1:
-            print(f"after {seed - first + 1}:", dict(sorted(counts.items())), flush=True)
+            print(
+                f"after {seed - first + 1}:",
+                dict(sorted(counts.items())),
+                {m: round(s) for m, s in seconds.items()},
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
     main(*map(int, sys.argv[1:]))

@@ -29,6 +29,11 @@ def key_words(key: Array) -> Array:
     return jax.random.key_data(key)[-2:] if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
 
 
+def salted(key: Array) -> Array:
+    """A key whose numbers are not those that the caller may have drawn from this one."""
+    return jax.random.fold_in(key, 0x15A8C)
+
+
 def sweep_key(key: Array, sweep: ArrayLike) -> Array:
     """The key of one sweep, so that a run can stop and go on anywhere.
 

@@ -25,6 +25,7 @@ from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats
 from isaxc.results import Best, Estimate, Listener, Result, widened
+from isaxc.runtime import streams
 from isaxc.runtime.answers import answers
 from isaxc.runtime.contradictions import contradiction
 from isaxc.runtime.estimates import (
@@ -77,7 +78,7 @@ class Contractor:
 
     @cached_property
     def random(self) -> np.random.Generator:
-        return np.random.default_rng((self.options.seed, self.point))
+        return streams.generator("exact", self.options.seed, self.point)
 
     def run(self) -> Result:
         with jax.enable_x64(True), np.errstate(all="ignore"):

@@ -14,7 +14,6 @@ from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.batches.learning import Phase
 from isaxc.kernels.compiling import xla_options
 from isaxc.kernels.host import core_count
-from isaxc.kernels.noise import sweep_key
 from isaxc.kernels.variables import CLAMPED, decoded, encode
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.runtime.mapping import Arrays
@@ -60,7 +59,7 @@ class Moves:
 
         def sweep(k: Array, carry: tuple[Arrays, Array]) -> tuple[Arrays, Array]:
             rising = k < lengths.rising
-            state = program.cycle(sweep_key(key, k), k, carry[0], tables | {"beta": jnp.where(rising, k * rise, beta)})
+            state = program.cycle(key, k, carry[0], tables | {"beta": jnp.where(rising, k * rise, beta)})
             return state, lax.fori_loop(0, jnp.int32(rising), lambda _, logs: weighed(state, logs), carry[1])
 
         state, logs = lax.fori_loop(0, lengths.rising + lengths.steady, sweep, (state, jnp.zeros(len(chain))))

@@ -18,6 +18,7 @@ from isaxc.frontend.examples import blaming_example
 from isaxc.kernels.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Listener, Result
+from isaxc.runtime import streams
 from isaxc.runtime.contradictions import contradiction
 from isaxc.runtime.fitting import averaging
 from isaxc.runtime.fitting.averaging import Round
@@ -39,7 +40,7 @@ class Fitter:
     def __init__(self, compilation: FitCompilation, point: int, listener: Listener) -> None:
         self.compilation, self.options = compilation, compilation.options
         self.progress, self.improved = partial(listener.progressed, point), partial(listener.improved, point)
-        self.random, self.pool = np.random.default_rng((self.options.seed, point)), ThreadPoolExecutor(core_count())
+        self.random, self.pool = streams.generator("fit", self.options.seed, point), ThreadPoolExecutor(core_count())
         self.objective = Objective(compilation, self.random, self.pool.map)
         self.values, self.last_change, self.steps = self.objective.start, 0 * self.objective.start, 0
         self.curve: dict[int, float] = {}  # the log probability after some of the steps
