@@ -12,9 +12,9 @@ from oracle import Oracle
 import isaxc
 from isaxc.diagnostics import Source
 from isaxc.frontend.lower import ModelFile
-from isaxc.model.algebra import op
+from isaxc.model.algebra import minus, op
 from isaxc.model.evaluate import tabulate_fully
-from isaxc.model.expr import Energy, Index, Lookup, Match, Moment, Site, ordered
+from isaxc.model.expr import Deviations, Energy, Index, Lookup, Match, Moment, Site, ordered
 from isaxc.model.objects import Input
 
 ROCK = "domain Rock = {sand, silt, clay}\nvar f[3] in Rock\ndata level[Rock] = [1, 2, 4]\n"
@@ -59,6 +59,8 @@ class Enumerated:
         return tabulate_fully(self.fixed(expr), axes)
 
     def fixed(self, expr):
+        if isinstance(expr, Deviations):
+            return self.fixed(op("*", *(minus(part, Moment("expect", part)) for part in expr.parts)))
         """The expression, with every random part looked up by the number of the assignment."""
         axes = ordered(expr.free)
         match expr:

@@ -140,6 +140,8 @@ def test_ties_between_huge_terms_are_refused(task):
     [
         ("data p[2] = [1e-310, 2e-300] data q[2] = [1e10, 1] factor p[x] factor q[x]", "exact"),
         ("data p[2] = [1e-310, 2e-310] field log(p) on x", "exact"),
+        ("factor exp(x * log(2) - 709) + 0.5 * exp(x * log(2) - 800)", "exact"),
+        ("data p[3] = [1e-170, 1e-170 * sqrt(2), 0] factor p[x]**2", "exact"),
         ("factor 2e-310 if x == 1 else 1e-310", "exact"),
         ("factor exp(-800) + 1 factor exp(x * log(2) - 740) / sqrt(2 * pi)", "exact"),
         ("data p[2] = [1e-310, 2e-310] factor p[x]", "gibbs"),

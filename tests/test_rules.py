@@ -95,6 +95,11 @@ def test_a_penalty_that_is_never_paid_changes_nothing(name):
         assert model.optimize(method="anneal", sweeps=200).best.objective == pytest.approx(2.8)
 
 
+def test_a_sampler_keeps_a_field_beside_a_huge_reward():
+    model = isaxc.loads("var f in range(3) field [0, 0.7, 0] on f score 1e18 * (f != 2) report p = f == 1")
+    assert_within_errors(model.infer(method="gibbs").reports["p"], expit(0.7))
+
+
 def test_a_huge_one_hot_penalty_leaves_the_costs_to_decide():
     model = isaxc.loads("bit x[6] field [0.1, 0.2, 0.6, 0.3, 0.5, 0.4] on x score -1e18 * (sum(x) - 1)**2")
     assert model.optimize(method="anneal", sweeps=200).best.objective == pytest.approx(0.6)

@@ -207,7 +207,10 @@ def _as_sum_of_logs(weight: Expr, tunable: set[Input]) -> Expr | None:
             return minus(op("log", top), op("log", bottom))
         case Reduce(name="prod", body=item) if bounds(item).low >= 0:
             return replace(weight, name="sum", body=op("log", item))
-        case Op("**", (base, Const(power))) if bounds(base).low > 0:
+        case Op("+", parts) if _may_underflow(weight, parts):
+            top = op("max", *(logs := [_finite_log(part) for part in parts]))
+            return op("+", top, op("log", op("+", *(op("exp", minus(each, top)) for each in logs))))
+        case Op("**", (base, Const(power))) if bounds(base).low > 0 or _is_powered_weight(base, power):
             is_even = power % 2 == 0 and not tunable.isdisjoint(inputs_of(base))
             return op("*", power, op("log", op("abs", base) if is_even else base))
         case Op("**", (base, power)) if bounds(base).low > 0:
@@ -215,6 +218,24 @@ def _as_sum_of_logs(weight: Expr, tunable: set[Input]) -> Expr | None:
                 return op("*", power, floored_log(base, tunable))
             return op("where", op("==", power, 0), 0, op("*", power, op("log", base)))  # 0**0 is 1
     return None
+
+
+def _is_powered_weight(base: Expr, power: float) -> bool:
+    return power > 0 and isinstance(base, Lookup) and bounds(base).low == 0
+
+
+def _may_underflow(total: Expr, parts: tuple[Expr, ...]) -> bool:
+    """Whether a sum of positive weights, such as a mixture at an outlier, can be too small to add as it stands."""
+    return bounds(total).low < 1e-290 and not is_wide(total) and all(bounds(_finite_log(p)).finite for p in parts)
+
+
+def _finite_log(weight: Expr) -> Expr:
+    match weight:
+        case Op("*", factors):
+            return op("+", *map(_finite_log, factors))
+        case Op("/", (top, bottom)):
+            return minus(_finite_log(top), _finite_log(bottom))
+    return op("log", weight)
 
 
 def _distributed(term: Term, scale: Expr, factors: tuple[Expr, ...]) -> list[Term] | None:

@@ -39,7 +39,7 @@ class ContractionWriter:
             for t in network.fields
         ]
         for variable in plan.model.variables:
-            parts = [name] if (name := write_field(printer, variable, fields, as_slope=False)) else []
+            parts = [name] if (name := write_field(printer, variable, fields, as_slope=False, relative=False)) else []
             if variable in plan.support.observed:
                 printer.quote(next(seen.span for seen in plan.model.observations if seen.variable is variable))
                 parts.append(f"only(inputs[{quoted(variable.name + '.observed')}], {variable.domain.size})")

@@ -3,23 +3,32 @@
 from collections.abc import Sequence
 
 from isaxc.analysis.families import Family, General, Product
+from isaxc.analysis.terms import is_large
 from isaxc.backend.code import as_tuple
 from isaxc.backend.printer import Printer
 from isaxc.model.algebra import op, with_slots
-from isaxc.model.expr import Index, Reduce
+from isaxc.model.bounds import can_forbid
+from isaxc.model.expr import Expr, Index, Reduce
 from isaxc.model.objects import Variable
 
 
-def write_field(printer: Printer, variable: Variable, families: Sequence[Family], as_slope: bool) -> str | None:
+def write_field(
+    printer: Printer, variable: Variable, families: Sequence[Family], as_slope: bool, relative: bool = True
+) -> str | None:
     """The name of a local that broadcasts to the variable's shape and then its values, if it has such terms.
 
-    With `as_slope`, for spins and bits, it has no axis of values and multiplies the site's own.
+    With `as_slope`, for spins and bits, it has no axis of values and multiplies the site's own. If `relative`, only the
+    differences between a site's values matter.
     """
     own = [family for family in families if family.sites[0].variable is variable]
     if not own:
         return None
     name = printer.identifiers.of(("field", variable), f"field_{variable.name}")
-    for k, family in enumerate(own):
+    # Large terms go first, with the rules that may bar their best values, and leave the sum before the others join it.
+    first = [f for f in own if is_large(_body(f)) or can_forbid(_body(f))] * any(is_large(_body(f)) for f in own)
+    for k, family in enumerate(dict.fromkeys([*first, *own])):
+        if k == len(first) > 0 and relative and not as_slope:
+            printer.write(f"{name} =", f"centred({name})")
         printer.quote(family.span)
         (site,) = family.sites
         axes = tuple(at for at in site.subscripts if isinstance(at, Index))
@@ -35,13 +44,14 @@ def write_field(printer: Printer, variable: Variable, families: Sequence[Family]
     return name
 
 
+def _body(family: Family) -> Expr:
+    assert isinstance(family, Product | General)
+    return family.coefficient if isinstance(family, Product) else family.score
+
+
 def _term(printer: Printer, family: Family, axes: tuple[Index, ...], as_slope: bool) -> str:
-    if isinstance(family, Product):
-        body, slots = family.coefficient, []
-    else:
-        assert isinstance(family, General)
-        (body,), by_site = with_slots(family.score)
-        slots = list(by_site.values())
+    (body,), by_site = with_slots(_body(family))
+    slots = list(by_site.values())
     rest = tuple(axis for axis in family.axes if axis not in axes)
     summed = Reduce(rest, family.mask, body, "sum") if rest else op("where", family.mask, body, 0)
     code = printer.print(summed, (*axes, *slots)).cast("float")

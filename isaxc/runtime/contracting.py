@@ -224,7 +224,7 @@ class Contractor:
                 record.add({name: array[:, None] for name, array in series.items()}, self.observed)
             if time.perf_counter() > self.deadline and record.taken >= FEWEST_DRAWS:
                 break
-        drawn = answers(self.model, [record], schedule, self.observed).reports
+        drawn = answers(replace(self.model, reports=tuple(reports)), [record], schedule, self.observed).reports
         self.result.notes.append(
             f"{', '.join(report.name for report in reports)}: from {record.taken:,} independent draws"
         )
