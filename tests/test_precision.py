@@ -155,7 +155,7 @@ def test_arithmetic_on_a_subnormal_number_is_refused_only_where_it_matters():
     text = "data p[2] = [1e-310, 2e-310] var x in range(2)"
     assert isaxc.loads(f"{text} score p[x]").infer().marginals["x"][0] == 0.5
     with pytest.raises(isaxc.InferenceError, match="takes for 0"):
-        isaxc.loads(f"{text} factor p[x] + p[0]").infer()
+        isaxc.loads(f"{text} factor p[x] / sum(p)").infer()
 
 
 CHAIN = "param p = 1 data W[2, 2] = [[0.5, 0], [0.2, 0.7]] var z[4] in range(2) chain W on z field [0.1, 0.6] on z"
