@@ -15,6 +15,7 @@ from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.rows import Catalogue, distinct_rows
 from isaxc.options import Options
+from isaxc.tt import tempered_cross
 
 KNAPSACK = """param m data u[m, 120] = uniform(1, 500, 1) bit x[120] field 1 on x
 require sum(floor(u[i, j]) * x[j] for j) <= 7000 for i"""
@@ -101,6 +102,19 @@ def test_terms_that_share_a_table_keep_to_the_memory_limit(limit):
     root = max(np.linalg.eigvals(np.exp(pair)).real)
     expected = math.log(2 * np.linalg.matrix_power(np.exp(pair) / root, 999).sum()) + 999 * math.log(root)
     assert result.log_z.value == pytest.approx(expected, rel=1e-12) and peak < limit * 2**20
+
+
+def test_cross_stops_on_time_under_a_slow_function(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+
+    def slow(points):
+        now[0] += 0.01 * len(points)
+        return -((points.sum(axis=1) - 20.0) ** 2)
+
+    with pytest.raises(isaxc.InferenceError, match="the time ran out"):
+        tempered_cross(slow, [3] * 30, time_limit=0.5)
+    assert 0.5 < now[0] <= 1.2 * 0.5 + 1
 
 
 def test_an_enumerated_term_counts_every_site_of_every_assignment():

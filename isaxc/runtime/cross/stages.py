@@ -13,8 +13,8 @@ from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.kernels.hybrid import Cancellation
 from isaxc.model.objects import Ints
 from isaxc.runtime.cross.checks import LARGEST_WEIGHT, LEAST_EFFECTIVE_SHARE, Check, Forecast
-from isaxc.runtime.cross.sweep import BEAM, Effort, Fit, OutOfTime, cross_pass
-from isaxc.runtime.cross.target import REMEMBERED, Target
+from isaxc.runtime.cross.sweep import BEAM, Effort, Fit, cross_pass
+from isaxc.runtime.cross.target import REMEMBERED, OutOfTime, Target
 from isaxc.runtime.cross.walking import STEPS, summits, visited
 from isaxc.runtime.cross.weighing import Born, Proposal, Weighted
 from isaxc.runtime.statistics import SMALLEST_ESS
@@ -65,6 +65,13 @@ class TemperedCross:
         self.last: Fit | None = None
 
     def run(self) -> tuple[Fit, Check]:
+        self.target.deadline = self.started + 1.15 * self.limits.seconds + 0.5  # the stages aim to end before this
+        try:
+            return self._all_stages()
+        except OutOfTime:
+            raise self._refusal("the time ran out") from None
+
+    def _all_stages(self) -> tuple[Fit, Check]:
         schedule, check = _rising(self.limits.schedule), self._prior_check()
         while True:
             beta = schedule.pop(0) if schedule else _next_beta(check.draws, check.beta)

@@ -17,17 +17,13 @@ from isaxc.kernels.arrays import log_sum
 from isaxc.kernels.hybrid import Moves
 from isaxc.kernels.ranked import Ranked, reduced_by
 from isaxc.model.objects import Bools, Floats, Ints
-from isaxc.runtime.cross.target import Target, first_of_each, raised
+from isaxc.runtime.cross.target import OutOfTime, Target, first_of_each, raised
 
 MAXVOL_SLACK, MOST_SWAPS = 1.05, 200
 LEAST_GUEST_MASS = np.log(0.02)  # beside the heaviest column
 WIDEST_RATIO = 300.0  # in logarithms, so that a core's entries and their squares are floats
 BEAM, NOISE = 8, 1e-11  # so many ranks are kept however light, since a higher exponent may make them heavy
 NUMBERS_AT_ONCE = 2**22
-
-
-class OutOfTime(Exception):
-    pass
 
 
 @dataclass(frozen=True)

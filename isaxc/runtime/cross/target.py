@@ -1,5 +1,7 @@
 """The distribution to approximate: a prior that can be contracted, times a likelihood that can only be evaluated."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,8 +9,13 @@ import numpy as np
 from isaxc.kernels.hybrid import Moves
 from isaxc.model.objects import Floats, Ints
 
+FIRST_AT_ONCE, CALL_SECONDS = 32, 0.5
 BYTES_PER_ENTRY = 120  # of the cache, besides the point itself
 REMEMBERED = 256
+
+
+class OutOfTime(Exception):
+    pass
 
 
 class Target:
@@ -23,6 +30,7 @@ class Target:
         numbers = (moves.numbers().ravel() for moves in line)
         self._tables = [(m.targets[k], np.where(k < 0, -np.inf, m.logs[k])) for m, k in zip(line, numbers, strict=True)]
         self._cache: dict[bytes, float] = {}
+        self.deadline, self._at_once = math.inf, FIRST_AT_ONCE
         self._capacity = memory / (BYTES_PER_ENTRY + len(line) * self.dtype.itemsize)
 
     def log_likelihood(self, points: Ints) -> Floats:
@@ -31,9 +39,21 @@ class Target:
         if len(self._cache) > self._capacity:
             self._cache.clear()
         if new := {key: row for row, key in enumerate(keys) if key not in self._cache}:
-            self._cache.update(zip(new, self.function(points[list(new.values())]).tolist(), strict=True))
+            self._cache.update(zip(new, self._evaluated(points[list(new.values())]), strict=True))
             self.evaluations += len(new)
         return np.array([self._cache[key] for key in keys])
+
+    def _evaluated(self, points: Ints) -> list[float]:
+        """As many at once as take a short time, so that a slow function cannot run far past the deadline."""
+        logs: list[float] = []
+        while len(logs) < len(points):
+            if (began := time.perf_counter()) > self.deadline:
+                raise OutOfTime
+            logs += self.function(some := points[len(logs) :][: self._at_once]).tolist()
+            seconds = max(time.perf_counter() - began, 1e-6)
+            if len(some) == self._at_once or seconds > CALL_SECONDS:
+                self._at_once = max(int(len(some) * min(CALL_SECONDS / seconds, 16)), FIRST_AT_ONCE)
+        return logs
 
     def log_prior(self, points: Ints) -> Floats:
         states, total = np.zeros(len(points), int), np.zeros(len(points))
