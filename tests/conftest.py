@@ -1,8 +1,7 @@
-import os
-import subprocess
-import sys
+from contextlib import ExitStack
 
 import pytest
+from children import Child
 
 from isaxc import cli
 
@@ -28,11 +27,6 @@ def run_cli(capsys, monkeypatch):
 
 @pytest.fixture
 def start_cli():
-    """Starts the command line as a process of its own."""
-
-    def start(*arguments, python=("-m", "isaxc")):
-        command = [sys.executable, *python, *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, env=os.environ.copy(), **pipes)
-
-    return start
+    """Starts the command line as a process of its own, which is killed when the test ends."""
+    with ExitStack() as stack:
+        yield lambda *arguments, python=("-m", "isaxc"): stack.enter_context(Child(*arguments, python=python))
