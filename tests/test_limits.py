@@ -36,7 +36,7 @@ def built(monkeypatch):
 
 
 def test_only_a_gamble_is_cut_short(built, monkeypatch):
-    monkeypatch.setattr("isaxc.analysis.exact.effort.LEAST_SECONDS", 0.6)
+    monkeypatch.setattr("isaxc.analysis.exact.effort.LEAST_SECONDS", 0.8)
     assert not isinstance(plan_of(isaxc.loads(KNAPSACK, m=4), "optimize", time_limit=5), ExactPlan)
     gambled = sum(built)
     built.clear()

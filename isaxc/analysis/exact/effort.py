@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from isaxc.analysis.exact import TooLarge
 
 SHARE_OF_LIMIT, LEAST_SECONDS = 0.1, 2.0
-MARGIN, UNCOUNTED_SECONDS = 0.8, 0.4  # for slower machines; for imports, and passes that are linear in the model
+MARGIN, UNCOUNTED_SECONDS = 0.8, 0.55  # for slower machines; for imports, and passes that are linear in the model
 
 
 class OutOfEffort(TooLarge):

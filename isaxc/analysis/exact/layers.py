@@ -14,7 +14,7 @@ from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.rows import Catalogue, distinct_rows
 from isaxc.model.objects import Ints
 
-SECONDS_PER_LAYER, SECONDS_PER_NUMBER = 60e-6, 12e-9  # in each of the two passes
+SECONDS_PER_LAYER, SECONDS_PER_NUMBER = 60e-6, 15e-9  # in each of the two passes
 
 
 @dataclass(frozen=True)
