@@ -35,7 +35,9 @@ from isaxc.stored import resuming
 FIRST_ROUND_NANOSECONDS = 4e7  # a small model gets more precision than convergence needs, for no visible time
 FEWEST_MEASUREMENTS = 128
 FIRST_THIN = 8
-PATIENCE_SECONDS = 4.0  # what plain sweeps may still cost before stronger moves are worth compiling
+PATIENCE_SECONDS = (
+    1.0  # by the estimate, what the present moves may still cost before stronger moves are worth compiling
+)
 CHECKPOINT_SECONDS = 30.0
 LEAVE_IT_TO_AUTO = "leave out `method`, and isaxc adds the moves that the rule needs"
 
@@ -182,12 +184,14 @@ class Sampler:
 
     def _is_worth_strengthening(self, needed_seconds: float) -> bool:
         plan = self.ensemble.plan
-        patience = max(self.limit / 3, PATIENCE_SECONDS) if plan.moves.relabel else PATIENCE_SECONDS
         if plan.moves.tempering:
             return bool(self.controls.missed) and can_jump(self.model) and not plan.moves.jumps
-        if plan.moves.relabel and tempering_seconds(plan) > min(needed_seconds, 30 * self.limit):
-            return False
-        return needed_seconds >= patience
+        if not plan.moves.relabel:
+            return needed_seconds >= PATIENCE_SECONDS
+        # Tempering is the last resort, and its cost is known only roughly.
+        tempering = tempering_seconds(plan)
+        patience = max(min(10 * tempering, self.limit / 3), tempering, 2 * PATIENCE_SECONDS)
+        return needed_seconds >= patience and tempering <= 30 * self.limit
 
     def _strengthen(self, complaint: str) -> None:
         old, began = self.ensemble, time.perf_counter()
