@@ -51,6 +51,31 @@ def test_central_moments_by_contraction():
         np.testing.assert_allclose(estimate.value, truth, rtol=1e-10, err_msg=report)
 
 
+def test_central_moments_and_bins_by_sampling():
+    counted = "histogram(sum([0.1, 0.2, 0.3, -0.3] * (1 - x[:4])))"
+    *moments, bins = (
+        with_reports(f"{BITS} score 1e6", [*MOMENTS, counted])
+        .infer(method="gibbs", sweeps=5000, thin=1)
+        .reports.values()
+    )
+    for (report, truth), estimate in zip(MOMENTS.items(), moments, strict=True):
+        assert_within_errors(estimate, truth)
+        assert np.all(estimate.error < abs(truth) / 3) or "1e280" in report, report
+    assert set(bins.support) <= {k / 10 for k in range(-3, 7)}
+
+
+def test_examples_keep_small_terms_beside_a_huge_reward():
+    model = isaxc.loads("data h[2] bit x[2] field h on x score 1e18 * (x[0] == x[1])")
+    found = model.infer(method="exact", examples={"h": np.array([[0.2, 0.5], [0.1, -0.4]])}).marginals["x"]
+    np.testing.assert_allclose(found[:, 0, 1], expit([0.7, -0.3]))
+
+
+def test_a_fit_raises_a_weight_from_zero_only_if_that_gains():
+    model = isaxc.loads("learn w[2] = 0 var z in range(3) bit y factor 1 if z == 2 else w[z] * (y == z)")
+    found = model.fit(examples={"y": np.array([0, 0, 0, 1])}).learned["w"]
+    np.testing.assert_allclose(found, [2, 0], atol=1e-4)
+
+
 def test_central_moments_from_the_samples_of_a_program():
     program = with_reports(BITS, MOMENTS).compile(method="exact")
     values = np.random.default_rng(0).integers(0, 2, (50, 60))

@@ -10,7 +10,6 @@ from isaxc.backend.code import CHAIN, Code
 from isaxc.backend.names import Inputs, quoted
 from isaxc.backend.printer import Printer
 from isaxc.model import Model, Term
-from isaxc.model.algebra import op
 from isaxc.model.expr import ONE, Deviations, Energy, Expr, Moment, walk
 from isaxc.model.objects import Variable
 from isaxc.model.rounding import error_of
@@ -44,10 +43,9 @@ class ModelFunctions:
         if uses_twin(self.model):
             printer.known[Energy(twin=True)] = Code("-score(twins, params)", (CHAIN,)).then("")
         for observable in self.observables.values():
-            if observable.report:
+            if observable.report and not isinstance(observable.expr, Deviations):
                 printer.quote(observable.report.span)
-                expr = op("*", *observable.expr.parts) if isinstance(observable.expr, Deviations) else observable.expr
-                code = printer.print(expr, observable.axes).cast("float")
+                code = printer.print(observable.expr, observable.axes).cast("float")
                 printer.write(
                     f"found[{quoted(observable.name)}] =", code.spread((CHAIN, *observable.axes), "len(energy)").text
                 )

@@ -12,7 +12,7 @@ from isaxc.model.bounds import bounds
 from isaxc.model.expr import Const, Derived, Energy, Expr, Lookup, Moment
 from isaxc.model.objects import Floats
 from isaxc.results import Estimate
-from isaxc.runtime.estimates import jackknife, require_defined, spread_over, support_of
+from isaxc.runtime.estimates import jackknife, recentred, require_defined, spread_over, support_of
 from isaxc.runtime.rounds import Record, Schedule, joined_histogram
 from isaxc.runtime.statistics import Batches, Verdict, verdict
 
@@ -87,11 +87,12 @@ class _Reader:
     def __init__(self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]) -> None:
         self.records, self.schedule, self.observed = records, schedule, observed
         self.count = records[0].taken * schedule.chains
-        self.batches = {
+        batches = {
             expr: Batches.joined([record.moments[expr].result() for record in records], schedule.independent)
             for expr in observed
         }
-        self.verdicts = {expr: judged(batches) for expr, batches in self.batches.items()}
+        self.batches = recentred(batches, observed)
+        self.verdicts = {expr: judged(each) for expr, each in self.batches.items()}
 
     def answers(self, model: Model) -> Answers:
         marginals, of_marginals = {}, {}
@@ -136,7 +137,9 @@ class _Reader:
         parts = [self.verdicts[expr] for expr in measured_for(report)] or [Verdict(1.0, self.count, True)]
         support = None
         if report.histogram:
-            values, bins = joined_histogram([record.histograms[report.value] for record in self.records])
+            values, bins = joined_histogram(
+                [record.histograms[report.value] for record in self.records], self.observed[report.value]
+            )
             bins = replace(bins, independent=self.schedule.independent)
             value, error = (
                 spread_over(report, self.observed[report.value], part) for part in (bins.mean(), bins.error())

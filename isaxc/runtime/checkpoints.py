@@ -4,11 +4,13 @@ The keys here are a stored format. Each table maps a key to the attribute that i
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from isaxc.analysis.ladders import Ladder
+from isaxc.model.expr import Deviations
 from isaxc.runtime.controls import Controls
 from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.modes import Sightings
@@ -50,6 +52,7 @@ def capture(ensemble: Ensemble, this: Round) -> dict[str, Any]:
         "ladder": ensemble.ladder and _stored(ensemble.ladder, LADDER),
         "kept": ensemble.shards[0].kept,
         "shards": shards,
+        "central": True,
         "probe": _probe(ensemble) if ensemble.model.externs else None,
     }
 
@@ -71,10 +74,18 @@ def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
     ensemble.chains = schedule.chains
     replicas = len(next(iter(saved["shards"][0]["codes"].values())))
     ensemble.start(saved.get("kept") or replicas // ensemble.copies // ensemble.rungs)
-    this = ensemble.round_of(schedule)
+    # The first release recorded raw powers for nested expectations. Its chains go on, and are measured anew.
+    recorded, observed = saved["shards"][0]["log"]["records"][0]["moments"], ensemble.observed
+    is_raw = "central" not in saved and (
+        len(recorded) != len(observed) or any(isinstance(e, Deviations) for e in observed)
+    )
+    start = max(schedule.start, *(own["sweep"] for own in saved["shards"]))
+    this = ensemble.round_of(replace(schedule, start=start, earlier=0) if is_raw else schedule)
     for shard, log, own in zip(ensemble.shards, this.logs, saved["shards"], strict=True):
         shard.sweep = own["sweep"]
         shard.chains.put(_with_spares(own["codes"], shard, ensemble.copies), own["ladders"], {})
+        if is_raw:
+            continue
         log.trips_before = own["log"]["trips_before"]
         _fill(log.bridges, own["log"]["bridges"], MOMENTS)
         _fill(log.swaps, own["log"]["swaps"], MOMENTS)

@@ -26,6 +26,7 @@ from isaxc.runtime.cross.stages import Limits, TemperedCross
 from isaxc.runtime.cross.sweep import Fit
 from isaxc.runtime.cross.target import Target, raised
 from isaxc.runtime.estimates import require_defined, weighted_report
+from isaxc.runtime.offsets import LARGEST_TIED
 from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.signs import refusing_signs
 from isaxc.runtime.statistics import SMALLEST_ESS
@@ -77,6 +78,9 @@ class Crosser:
             raise contradiction(self.model, plan.budget)
         if not np.isfinite(total):
             raise met_undefined([term for term in plan.terms if term not in plan.fitted])
+        if abs(total - factors.constant) > LARGEST_TIED:
+            message = f"`cross` cannot keep small terms beside a log Z of {total:.3g}"
+            raise InferenceError(message, None, "take the large rewards out of the score, or use `exact`")
         return Target(line, self._log_likelihood, plan.budget.memory / 4), float(factors.constant)
 
     def _log_likelihood(self, points: Ints) -> Floats:

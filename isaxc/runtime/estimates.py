@@ -101,12 +101,12 @@ def jackknife(
     """
     central = replace(report, value=centred(report.value))
     report = central if all(moment.body in batches for moment in moments_of(central)) else report
-    moments, about_means = moments_of(report), recentred(batches, observed)
+    moments = moments_of(report)
 
     def measure(moment: Moment) -> Rounded:
-        own = about_means[moment.body]
+        own = batches[moment.body]
         value = own.mean() if moment.name == "expect" else own.variance()
-        error = SUMMING * (abs(value) + abs(batches[moment.body].means).mean(axis=(0, 1)) * (moment.name == "expect"))
+        error = SUMMING * (abs(value) + abs(own.means).mean(axis=(0, 1)) * (moment.name == "expect"))
         for part in _centred_parts(moment):
             _require_resolved(report, observed[part], batches[part].mean(), batches[part].variance(), SAMPLED_TOLERANCE)
         return Rounded(value, error)
@@ -114,8 +114,8 @@ def jackknife(
     def without_each(moment: Moment) -> Floats:
         if not isinstance(moment.body, Deviations):
             return batches[moment.body].without_each(moment.name)
-        moved = {part: -about_means[Deviations((part,))].without_each("expect") for part in moment.body.parts}
-        return _shifted(moment.body, lambda lower: about_means[lower].without_each("expect"), moved, observed)
+        moved = {part: -batches[Deviations((part,))].without_each("expect") for part in moment.body.parts}
+        return _shifted(moment.body, lambda lower: batches[lower].without_each("expect"), moved, observed)
 
     value, rounding = _rounded(report, measure, observed)
     if not moments:
@@ -159,6 +159,10 @@ def _shifted(
         lower = along(mean(Deviations(taken)), Deviations(taken)) if taken else 1
         total = total + count * lower * math.prod(along(moved[part], part) for part in others)
     return total
+
+
+def product_of(product: Deviations, factor: Callable[[Expr], Floats], observed: Mapping[Expr, Observable]) -> Floats:
+    return np.asarray(math.prod(_along(factor(part), part, product, observed) for part in product.parts))
 
 
 def _along(array: Floats, part: Expr, whole: Expr, observed: Mapping[Expr, Observable]) -> Floats:
@@ -214,7 +218,7 @@ def weighted_report(
 
     def measure(moment: Moment) -> Rounded:
         if isinstance(body := moment.body, Deviations):
-            return average(np.asarray(math.prod(_along(deviations(part), part, body, observed) for part in body.parts)))
+            return average(product_of(body, deviations, observed))
         return average(series[observed[body].name][possible] if moment.name == "expect" else deviations(body) ** 2)
 
     return Estimate.exactly(precise_value(report, measure, observed))
@@ -229,11 +233,6 @@ def histogram_bins(values: Floats, observable: Observable) -> tuple[Floats, Ints
         assert observable.report
         raise imprecise(observable.report, "rounding merges values that differ")
     return support, bins
-
-
-def binned(values: Floats, expr: Expr) -> Floats:
-    support, bins = bins_of(values, *error_of(expr))
-    return support[bins]
 
 
 def support_of(report: Report, values: Floats) -> list[float] | list[str]:

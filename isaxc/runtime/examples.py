@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isaxc.analysis.terms import HUGE
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
 from isaxc.compiler import Compilation
@@ -17,6 +18,7 @@ from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.results import Best, Estimate, Listener, Result, widened
 from isaxc.runtime.joining import BY_SITE, joined, padding_value, with_leading_axis
+from isaxc.runtime.offsets import LARGEST_TIED
 from isaxc.runtime.scans import run_scan
 from isaxc.runtime.stacks import Stacked
 
@@ -59,9 +61,9 @@ class ExampleRun:
         return result
 
     def _contract(self, batch: Batch, stack: Stack) -> Ints:
-        """Gives the rows that have no finite answer. They are left to run on their own, which says why."""
+        """Gives the rows whose total is huge or not finite. On their own they keep their digits, or say why not."""
         totals, found = Stacked(stack).answers("best" if self.task == "optimize" else "marginals")
-        is_left = ~np.isfinite(totals)
+        is_left = ~(abs(totals) < (HUGE if self.task == "optimize" else LARGEST_TIED))
         rows = np.flatnonzero(~is_left) if is_left.any() else slice(None)
         if len(own := batch.take(rows)):
             result = _exact_result(own, totals[rows], {name: array[rows] for name, array in found.items()}, self.task)

@@ -10,9 +10,9 @@ import numpy as np
 from isaxc.analysis.ladders import Ladder
 from isaxc.analysis.observables import Observable
 from isaxc.diagnostics import ModelError
-from isaxc.model.expr import Energy, Expr, volume
+from isaxc.model.expr import Deviations, Energy, Expr, volume
 from isaxc.model.objects import Bools, Floats, Ints
-from isaxc.runtime.estimates import MOST_BINS, binned
+from isaxc.runtime.estimates import MOST_BINS, histogram_bins, product_of
 from isaxc.runtime.shards import Shard
 from isaxc.runtime.shards import Watch as Watch
 from isaxc.runtime.statistics import Batches, HistogramRecorder, MomentRecorder
@@ -87,11 +87,17 @@ class Record:
         self.illegal |= bool((energy == np.inf).any())
         self.trace.append(energy[-self.taken % self.trace_step :: self.trace_step].copy())
         for expr, recorder in self.moments.items():
-            recorder.add(series[observed[expr].name])
+            if isinstance(expr, Deviations):  # from the chains' first values, until the means are known
+                near = {
+                    part: series[observed[part].name] - self.moments[part].first.mean(axis=0) for part in expr.parts
+                }
+                recorder.add(product_of(expr, near.__getitem__, observed))
+            else:
+                recorder.add(series[observed[expr].name])
         while self.taken > self.longest_trace * self.trace_step:
             self.trace, self.trace_step = [np.concatenate(self.trace)[::2]], 2 * self.trace_step
         for expr, histogram in self.histograms.items():
-            histogram.add(binned(series[observed[expr].name], expr))
+            histogram.add(series[observed[expr].name])
             if len(histogram.support) > MOST_BINS:
                 report = observed[expr].report
                 hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
@@ -191,9 +197,10 @@ class Round:
             record.count({name: array[:, k] for name, array in counts.items()})
 
 
-def joined_histogram(recorders: Sequence[HistogramRecorder]) -> tuple[Floats, Batches]:
+def joined_histogram(recorders: Sequence[HistogramRecorder], observable: Observable) -> tuple[Floats, Batches]:
     support = np.unique(np.concatenate([recorder.support for recorder in recorders]))
-    copies = list(map(copy, recorders))
+    copies, (values, bins) = list(map(copy, recorders)), histogram_bins(support, observable)
     for recorder in copies:
         recorder.widen(support)
-    return support, Batches.joined([recorder.result() for recorder in copies])
+        recorder.sums = np.add.reduceat(recorder.sums, bins.searchsorted(np.arange(len(values))), axis=-1)
+    return values, Batches.joined([recorder.result() for recorder in copies])

@@ -17,7 +17,7 @@ from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.jumps import can_jump
 from isaxc.analysis.policy import stronger, tempering_seconds
 from isaxc.analysis.reach import scopes
-from isaxc.analysis.terms import met_undefined
+from isaxc.analysis.terms import HUGE, met_undefined
 from isaxc.backend.emit import emit
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
@@ -28,6 +28,7 @@ from isaxc.runtime.answers import Answers, doubt
 from isaxc.runtime.controls import Controls
 from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.modes import Sightings
+from isaxc.runtime.precision import compares_fractions, require_legal
 from isaxc.runtime.rounds import Round
 from isaxc.runtime.shards import Watch, concatenated, device_kind, kernels_for
 from isaxc.stored import resuming
@@ -244,12 +245,22 @@ class Sampler:
 
     def _accept(self, result: Result, found: Answers, target: int) -> None:
         assert self.round
+        records, program = [log.records[target] for log in self.round.logs], self.ensemble.program
+        moves, energy = self.ensemble.plan.moves, float(found.energy.value)
+        adds_huge = moves.tempering or moves.relabel or moves.windows or self.ensemble.plan.largest_sum > HUGE
+        if adds_huge and abs(max(self.betas) * energy) > HUGE:
+            message = f"float64 cannot weigh whole assignments against each other at an energy of {energy:.3g}"
+            raise InferenceError(message, None, "take the large constants and rewards out of the score, or use `exact`")
+        if records[0].draws:
+            draws = _joined([record.stacked_draws() for record in records])
+            energies = np.asarray(kernels_for(program.logic).energies(program.inputs, draws))
+            require_legal(-energies)
+            result.draws, result.trace["draw_energy"] = draws, energies
+        if any(map(compares_fractions, self.ensemble.plan.support.rules)):
+            last = _joined([{n: a[target][:, None] for n, a in each.values().items()} for each in self.ensemble.shards])
+            require_legal(-np.asarray(kernels_for(program.logic).energies(program.inputs, last)))
         result.converged, result.energy = found.converged, found.energy
         result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
-        if (records := [log.records[target] for log in self.round.logs])[0].draws:
-            result.draws = _joined([record.stacked_draws() for record in records])
-            program = self.ensemble.program
-            result.trace["draw_energy"] = np.asarray(kernels_for(program.logic).energies(program.inputs, result.draws))
         if not found.converged:
             result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
         if self.ensemble.ladder:

@@ -12,7 +12,7 @@ import numpy as np
 
 from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memory_needed, sweep_seconds
 from isaxc.analysis.observables import observables, uses_twin
-from isaxc.analysis.terms import met_undefined
+from isaxc.analysis.terms import HUGE, met_undefined
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import UsageError
 from isaxc.methods import DEFAULT_SECONDS
@@ -23,6 +23,7 @@ from isaxc.runtime.annealing.crossover import Crossover
 from isaxc.runtime.annealing.population import LONGEST_LEG, Codes, Pool, Population, Squad
 from isaxc.runtime.annealing.scoreboard import Scoreboard
 from isaxc.runtime.estimates import weighted_report
+from isaxc.runtime.precision import compares_fractions, require_legal
 from isaxc.runtime.program import call
 from isaxc.runtime.rounds import Watch
 from isaxc.runtime.shards import device_kind, local_places
@@ -270,7 +271,7 @@ class Search:
         self.watch.progress(min(done, 1), str(self.board))
 
     def _is_proved(self, score: float) -> bool:
-        return not self.sites or score >= self.ceiling - 1e-14 * abs(self.ceiling)
+        return not self.sites or (abs(self.ceiling) < HUGE and score >= self.ceiling - 1e-14 * abs(self.ceiling))
 
     def _is_over(self) -> bool:
         is_proved = self.is_confirmed if self.is_rounded else self._is_proved(self.board.best)
@@ -293,6 +294,8 @@ class Search:
             nearest = {name: array[top] for name, array in values.items()}
             result.refusal = no_legal_assignment(self.model, nearest, sweeps).diagnostics[0]
             return result
+        if any(map(compares_fractions, self.plan.sweeps.support.rules)):
+            require_legal(np.asarray(call(self.compilation.emitted, "score", values)))
         sign, observed = self.model.objective_sign, observables(self.model)
         result.best = Best(
             0.0 + sign * score, self._is_proved(score), {n: a[top, ...] for n, a in result.final.items()}

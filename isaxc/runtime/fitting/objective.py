@@ -7,6 +7,7 @@ import numpy as np
 
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.batches.learning import FitCompilation, Phase
+from isaxc.model.expr import Op, inputs_of, walk
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.fitting.chains import Chains
 from isaxc.runtime.fitting.exact import Contracted
@@ -36,6 +37,9 @@ class Objective:
         self.count, self.batch, self.l2 = compilation.count, compilation.batch, compilation.options.l2
         self.start = np.concatenate([item.values.ravel() for item in self.learned])
         self.is_exact = isinstance(compilation.plan, ExactPlan)
+        parts = walk(*(term.body for term in compilation.model.terms), into_arrays=True)
+        weights = inputs_of(*(part for part in parts if isinstance(part, Op) and part.name == "log" and self.is_exact))
+        self.is_weight = np.concatenate([np.full(item.values.size, item in weights) for item in self.learned])
         self.engines = [
             Contracted(phase) if self.is_exact else self._chains(phase, spread) for phase in compilation.phases
         ]
@@ -67,6 +71,16 @@ class Objective:
         Persistent chains move on, and give no log probability. With `afresh`, new chains run for that many steps.
         """
         chosen = np.arange(self.count) if chosen is None else chosen
+        point = self._at(values, chosen, afresh, weighed)
+        if not (point.is_finite and (ends := self.is_weight & ((values == 0) | (values == 1))).any()):
+            return point
+        # Beliefs say nothing of a weight `p` or `1 - p` that is 0, but just inside the slope is the same.
+        inside = self._at(np.where(ends, values.clip(1e-100, np.nextafter(1, 0)), values), chosen, None, False)
+        at_zero = ends & inside.is_finite & ~np.isclose(inside.gradient, point.gradient)
+        inward = np.where(values == 0, np.maximum(inside.gradient, 0), np.minimum(inside.gradient, 0))
+        return point._replace(gradient=np.where(at_zero, inward, point.gradient))
+
+    def _at(self, values: Floats, chosen: Ints, afresh: int | None, weighed: bool) -> Point:
         learned, total, gradient = self.named(values), 0.0, -self.l2 * values
         for engine in self.engines:
             phase = engine.phase
