@@ -99,7 +99,7 @@ def _safe_under(term: Term) -> list[tuple[Variable, Bools]]:
             found.append((site.variable, np.asarray(by_value[by_value.any(axis=-1)].all(axis=0))))
         return found
     match term.body:
-        case Op("<" | "<=" | ">" | ">=" as name, (left, right)) if term.hard and left.random != right.random:
+        case Op("<" | "<=" | ">" | ">=" as name, (left, right, *_)) if term.hard and left.random != right.random:
             scale, total = scale_and_core(left if left.random else right, term.mask)
             if isinstance(total, Reduce) and total.name == "sum" and len(sites) == 1 and not is_wide(total.body):
                 sign = 1 if ("<" in name) == left.random else -1

@@ -50,7 +50,7 @@ def is_resolved(beta: Array, sizes: Sequence[tuple[int, Any]]) -> Array:
         size = jnp.where(terms == -jnp.inf, 0, jnp.abs(terms))
         largest = jnp.maximum(largest, count * size.max(initial=0))
         smallest = jnp.minimum(smallest, jnp.where(size > 0, size, jnp.inf).min(initial=jnp.inf))
-    return (beta * largest <= FLOAT32_RANGE) | (largest <= FLOAT32_RANGE * smallest)
+    return jnp.logical_or(beta * largest <= FLOAT32_RANGE, largest <= FLOAT32_RANGE * smallest)
 
 
 def forbids_alike(tables: LegalTables, planned: LegalTables) -> Array:

@@ -20,6 +20,7 @@ from isaxc.model.algebra import is_truth
 from isaxc.model.expr import Energy, Moment, walk
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Estimate, Listener, Result, widened
+from isaxc.runtime import streams
 from isaxc.runtime.contradictions import contradiction
 from isaxc.runtime.cross.checks import Check
 from isaxc.runtime.cross.stages import Limits, TemperedCross
@@ -42,7 +43,7 @@ class Crosser:
         self.emitted = compilation.emitted
         self.variables = shared_module(self.emitted.logic).VARIABLES
         self.step_of = np.argsort(plan.schedule.order)
-        self.random = np.random.default_rng((self.options.seed, point))
+        self.random = streams.generator("cross", self.options.seed, point)
         self.progress = partial(listener.progressed, point)
         self.result = Result.of(self.model, "cross")
 
