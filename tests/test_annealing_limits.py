@@ -79,3 +79,11 @@ def test_a_search_with_time_for_few_sweeps_first_climbs_to_a_legal_state(clock, 
     monkeypatch.setattr(search, "sweep_seconds", lambda *_: 1.0)
     result = searched(isaxc.loads("var t[40] in range(40) require distinct(t) score t[0]"), time_limit=1.5)
     assert sorted(result.best.state["t"]) == list(range(40)) and result.seconds["run"] <= 1.2 * 1.5 + 1
+
+
+def test_a_slow_sweep_is_made_in_parts_and_can_stop_between_them(clock, monkeypatch):
+    monkeypatch.setattr(search, "sweep_parts", lambda *_: 10)
+    model = isaxc.loads("var t[40] in range(40) require distinct(t) score t[0]")
+    assert sorted(searched(model, sweeps=1, warmup=0).best.state["t"]) == list(range(40))
+    result = searched(model, time_limit=2.5)
+    assert result.seconds["run"] <= 1.2 * 2.5 + 1 and "time ran out" in result.refusal.message

@@ -84,6 +84,8 @@ def test_options_steer_the_automatic_choice():
     assert method_of(RING + "run optimize()", init="s=1") == "exact"
     wide = "bit x[8] data w[8] = normal(0, 1, 1) score -abs(sum(w[i] * x[i] for i))"
     assert (method_of(wide), method_of(wide, rank=4)) == ("exact", "cross")
+    stacked = isaxc.loads(RING).check(chains=4, examples={"s": np.where(np.eye(8, 6), 1, np.nan)})
+    assert "`chains` was given" in str(stacked)
     learner = isaxc.loads("learn h = 0 spin s[2] field h on s run fit()")
     assert "persistent chains" in str(learner.check(chains=8, examples={"s": np.ones((2, 2))}))
 

@@ -117,6 +117,12 @@ def test_cross_stops_on_time_under_a_slow_function(monkeypatch):
     assert 0.5 < now[0] <= 1.2 * 0.5 + 1
 
 
+def test_a_sampler_refuses_sweeps_that_the_clock_could_not_interrupt():
+    model = isaxc.loads('var f[9000] in range(3) require f matches "([^2] | 2{3,})*"')
+    with pytest.raises(isaxc.InferenceError, match="a single sweep would take"):
+        model.infer(method="sample", time_limit=0.1)
+
+
 def test_an_enumerated_term_counts_every_site_of_every_assignment():
     model = isaxc.loads("data w[20] = normal(0, 1, 1) bit x[20] score -abs(sum(w[i] * x[i] for i))")
     with pytest.raises(isaxc.InferenceError, match="of memory"):

@@ -24,6 +24,7 @@ from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Reduce, Site, is_
 from isaxc.model.objects import SPINS, Floats, Input, Variable
 
 LANES = 32
+PART_SECONDS = 0.1
 MOST_TOUR_TERMS = 4  # for each site; with more, a reversal changes too many of them to be of use
 FEWEST_STEPS = 64  # that the finest coupling must come to, once rounded to a whole number
 FINELY_SEARCHED = 256  # with so few sites, a search gets as far as differences that 32 bits would round away
@@ -99,6 +100,16 @@ def sweep_seconds(plan: AnnealPlan, chains: int) -> float:
     """On one core of a CPU."""
     swept = plan.sweeps
     return 1e-9 * (costs(swept, chains).sweep if isinstance(swept, GibbsPlan) else 0.1 * chains * swept.couplings.size)
+
+
+def sweep_parts(plan: AnnealPlan, chains: int) -> int:
+    """A slow sweep is made in parts, so that the clock can be read between them."""
+    swept = plan.sweeps
+    if not (isinstance(swept, GibbsPlan) and isinstance(swept.layout, GraphLayout)):
+        return 1
+    tiles = max((len(group.sites) for each in swept.layout.placements.values() for group in each.groups), default=1)
+    cost = costs(swept, chains)  # each part ends with a look at the scores, which must stay cheap beside it
+    return max(min(int(cost.sweep / max(1e9 * PART_SECONDS, 5 * cost.measurement)), tiles), 1)
 
 
 def memory_needed(plan: AnnealPlan, chains: int) -> int:

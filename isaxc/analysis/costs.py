@@ -13,6 +13,7 @@ from isaxc.analysis.gibbs import GibbsPlan
 from isaxc.analysis.lattice import LatticeLayout
 from isaxc.analysis.observables import observables, site_sums
 from isaxc.analysis.packing import WORD
+from isaxc.diagnostics import InferenceError
 from isaxc.model.algebra import FUNCTIONS, substitute
 from isaxc.model.expr import ZERO, Aggregate, Energy, Expr, Lookup, Match, Op, Site, TrainEntry, volume, walk
 from isaxc.model.objects import Variable
@@ -39,6 +40,7 @@ BLINK = 2e7
 PAIR_SWEEPS = 3  # what a variable's pair moves cost, in sweeps of it
 
 CLUSTER_PERIOD = 2
+FEWEST_SWEEPS = 8  # no run converges in fewer
 JUMP_PERIOD = 4  # in periods of the other moves that look at a whole chain
 
 
@@ -54,6 +56,15 @@ class Costs:
         if sweeps and sweeps * self.measurement <= BLINK:
             return 1
         return max(1, math.ceil(3.5 * self.measurement / self.sweep))
+
+    def require_time(self, limit: float, cores: int, sweeps: int | None) -> None:
+        """The clock is read only between sweeps."""
+        if (seconds := self.sweep * 1e-9 / cores) > limit / (1 if sweeps else FEWEST_SWEEPS):
+            hint = "raise `time_limit`, use fewer chains, or try `--method exact` with no time limit"
+            message = (
+                f"a single sweep would take about {float(f'{seconds:.2g}'):g} s, and the time limit is {limit:g} s"
+            )
+            raise InferenceError(message, None, hint)
 
 
 def default_chains(plan: GibbsPlan) -> int:

@@ -15,6 +15,7 @@ from isaxc.analysis.gibbs import plan_gibbs
 from isaxc.analysis.moves import Moves
 from isaxc.analysis.support import support
 from isaxc.analysis.terms import simple_terms
+from isaxc.applicable import rules_out_exact
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
 from isaxc.compiler import Compilation, options_for
@@ -56,7 +57,7 @@ def compile_examples(
     found, options = batches_and_options(sound, task, given)
     if options.resume:
         raise UsageError("a run with `examples` cannot be resumed", None, "run it again with a longer `time_limit`")
-    exact = options.method == "exact" or (options.method == "auto" and not options.sweeps)
+    exact = options.method == "exact" or (options.method == "auto" and not rules_out_exact(task, options))
     stackable = exact and not found[0].model.reports and not (options.draws and task == "infer")
     jobs = [
         (

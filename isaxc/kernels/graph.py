@@ -21,6 +21,7 @@ from isaxc.kernels.noise import Noise, noise
 from isaxc.kernels.variables import CLAMPED, Variable, decode, encode, positions_of
 
 Group = dict[str, Array]
+PART = "the part"  # a state may hold (k, n) under this key, to do only the kth of n parts of a sweep that is very slow
 
 
 class Family(NamedTuple):
@@ -258,15 +259,27 @@ class Tile(NamedTuple):
         return jnp.broadcast_to(term(*indices, *positions, *totals), shape), terms >= 0
 
 
-def through_tiles(work: Callable[[Any, Any], Any], group: Mapping[str, Any], state: Any) -> Any:
+def through_tiles(work: Callable[[Any, Any], Any], group: Any, state: Any) -> Any:
     # On a GPU each turn of a loop waits for the host, so short loops are unrolled.
-    unroll = jax.default_backend() == "gpu" and len(group["sites"]) <= 32
+    unroll = jax.default_backend() == "gpu" and len(jax.tree.leaves(group)[0]) <= 32
     return lax.scan(lambda state, arrays: (work(arrays, state), None), state, group, unroll=unroll)[0]
+
+
+def through_part(work: Callable[[Any, Any], Any], group: Any, state: dict[str, Any]) -> Any:
+    """Through the part of the tiles that the state names, or else through all."""
+    if PART not in state:
+        return through_tiles(work, group, state)
+    (part, parts), count = state[PART], len(jax.tree.leaves(group)[0])
+
+    def visit(k: Array, state: Any) -> Any:
+        return work(jax.tree.map(lambda array: array[k], group), state)
+
+    return lax.fori_loop(count * part // parts, count * (part + 1) // parts, visit, state)
 
 
 def redraw_tiles(
     update: Callable[[Tile], dict[str, Any]], groups: Sequence[Group], state: dict[str, Any], name: str
 ) -> dict[str, Any]:
     for group in groups:
-        state = through_tiles(lambda arrays, state: update(Tile(arrays, state, name, {})), group, state)
+        state = through_part(lambda arrays, state: update(Tile(arrays, state, name, {})), group, state)
     return state

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from isaxc.kernels.conditionals import Heat, penalty
-from isaxc.kernels.graph import Group, Tile
+from isaxc.kernels.graph import Group, Tile, through_part
 from isaxc.kernels.noise import noise, uniform, uniform_below
 from isaxc.kernels.variables import Variable, encode, positions_of
 
@@ -68,7 +68,7 @@ def redraw_pairs(
             gain, relief = (jnp.diff(conditional(tile, tables, each).logits, axis=0)[0] for each in (soft, rules))
         return tile, gain, -relief
 
-    def move(state: dict[str, Any], chosen: tuple[Any, ...]) -> tuple[dict[str, Any], None]:
+    def move(chosen: tuple[Any, ...], state: dict[str, Any]) -> dict[str, Any]:
         *pair, verdict, is_tried, swap, up, aside = chosen
         (first, a), (_, b) = (tile_of(arrays, state) for arrays in pair)
         new_a, new_b = jnp.where(swap, b, (a + up) % size), jnp.where(swap, a, (b + aside) % size)
@@ -79,7 +79,7 @@ def redraw_pairs(
         passes = accepted(verdict, gain + more_gain, heat.strictness, violations + more_violations)
         second, taken = second.settle(passes & is_tried)
         state = second.put(encode(variable, jnp.where(taken, new_b, b)))
-        return first.after(new_a, state).put(encode(variable, jnp.where(taken, new_a, a))), None
+        return first.after(new_a, state).put(encode(variable, jnp.where(taken, new_a, a)))
 
     numbers = jnp.arange(len(group["sites"]), dtype=jnp.uint32)
     entry = shared_choice(key, stream, numbers, len(partners.members))
@@ -90,7 +90,8 @@ def redraw_pairs(
     up, aside = (1 + uniform_below(word, size - 1) for word in steps)
     # Now and then a move is passed over, or one that always succeeded would make the chain periodic.
     proposals = verdict, kind >= IDLE, (kind % 4 < 2) & (size > 2), up, jnp.where(kind % 4 == 2, size - up, aside)
-    return lax.scan(move, state, (*pairs, *proposals))[0]
+    moved: dict[str, Any] = through_part(move, (*pairs, *proposals), state)
+    return moved
 
 
 def metropolis(

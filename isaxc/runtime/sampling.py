@@ -30,7 +30,7 @@ from isaxc.runtime.ensemble import Ensemble
 from isaxc.runtime.modes import Sightings
 from isaxc.runtime.precision import compares_fractions, require_legal
 from isaxc.runtime.rounds import Round
-from isaxc.runtime.shards import Watch, concatenated, device_kind, kernels_for
+from isaxc.runtime.shards import Watch, concatenated, device_kind, kernels_for, places, shard_count
 from isaxc.stored import resuming
 
 FIRST_ROUND_NANOSECONDS = 4e7  # a small model gets more precision than convergence needs, for no visible time
@@ -100,6 +100,10 @@ class Sampler:
         if self.ensemble.chains == 1 and not options.sweeps:
             raise InferenceError(
                 "one chain can never be shown to have converged", None, "give `sweeps`, or more chains"
+            )
+        if device_kind() == "cpu":  # the estimates of cost say nothing of a GPU
+            self.ensemble.costs.require_time(
+                self.limit, shard_count(self.ensemble.chains, len(places())), options.sweeps
             )
         this = self._resumed() or self._first_round()
         while True:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.rows import distinct
 from isaxc.model.objects import Automaton, Floats, Ints
 from isaxc.model.rounding import FINEST_STEP
 
 MOST_OUTCOMES = 2**22
 LONGEST_PERIOD = 1024
+SECONDS_PER_VALUE = 0.1e-6  # to sort one value of a sum into its class
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def total(items: Sequence[Items], classes: Callable[[Floats], Ints]) -> Accumula
     upward = [part // unit for part in steps]
     if reach >= 4 * MOST_OUTCOMES:
         return _sparse_total(items, upward, least, unit_size)
+    effort().spend(SECONDS_PER_VALUE * reach)
     found = classes(least + unit_size * np.arange(reach + 1))
     # Counting from the nearer end keeps `at least n - 3` as small as `at most 3`.
     (first, period), sign = min((_lasso(found), 1), (_lasso(found[::-1]), -1), key=lambda option: sum(option[0]))
@@ -70,7 +73,8 @@ def _lasso(classes: Ints) -> tuple[int, int]:
     for period in range(1, min(LONGEST_PERIOD, len(classes) // 2) + 1):
         if period >= sum(best):
             break
-        if classes[-1] == classes[-1 - period]:
+        # To do better, a period must hold at the last place that the best so far covers, and at the end.
+        if all(classes[at] == classes[at - period] for at in (sum(best) - 1, -1)):
             changes = np.flatnonzero(classes[period:] != classes[:-period])
             best = min(best, (int(changes[-1]) + 1 if len(changes) else 0, period), key=sum)
     return best
@@ -85,6 +89,7 @@ def _sparse_total(items: Sequence[Items], symbols: Sequence[Ints], least: float,
             sums = distinct(sums[:, None] + distinct(amounts[row]))
             if (work := work + len(sums)) > 2 * MOST_OUTCOMES:
                 raise TooLarge("a sum can take too many values")
+            effort().spend(SECONDS_PER_VALUE * len(sums))
     return Accumulator(
         tuple(items),
         tuple(symbols),

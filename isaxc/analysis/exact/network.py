@@ -28,7 +28,7 @@ LARGEST_LOCAL = 2**16  # choices of one term's sites; past this an automaton is 
 MOST_ENUMERATED = 2**27  # assignments times the sites that each holds
 MANY_FORMULAS = 16  # that many short ones are cheaper as tables
 PRUNING_WORK = 2**27
-SECONDS_PER_FORMULA, SECONDS_PER_OUTCOME = 2e-3, 0.2e-6
+SECONDS_PER_FORMULA = 2e-3
 
 Factor = Table | Enumerated | Formula
 
@@ -149,12 +149,8 @@ def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[I
 
 
 def _formulas(term: Term, model: Model, numbering: Numbering) -> list[Factor]:
-    found: list[Factor] = []
     effort().spend(SECONDS_PER_FORMULA * count_points(term.axes, term.mask) * (volume(term.axes) <= MOST_FORMULAS))
-    for formula in formulas(term, numbering, frozenset(model.tunable), model.learned):
-        effort().spend(SECONDS_PER_OUTCOME * formula.classes.size)
-        found.append(formula)
-    return found
+    return list(formulas(term, numbering, frozenset(model.tunable), model.learned))
 
 
 def _choices(expr: Expr) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from isaxc.backend.emit import Emitted
 from isaxc.kernels.annealing import FROZEN, Found, Leg, cool, nothing_found
 from isaxc.kernels.compiling import xla_options
+from isaxc.kernels.graph import PART
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.shards import compiling, in_parallel, local_places, shard_count
@@ -85,15 +86,32 @@ class Squad:
     chains: Ints
     now: Found
     best: Found
+    parts: int  # of a sweep
     sweeps: int = 0
     energies: dict[int, Floats] = field(default_factory=dict)  # after some of the sweeps
 
-    def advance(self, betas: Floats, period: int, least_betas: Floats, penalties: Floats) -> None:
+    def advance(
+        self, betas: Floats, period: int, least_betas: Floats, penalties: Floats, must_stop: Callable[[], bool]
+    ) -> None:
+        """`must_stop` is asked between the parts of a sweep."""
+        own = least_betas[self.chains], penalties[self.chains]
+        if self.parts == 1 or not len(betas):
+            self._call(betas, 0, period, *own)
+            self.sweeps += len(betas)
+            return
+        for beta in betas:
+            for part in range(self.parts):
+                if part and must_stop():
+                    return
+                self._call(np.array([beta]), part, 1, *own)
+            self.sweeps += 1
+
+    def _call(self, betas: Floats, part: int, period: int, least_betas: Floats, penalties: Floats) -> None:
         padded = np.zeros(LONGEST_LEG)
         padded[: len(betas)] = betas
-        leg = Leg(self.sweeps, len(betas), period, padded, least_betas[self.chains], penalties[self.chains])
-        self.now, self.best = self.kernels.advance(self.key, self.tables, leg, self.now, self.best)
-        self.sweeps += len(betas)
+        leg = Leg(self.sweeps * self.parts + part, len(betas), period, padded, least_betas, penalties)
+        now = self.now._replace(state=self.now.state | {PART: (part, self.parts)}) if self.parts > 1 else self.now
+        self.now, self.best = self.kernels.advance(self.key, self.tables, leg, now, self.best)
         jax.block_until_ready(self.best)
 
     def note_energies(self) -> None:
@@ -108,16 +126,16 @@ class Squad:
         if counting:
             self.look()
 
-    def look(self, betas: tuple[float, ...] = ()) -> None:
+    def look(self, betas: tuple[float, ...] = (), must_stop: Callable[[], bool] = bool) -> None:
         nothing = np.zeros(self.chains.max() + 1)
-        self.advance(np.array(betas), 1, nothing, nothing)
+        self.advance(np.array(betas), 1, nothing, nothing, must_stop)
 
     def polish(self, out_of_time: Callable[[], bool]) -> None:
         """Climbs from each best state until a whole sweep gains nothing."""
         counted, gained = self.sweeps, True
         while gained and not out_of_time():
             before, self.now = self.best, self.now._replace(state=self.now.state | self.best.state)
-            self.look((FROZEN,))
+            self.look((FROZEN,), out_of_time)
             gained = not all(map(partial(np.array_equal, equal_nan=True), before[1:], self.best[1:], strict=True))
         self.sweeps = counted
 
@@ -127,8 +145,8 @@ class Squad:
 
 
 class Population:
-    def __init__(self, emitted: Emitted, chains: int, seed: tuple[int, ...]) -> None:
-        self.chains, self.inputs = chains, jax.device_put(emitted.inputs)
+    def __init__(self, emitted: Emitted, chains: int, seed: tuple[int, ...], parts: int = 1) -> None:
+        self.chains, self.parts, self.inputs = chains, parts, jax.device_put(emitted.inputs)
         self.start_key, self.key = keys("annealing chains", *seed)
         self.kernels = _kernels_for(emitted.logic)
         self.squads: list[Squad] = []
@@ -144,7 +162,7 @@ class Population:
             key, inputs = jax.device_put((self.start_key, self.inputs), places[first // size])
             with compiling:
                 tables, now, best = self.kernels.start(key, inputs, 2 * own.astype(np.uint32), given)
-                squad = Squad(self.kernels, self.key, inputs | tables, own, now, best, done)
+                squad = Squad(self.kernels, self.key, inputs | tables, own, now, best, self.parts, done)
                 squad.put(squad.read(now).codes)
             return squad
 

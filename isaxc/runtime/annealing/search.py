@@ -10,7 +10,7 @@ from functools import partial
 import jax
 import numpy as np
 
-from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memory_needed, sweep_seconds
+from isaxc.analysis.annealing import AnnealPlan, CorePlan, default_chains, memory_needed, sweep_parts, sweep_seconds
 from isaxc.analysis.observables import observables, uses_twin
 from isaxc.analysis.terms import HUGE, met_undefined
 from isaxc.compiler import Compilation
@@ -79,6 +79,7 @@ class Search:
         self.sites = len(core.form.core) - 1 if core else self.model.site_count
         cores = 2 if self.sweeps else len(local_places())  # so that a seed repeats a run on any number of them
         own = -(-self.chains // cores) if device_kind() == "cpu" else 1  # a GPU sweeps its chains side by side
+        self.parts = sweep_parts(self.plan, own)
         self.expected_seconds = sweep_seconds(self.plan, own)  # of a sweep
         longest = min(128, PERIOD_SECONDS / (self.expected_seconds + 1e-9))
         self.period = max(int(min(self.sites**0.5 / (2 if core else 8), longest)), 1)
@@ -100,7 +101,7 @@ class Search:
         return [result]
 
     def _start(self) -> None:
-        self.population = Population(self.compilation.emitted, self.chains, self.seed)
+        self.population = Population(self.compilation.emitted, self.chains, self.seed, self.parts)
         self.population.start({})
         self.scattered = self.kept = self.population.best()
         resumed = stored_best(self.options.resume, self.seed[1], self.model) if self.options.resume else {}
@@ -215,9 +216,13 @@ class Search:
         return found
 
     def _advance(self, squad: Squad, betas: Floats, least_betas: Floats) -> None:
-        squad.advance(betas, self.period, least_betas, self.penalties)
-        self._note(np.asarray(squad.best.score), np.asarray(squad.best.violations))
-        self._save_if_due()
+        def noted_and_over() -> bool:
+            self._note(np.asarray(squad.best.score), np.asarray(squad.best.violations))
+            self._save_if_due()
+            return self.watch.expired
+
+        squad.advance(betas, self.period, least_betas, self.penalties, noted_and_over)
+        noted_and_over()
 
     def _save_if_due(self) -> None:
         """So that a run that is killed loses little. One thread saves, and the others search on."""
