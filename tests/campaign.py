@@ -110,6 +110,7 @@ def oracle_of(text, is_rational):
 
 def main(first, count):
     counts, seconds = Counter(), Counter()
+    time.perf_counter = time.process_time  # so that a busy machine causes no refusals
     sampling.FIRST_ROUND_NANOSECONDS /= 20  # unoptimised code is that much slower
     for seed in range(first, first + count):
         kind = KINDS[seed % len(KINDS)]

@@ -1,9 +1,15 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 from children import Child
 
 from isaxc import cli
+
+# Most of the suite's time goes to compiling, and little of it to running what was compiled.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
+)
 
 
 @pytest.fixture(autouse=True)
