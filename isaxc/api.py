@@ -21,11 +21,11 @@ from isaxc.batches.learning import compile_fit
 from isaxc.batches.rewriting import without_gaps
 from isaxc.compiler import Compilation, compile_model
 from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, IsaxcError, ModelError, Source, UsageError, plural
-from isaxc.frontend.bindings import Typed, Unbound
-from isaxc.frontend.examples import examples_in_run, read_examples
-from isaxc.frontend.formats import open_file
-from isaxc.frontend.formats.uai import UaiFile
-from isaxc.frontend.lower import ModelFile, require_bindable
+from isaxc.frontend.importers import open_file
+from isaxc.frontend.importers.uai import UaiFile
+from isaxc.frontend.lowering.bindings import Typed, Unbound
+from isaxc.frontend.lowering.examples import examples_in_run, read_examples
+from isaxc.frontend.lowering.lower import ModelFile, require_bindable
 from isaxc.model import Model
 from isaxc.options import read_options
 from isaxc.output.explain import explanation
@@ -100,8 +100,8 @@ class LoadedModel:
 
     def compile(self, **options: Any) -> Program:
         """The emitted program, for the first point of any scan."""
+        from isaxc.runtime.chains.shards import device_kind
         from isaxc.runtime.program import Program
-        from isaxc.runtime.shards import device_kind
 
         if options.get("examples") is not None:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")

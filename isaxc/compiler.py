@@ -7,7 +7,7 @@ from typing import Any
 
 from isaxc.applicable import applicable_options
 from isaxc.backend.emit import Emitted, emit
-from isaxc.frontend.observations import given_sites, with_observations
+from isaxc.frontend.lowering.observations import given_sites, with_observations
 from isaxc.methods import Plan, choose_plan
 from isaxc.model import Model
 from isaxc.options import Options

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from isaxc.analysis.annealing import AnnealPlan, plan_annealer
+from isaxc.analysis.approximate.cross import MOST_STATES, CrossPlan, plan_cross, too_wide
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.exact.cross import MOST_STATES, CrossPlan, plan_cross, too_wide
 from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.mean_field import FEWEST_CONTRACTED, FEWEST_SWEPT, with_totals
-from isaxc.analysis.policy import plan_sampler
-from isaxc.analysis.support import Support, support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import plan_sampler
+from isaxc.analysis.search.plan import AnnealPlan, plan_annealer
+from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, FEWEST_SWEPT, with_totals
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import Support, support
 from isaxc.applicable import methods_taking, rules_out_exact
 from isaxc.diagnostics import InferenceError, UsageError, in_bytes
 from isaxc.model import Model, Term

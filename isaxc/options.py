@@ -11,7 +11,7 @@ from typing import Any
 
 from isaxc import memory
 from isaxc.diagnostics import InferenceError, ModelError, UsageError, in_bytes, suggestion
-from isaxc.frontend.bindings import Typed
+from isaxc.frontend.lowering.bindings import Typed
 from isaxc.model import Run
 from isaxc.schedules import Schedule, read_schedule
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from isaxc.data import Expected, read_array
 from isaxc.diagnostics import UsageError
-from isaxc.frontend.data import Expected, read_array
 from isaxc.model.objects import Floats
 
 

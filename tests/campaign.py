@@ -14,7 +14,7 @@ import numpy as np
 from oracle import Oracle, RationalOracle
 
 import isaxc
-from isaxc.runtime import sampling
+from isaxc.runtime.sampling import sampler
 
 KINDS = [
     getattr(generated, f"{kind}_model") for kind in ("local", "wide", "constrained", "scaled", "big_m", "multimodal")
@@ -111,7 +111,7 @@ def oracle_of(text, is_rational):
 def main(first, count):
     counts, seconds = Counter(), Counter()
     time.perf_counter = time.process_time  # so that a busy machine causes no refusals
-    sampling.FIRST_ROUND_NANOSECONDS /= 20  # unoptimised code is that much slower
+    sampler.FIRST_ROUND_NANOSECONDS /= 20  # unoptimised code is that much slower
     for seed in range(first, first + count):
         kind = KINDS[seed % len(KINDS)]
         oracle = oracle_of(text := kind(seed), kind in (generated.scaled_model, generated.big_m_model))

@@ -22,7 +22,7 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 def run_cli(capsys, monkeypatch):
     """Runs the command line in this process, and gives its exit code, output and messages."""
     # The cache is a global setting of JAX, which would outlive the test.
-    monkeypatch.setattr("isaxc.commands.cache_compiled_code", lambda: None)
+    monkeypatch.setattr("isaxc.cli.commands.cache_compiled_code", lambda: None)
 
     def run(*arguments):
         code = cli.exit_code([str(argument) for argument in arguments])

@@ -14,11 +14,11 @@ from oracle import Oracle
 from scipy.sparse import csr_array
 
 import isaxc
-from isaxc.analysis.annealing import CorePlan
+from isaxc.analysis.search.plan import CorePlan
 from isaxc.diagnostics import UsageError
-from isaxc.runtime.annealing.crossover import Crossover
-from isaxc.runtime.annealing.search import Search
-from isaxc.runtime.rounds import Watch
+from isaxc.runtime.sampling.rounds import Watch
+from isaxc.runtime.search.crossover import Crossover
+from isaxc.runtime.search.search import Search
 
 SHARED = Path(__file__).parents[2] / "shared"
 GLASS = (

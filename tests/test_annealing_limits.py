@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.runtime.annealing import population, search
-from isaxc.runtime.rounds import Watch
+from isaxc.runtime.sampling.rounds import Watch
+from isaxc.runtime.search import population, search
 
 GLASS = "data J[12, 12, 2] = normal(0, 1, 1) spin s[12, 12] periodic edge J on s over grid report m = mean(s)"
 TOUR = "data d[n, n] var t[n] in range(n) periodic require distinct(t) score -d[t[i], t[i + 1]] for i\n"
@@ -59,7 +59,7 @@ def test_a_killed_anneal_goes_on_from_its_saved_best(clock, run_cli, monkeypatch
     (tmp_path / "m.isx").write_text(GLASS)
     flags = ["m.isx", "--method", "anneal", "--chains", 4]
     with monkeypatch.context() as patch:
-        patch.setattr("isaxc.output.recording.Recording.finished", lambda *_: None)  # as if it had been killed
+        patch.setattr("isaxc.cli.recording.Recording.finished", lambda *_: None)  # as if it had been killed
         run_cli(*flags, "--time-limit", 100, "-o", "first")
     saved = isaxc.read("first")
     assert saved.unfinished and run_cli(*flags, "--sweeps", 1, "--resume", "first", "-o", "second")[0] == 0

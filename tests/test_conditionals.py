@@ -10,14 +10,14 @@ import pytest
 from oracle import Oracle
 
 import isaxc
-from isaxc.analysis.gibbs import plan_gibbs
-from isaxc.analysis.lattice import LatticeLayout
-from isaxc.analysis.moves import Moves
-from isaxc.analysis.support import support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.plan import plan_gibbs
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import support
 from isaxc.backend.emit import emit
 from isaxc.diagnostics import Source
-from isaxc.frontend.lower import ModelFile
+from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.runtime.program import Program
 
 CHAINS = 2

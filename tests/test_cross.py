@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from test_trains import dense, marginals_of
 
 import isaxc
-from isaxc.runtime.cross.sweep import maxvol
+from isaxc.runtime.approximate.sweep import maxvol
 
 
 def cross(prior, function, **options):

@@ -15,10 +15,10 @@ from PIL import Image
 
 import isaxc
 from isaxc import limits
+from isaxc.data import Expected, as_array, read_array, read_bundle, read_text, read_train
+from isaxc.data.files import locate
 from isaxc.diagnostics import ModelError
-from isaxc.frontend.bindings import Bundled
-from isaxc.frontend.data import Expected, as_array, read_array, read_bundle, read_text, read_train
-from isaxc.frontend.data.files import locate
+from isaxc.frontend.lowering.bindings import Bundled
 
 ANY = Expected("data y", None)
 
@@ -129,7 +129,7 @@ def test_a_wrong_shape_is_refused_before_a_large_body_is_read(text):
 
 
 def test_large_arrays_are_read_after_all(monkeypatch):
-    monkeypatch.setattr("isaxc.frontend.lower.QUICKLY_FILLED", 100)
+    monkeypatch.setattr("isaxc.frontend.lowering.lower.QUICKLY_FILLED", 100)
     np.savez_compressed("a.npz", y=np.arange(2**18))
     text = "data y[n] data z[n] = 2 data t[2]: Town = [Oslo, Bergen] bit x[Town] score x[Oslo] * z[0] * y[n - 1]"
     for y in ("a.npz", Bundled(read_bundle(Path("a.npz"))["y"], "a.npz")):
@@ -197,7 +197,7 @@ def test_damaged_files_are_read_or_refused_cleanly(tmp_path):
 
 
 def test_heavy_libraries_are_imported_late():
-    code = "import sys, isaxc.frontend.data; print({'jax', 'PIL', 'charset_normalizer'} & set(sys.modules))"
+    code = "import sys, isaxc.data; print({'jax', 'PIL', 'charset_normalizer'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from isaxc.cli.folder import new_folder
 from isaxc.diagnostics import UsageError
-from isaxc.output.folder import new_folder
 from isaxc.stored import resuming
 
 CHAIN = "param n = 3\nspin s[n]\nedge 0.5 on s over grid\n"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import isaxc
+from isaxc.data import Expected, as_array, read_array
 from isaxc.diagnostics import ModelError
-from isaxc.frontend.data import Expected, as_array, read_array
 
 pd = pytest.importorskip("pandas")
 

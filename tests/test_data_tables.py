@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
+from isaxc.data import Expected, read_array
 from isaxc.diagnostics import ModelError
-from isaxc.frontend.data import Expected, read_array
 
 NA = np.nan
 ROCK = ("sand", "silt", "clay")

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from isaxc.data import Expected, as_array, as_train
 from isaxc.diagnostics import ModelError
-from isaxc.frontend.data import Expected, as_array, as_train
 
 NA = np.nan
 ROCK = ("sand", "silt", "clay")

@@ -11,7 +11,7 @@ import pytest
 
 import isaxc
 from isaxc.diagnostics import MOST_ERRORS
-from isaxc.frontend.syntax_errors import STATEMENT_FORMS
+from isaxc.frontend.syntax.errors import STATEMENT_FORMS
 
 FILES = sorted(Path(__file__).with_name("bad_models").glob("*.txt"))
 BETWEEN_CASES, BEFORE_MESSAGE = "\n" + "=" * 40 + "\n", "-" * 10 + "\n"

@@ -144,11 +144,11 @@ def test_a_value_of_tiny_weight_can_still_be_the_likely_one(length):
 
 
 def test_rows_in_blocks_and_pieces(monkeypatch):
-    monkeypatch.setattr("isaxc.kernels.lanes.BLOCK_NUMBERS", 1)
+    monkeypatch.setattr("isaxc.kernels.exact.lanes.BLOCK_NUMBERS", 1)
     random = np.random.default_rng(0)
     fields, weights = random.normal(size=(7, 3001, 3)), random.random((3, 3)) + np.eye(3)
     text = "data h[m, n, 3] data W[3, 3] var z[m, n] in range(3) field h on z chain W on z"
-    monkeypatch.setattr("isaxc.kernels.scaled.BLOCK_NUMBERS", 1)
+    monkeypatch.setattr("isaxc.kernels.exact.scaled.BLOCK_NUMBERS", 1)
     result = isaxc.loads(text, h=fields, W=weights).infer(method="exact")
     log_z, marginals = zip(*(forward_backward(row, np.log(weights)) for row in fields[[0, 3, 6]]), strict=True)
     np.testing.assert_allclose(result.marginals["z"][[0, 3, 6]], marginals, atol=1e-10)

@@ -206,7 +206,7 @@ def test_ctrl_c_keeps_the_values(run_cli, pair_files, monkeypatch):
             raise KeyboardInterrupt
 
     expected = isaxc.loads(PAIR).fit(examples=ROWS, steps=2).learned["J"]
-    monkeypatch.setattr("isaxc.output.recording.Recording.progressed", press)
+    monkeypatch.setattr("isaxc.cli.recording.Recording.progressed", press)
     assert run_cli("fit", "pair.isx", "--examples", "s=rows.csv", "-o", "run")[0] == 130
     assert np.load("run/fitted.npz")["J"] == expected
     monkeypatch.setattr(Listener, "progressed", press)

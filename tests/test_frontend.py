@@ -11,7 +11,7 @@ from oracle import Oracle
 
 import isaxc
 from isaxc.diagnostics import Source
-from isaxc.frontend.lower import ModelFile
+from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.model.algebra import minus, op
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Deviations, Energy, Index, Lookup, Match, Moment, Site, ordered

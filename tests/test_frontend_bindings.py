@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.frontend.bindings import Typed
-from isaxc.frontend.observations import given_sites
+from isaxc.frontend.lowering.bindings import Typed
+from isaxc.frontend.lowering.observations import given_sites
 
 FIELD = "param J = 2\ndata h[2]\nspin s[2]\nfield h on s"
 SITES = """

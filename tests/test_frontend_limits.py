@@ -12,7 +12,7 @@ from lark import Lark
 
 import isaxc
 from isaxc import limits
-from isaxc.frontend.parser import grammar_text
+from isaxc.frontend.syntax.parser import grammar_text
 
 TOKEN = re.compile(r'"[^"\n]*"|\w+(?:\.\d+)?|\*\*|//|[<>=!]=|->|\n|\S')
 STRANGERS = TOKEN.findall('inf NA pi beta energy 0 0.5 1e9 1e300 - [ ] ( ) { } , : "" for if else in not twin known')

@@ -6,8 +6,8 @@ import pytest
 
 import isaxc
 from isaxc.diagnostics import Source
-from isaxc.frontend import skim, syntax
-from isaxc.frontend.parser import parse
+from isaxc.frontend.syntax import skim, tree
+from isaxc.frontend.syntax.parser import parse
 
 CELLS = ["1", "-2.5", "+3", ".5", "4.", "1e-3", "007", "NA", "J", "inf", "1e999"]
 ODD = ["1_0", "2 * J", "- 1", "if", "K", "'a'", "[", "]", ",", "[]", "1 2", "1x", "1e", "-J", "score", "−1", '"]"']
@@ -73,7 +73,7 @@ def test_a_long_list_of_labels_makes_one_node_for_each_label():
         + "]\nobserve f[i] = y[i + 1] for i in range(2)"
     )
     value = parse(Source("model", text))[1].value
-    assert isinstance(value, syntax.PlainList) and len(set(map(id, value.cells))) == 2
+    assert isinstance(value, tree.PlainList) and len(set(map(id, value.cells))) == 2
     assert isaxc.loads(text).infer().marginals["f"].tolist() == [[0, 1], [1, 0]]
 
 

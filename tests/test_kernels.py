@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from jax.extend.random import threefry_2x32
 
-from isaxc.kernels import lattice
-from isaxc.kernels.conditionals import Choice, Coin, Potts, power_of_two
-from isaxc.kernels.expressions import add_up
-from isaxc.kernels.noise import noise, sweep_key, threefry, uniform
+from isaxc.kernels.common.expressions import add_up
+from isaxc.kernels.common.noise import noise, sweep_key, threefry, uniform
+from isaxc.kernels.sampling import lattice
+from isaxc.kernels.sampling.conditionals import Choice, Coin, Potts, power_of_two
 
 SIDE = 1024
 # Every pair of a fine grid of first and second words: a draw's frequencies are then its probabilities.

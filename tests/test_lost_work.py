@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.output.recording import Recording
-from isaxc.runtime.starts import stored_best
+from isaxc.cli.recording import Recording
+from isaxc.runtime.chains.starts import stored_best
 from isaxc.stored.files import write_text
 
 CHAIN = "param h = 1  spin s[6]  field h on s"

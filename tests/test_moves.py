@@ -11,11 +11,11 @@ from scipy.sparse import coo_array, csgraph
 from scipy.stats import chisquare
 
 import isaxc
-from isaxc.analysis.jumps import MODES, mixture
-from isaxc.analysis.moves import Moves
-from isaxc.analysis.policy import stronger
+from isaxc.analysis.sampling.moves.jumps import MODES, mixture
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.policy import stronger
 from isaxc.backend.emit import emit
-from isaxc.kernels import clusters
+from isaxc.kernels.sampling.moves import swendsen_wang
 from isaxc.runtime.program import Program
 
 FIELDS = "data h[6] = normal(0, 0.6, 1) "
@@ -130,7 +130,7 @@ def test_a_window_is_an_exact_redraw_where_the_chain_model_is_the_whole_model():
     np.testing.assert_allclose(ratios, 0, atol=1e-5)
 
 
-@pytest.mark.parametrize("roots", [clusters.roots_in_sequence, clusters.roots_in_parallel])
+@pytest.mark.parametrize("roots", [swendsen_wang.roots_in_sequence, swendsen_wang.roots_in_parallel])
 @pytest.mark.parametrize("share", [0, 0.3, 0.55, 1])
 def test_clusters_are_the_connected_components(roots, share):
     random = np.random.default_rng(0)

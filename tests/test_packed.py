@@ -12,13 +12,13 @@ from known import onsager_magnetisation
 from scipy import ndimage, special
 
 import isaxc
-from isaxc.analysis.gibbs import plan_gibbs
-from isaxc.analysis.moves import Moves
-from isaxc.analysis.packed_plans import by_chains, by_sites
+from isaxc.analysis.sampling.layouts.multispin_plans import by_chains, by_sites
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.plan import plan_gibbs
 from isaxc.backend.emit import emit
-from isaxc.kernels.conditionals import Heat
-from isaxc.kernels.flood import flip_flooded
-from isaxc.kernels.words import LEADING_DIGITS, draw_words, from_words, odds_of, random_words
+from isaxc.kernels.sampling.conditionals import Heat
+from isaxc.kernels.sampling.moves.wolff import flip_flooded
+from isaxc.kernels.sampling.multispin.words import LEADING_DIGITS, draw_words, from_words, odds_of, random_words
 from isaxc.runtime.program import Program
 
 EDGES = np.array(nx.gnm_random_graph(40, 70, 1).edges)
@@ -97,7 +97,7 @@ def test_xoshiro_gives_the_published_words():
 )
 def test_bits_that_share_a_word_are_independent(chance, leading, monkeypatch):
     """With 7 leading digits, ties within a word are common, and every 1 comes from breaking one."""
-    monkeypatch.setattr("isaxc.kernels.words.LEADING_DIGITS", leading)
+    monkeypatch.setattr("isaxc.kernels.sampling.multispin.words.LEADING_DIGITS", leading)
     odds, sites = odds_of(jnp.array([special.logit(chance)])), jnp.arange(2**18, dtype=jnp.uint32)
     words = jax.jit(lambda: draw_words(jnp.uint32([1, 2]), 0, sites, jnp.uint32(5), [], odds))()
     bits = np.asarray(from_words(words, -1), np.float32)

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.output.recording import Recording
-from isaxc.runtime import contracting, examples, scans
+from isaxc.cli.recording import Recording
+from isaxc.runtime import scans
+from isaxc.runtime.batches import examples
+from isaxc.runtime.exact import contractor
 
 CHOOSE = "param k = 1  bit x[3]  require sum(x) == k  report first = x[0]"
 RISING = "bit x[3]  require x[i] <= x[i + 1] for i  score x[0]"
@@ -64,7 +66,7 @@ def test_running_out_of_memory_is_a_refusal(error, run_cli, monkeypatch):
             raise error
         jax.numpy.zeros(2**50, "uint8").block_until_ready()
 
-    monkeypatch.setattr(contracting.Contractor, "run", exhaust)
+    monkeypatch.setattr(contractor.Contractor, "run", exhaust)
     assert "not enough memory" in str(failure(isaxc.InferenceError, isaxc.loads(CHOOSE).infer))
     Path("m.isx").write_text(CHOOSE)
     code, _, err = run_cli("m.isx")
@@ -122,7 +124,7 @@ def test_a_uai_scan_writes_the_answers_that_it_has(run_cli, monkeypatch):
     def contract(compilation, point, listener):
         if point == 0:
             raise MemoryError
-        return contracting.contract(compilation, point, listener)
+        return contractor.contract(compilation, point, listener)
 
     monkeypatch.setattr(scans, "contract", contract)
     Path("m.uai").write_text("MARKOV\n1\n2\n1\n1 0\n2\n4 6\n")

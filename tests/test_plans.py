@@ -9,8 +9,8 @@ import pytest
 from known import ROOT
 
 import isaxc
-from isaxc.analysis.lattice import LatticeLayout
-from isaxc.analysis.tiles import tile_arrays
+from isaxc.analysis.sampling.layouts.graph import tile_arrays
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 
 MAY_IMPORT = {
     "model": set(),

@@ -125,7 +125,7 @@ def two_hosts(worker=("m.isx",), before=""):
 
 
 def test_what_the_hosts_must_share():
-    from isaxc.runtime.workers import run_digests
+    from isaxc.cli.workers import run_digests
 
     def digests(text=PAIR, options={}, **bound):  # noqa: B006
         return run_digests(isaxc.loads(text, **bound), "infer", options).items()

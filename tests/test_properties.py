@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.backend.wrapping import wrap
+from isaxc.backend.printing.wrapping import wrap
+from isaxc.data import Expected, read_array
 from isaxc.diagnostics import Source
-from isaxc.frontend import syntax
-from isaxc.frontend.data import Expected, read_array
-from isaxc.frontend.parser import _parser, parse
+from isaxc.frontend.syntax import tree
+from isaxc.frontend.syntax.parser import _parser, parse
 from isaxc.model import evaluate
 from isaxc.model.expr import inputs_of
 
@@ -51,7 +51,7 @@ def assert_explained(error):
 
 
 def shape_of(node):
-    if isinstance(node, syntax.Node):
+    if isinstance(node, tree.Node):
         return type(node), [shape_of(part) for name, part in vars(node).items() if name != "span"]
     return list(map(shape_of, node)) if isinstance(node, tuple) else node
 

@@ -8,7 +8,7 @@ import pytest
 from known import ROOT, assert_within_errors
 
 import isaxc
-from isaxc.runtime import ensemble
+from isaxc.runtime.sampling import ensemble
 
 FIRST_RELEASE = ROOT / "tests/stored/checkpoints-1"
 RING = (

@@ -118,7 +118,7 @@ def test_nan_in_a_wide_term_is_met_and_named():
 def test_results_do_not_depend_on_the_number_of_cores(monkeypatch):
     found = []
     for cores in (1, 2):
-        monkeypatch.setattr("isaxc.runtime.shards.core_count", lambda cores=cores: cores)
+        monkeypatch.setattr("isaxc.runtime.chains.shards.core_count", lambda cores=cores: cores)
         found.append(isaxc.loads(TORUS, L=16, beta=0.4).infer(method="gibbs", sweeps=300, chains=3, draws=4))
     np.testing.assert_equal(*map(as_members, found))
 
@@ -132,7 +132,7 @@ def test_draws_are_evenly_spaced_states_of_the_chains():
 
 
 def test_a_scan_compiles_once():
-    from isaxc.runtime.shards import kernels_for
+    from isaxc.runtime.chains.shards import kernels_for
 
     model = isaxc.loads("param J spin s[6] edge J on s over grid report c = s[0] * s[1]").scan(J=[0.1, -0.5, 0.9])
     results = model.infer(method="gibbs", sweeps=4000)

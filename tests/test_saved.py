@@ -9,7 +9,7 @@ import pytest
 from known import ROOT
 
 import isaxc
-from isaxc.output.folder import RunFolder
+from isaxc.cli.folder import RunFolder
 from isaxc.stored import writing
 from isaxc.stored.writing import as_json, as_members
 

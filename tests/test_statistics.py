@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from isaxc.runtime.statistics import MomentRecorder, verdict
+from isaxc.runtime.estimates.statistics import MomentRecorder, verdict
 
 
 def autoregressive(rho, length, chains, series=(), seed=0):

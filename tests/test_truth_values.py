@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import isaxc
-from isaxc.frontend.bindings import Typed
-from isaxc.frontend.observations import given_sites
+from isaxc.frontend.lowering.bindings import Typed
+from isaxc.frontend.lowering.observations import given_sites
 
 pd = pytest.importorskip("pandas")
 

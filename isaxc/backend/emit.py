@@ -10,24 +10,25 @@ from typing import Any
 import jinja2
 from numpy.typing import NDArray
 
-from isaxc.analysis.annealing import AnnealPlan, CorePlan
-from isaxc.analysis.exact.cross import CrossPlan
+from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.lattice import LatticeLayout
-from isaxc.analysis.observables import site_sums, uses_twin
-from isaxc.backend.code import as_tuple
-from isaxc.backend.contraction import ContractionWriter, CrossWriter
-from isaxc.backend.core import CoreWriter
-from isaxc.backend.graph_sampler import GraphWriter
-from isaxc.backend.guards import Guards
-from isaxc.backend.lattice_sampler import LatticeWriter
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.search.plan import AnnealPlan, CorePlan
+from isaxc.analysis.terms.observables import site_sums, uses_twin
+from isaxc.backend.approximate.cross import CrossWriter
+from isaxc.backend.exact.writer import ContractionWriter
 from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
-from isaxc.backend.names import Identifiers, Inputs, number, quoted
-from isaxc.backend.packed_sampler import PackedWriter
-from isaxc.backend.sampler import SamplerWriter
-from isaxc.backend.wrapping import wrap
+from isaxc.backend.printing.code import as_tuple
+from isaxc.backend.printing.names import Identifiers, Inputs, number, quoted
+from isaxc.backend.printing.wrapping import wrap
+from isaxc.backend.sampling.graph import GraphWriter
+from isaxc.backend.sampling.guards import Guards
+from isaxc.backend.sampling.lattice import LatticeWriter
+from isaxc.backend.sampling.multispin import PackedWriter
+from isaxc.backend.sampling.writer import SamplerWriter
+from isaxc.backend.search.quadratic import CoreWriter
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Input, Variable
 
@@ -142,7 +143,7 @@ def _with_kernels(text: str, loads_arrays: bool) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

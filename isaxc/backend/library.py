@@ -61,7 +61,7 @@ class Library:
 @cache
 def library() -> Library:
     found = Library({}, {})
-    files = sorted((Path(__file__).parent.parent / "kernels").glob("*.py"))
+    files = sorted((Path(__file__).parent.parent / "kernels").rglob("*.py"))
     for source in (PROGRAM_IMPORTS, *(file.read_text(encoding="utf-8") for file in files)):
         lines = source.splitlines()
         for node in ast.parse(source).body:

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal
 
-from isaxc.analysis.observables import observables, uses_twin
-from isaxc.analysis.terms import family_total
-from isaxc.backend.code import CHAIN, Code
-from isaxc.backend.names import Inputs, quoted
-from isaxc.backend.printer import Printer
+from isaxc.analysis.terms.observables import observables, uses_twin
+from isaxc.analysis.terms.simplify import family_total
+from isaxc.backend.printing.code import CHAIN, Code
+from isaxc.backend.printing.names import Inputs, quoted
+from isaxc.backend.printing.printer import Printer
 from isaxc.model import Model, Term
 from isaxc.model.expr import ONE, Deviations, Energy, Expr, Moment, walk
 from isaxc.model.objects import Variable

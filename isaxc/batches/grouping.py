@@ -11,8 +11,8 @@ from isaxc.batches.padding import PADDING, Padded
 from isaxc.batches.rewriting import Unshared, as_data, observing, replaceable, require_valid, taking, with_values
 from isaxc.batches.uses import is_consumed, uses_sizes
 from isaxc.diagnostics import IsaxcError, ModelError
-from isaxc.frontend import syntax as ast
-from isaxc.frontend.examples import Column, Examples, past_ends
+from isaxc.frontend.lowering.examples import Column, Examples, past_ends
+from isaxc.frontend.syntax import tree as ast
 from isaxc.model import Model, Term
 from isaxc.model.algebra import is_truth
 from isaxc.model.expr import Aggregate, Expr, Lookup, Op, inputs_of, walk

@@ -5,23 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from isaxc.analysis.annealing import AnnealPlan, CorePlan
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.network import network
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
 from isaxc.analysis.exact.trains import plan_markov
-from isaxc.analysis.gibbs import plan_gibbs
-from isaxc.analysis.moves import Moves
-from isaxc.analysis.support import support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.plan import plan_gibbs
+from isaxc.analysis.search.plan import AnnealPlan, CorePlan
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import support
 from isaxc.applicable import rules_out_exact
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
 from isaxc.compiler import Compilation, options_for
 from isaxc.diagnostics import MOST_NAMED, IsaxcError, ModelError, UsageError
-from isaxc.frontend.examples import Examples, blaming_example
-from isaxc.frontend.observations import with_observations
+from isaxc.frontend.lowering.examples import Examples, blaming_example
+from isaxc.frontend.lowering.observations import with_observations
 from isaxc.methods import CHEAP_SECONDS, choose_plan
 from isaxc.model import Model
 from isaxc.options import Options

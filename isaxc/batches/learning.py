@@ -13,10 +13,10 @@ import numpy as np
 
 from isaxc.analysis.exact.elimination import SECONDS_PER_ENTRY, EliminationPlan
 from isaxc.analysis.exact.plan import ExactPlan, Schedule
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.policy import plan_sampler
-from isaxc.analysis.support import support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import plan_sampler
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import support
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
 from isaxc.batches.rewriting import options_span, without_gaps

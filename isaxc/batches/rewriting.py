@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from isaxc.analysis.terms import split
+from isaxc.analysis.terms.simplify import split
 from isaxc.diagnostics import Source, Span
-from isaxc.frontend.validate import validated
+from isaxc.frontend.checks.validate import validated
 from isaxc.model import Model, Term
 from isaxc.model.algebra import each_site, op, rewrite, substitute
 from isaxc.model.bounds import bounds

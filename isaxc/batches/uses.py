@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 
 SYMBOLIC = ast.Term | ast.Along | ast.Hyperedge | ast.Coupling | ast.Let | ast.Report
 

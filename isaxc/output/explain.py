@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from isaxc.analysis import annealing
-from isaxc.analysis.annealing import AnnealPlan
-from isaxc.analysis.costs import costs, default_chains
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.ladders import expected_rungs
-from isaxc.analysis.lattice import LatticeLayout
-from isaxc.analysis.tiles import GraphLayout
+from isaxc.analysis.sampling.costs import costs, default_chains
+from isaxc.analysis.sampling.layouts.graph import GraphLayout
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.moves.tempering import expected_rungs
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.search import plan as annealing
+from isaxc.analysis.search.plan import AnnealPlan
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import in_bytes, plural, printable
 from isaxc.model import Model

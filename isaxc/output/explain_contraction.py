@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from isaxc.analysis.exact.cross import CrossPlan
+from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan
 from isaxc.analysis.exact.plan import ExactPlan

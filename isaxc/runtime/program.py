@@ -10,15 +10,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from isaxc.analysis.exact.cross import CrossPlan
+from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.backend.emit import Emitted
 from isaxc.diagnostics import UsageError
-from isaxc.kernels.compiling import xla_options
+from isaxc.kernels.common.compiling import xla_options
 from isaxc.model.externs import BY_HANDLE
 from isaxc.output.notebook import Explanation
-from isaxc.runtime.blocks import Update, updates
+from isaxc.runtime.sampling.blocks import Update, updates
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:

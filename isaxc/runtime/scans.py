@@ -10,19 +10,19 @@ from threading import Event
 
 import numpy as np
 
-from isaxc.analysis.annealing import AnnealPlan
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.policy import plan_sampler
-from isaxc.analysis.support import support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import plan_sampler
+from isaxc.analysis.search.plan import AnnealPlan
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import support
 from isaxc.compiler import Compilation
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
 from isaxc.results import Listener, Result
-from isaxc.runtime import hosts
-from isaxc.runtime.contracting import contract
-from isaxc.runtime.rounds import Watch
-from isaxc.runtime.sampling import Sampler
-from isaxc.runtime.shards import device_kind, places, shard_count
+from isaxc.runtime.chains import hosts
+from isaxc.runtime.chains.shards import device_kind, places, shard_count
+from isaxc.runtime.exact.contractor import contract
+from isaxc.runtime.sampling.rounds import Watch
+from isaxc.runtime.sampling.sampler import Sampler
 from isaxc.stored.resuming import require_run
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
@@ -124,7 +124,7 @@ class _Scan:
                 self.running.popleft()
 
     def _search(self, compilation: Compilation, point: int, watch: Watch) -> list[Result]:
-        from isaxc.runtime.annealing.search import Search  # it imports SciPy, which sampling does not
+        from isaxc.runtime.search.search import Search  # it imports SciPy, which sampling does not
 
         results = Search(compilation, point, watch, partial(self.listener.improved, point)).run()
         return [replace(result, unfinished=self.stop.is_set()) for result in results]

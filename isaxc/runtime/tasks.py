@@ -8,9 +8,9 @@ from isaxc.compiler import Compilation
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
 from isaxc.extras import import_extra
 from isaxc.results import Listener, Result
-from isaxc.runtime.examples import ExampleRun
+from isaxc.runtime.batches.examples import ExampleRun
+from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.scans import Failed, Points
-from isaxc.runtime.shards import device_kind
 
 
 def run_points(points: Points, listener: Listener, failed: Failed) -> Iterator[Result]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from isaxc.analysis.families import score_of
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.terms.families import score_of
+from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.diagnostics import InferenceError, Span, plural
-from isaxc.kernels.ranked import entries_of
+from isaxc.kernels.exact.ranked import entries_of
 from isaxc.model import Model, Term
 from isaxc.model.algebra import op, rewrite
 from isaxc.model.bounds import bounds

@@ -2,7 +2,7 @@
 
 import re
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arrays import Array
 from oracle.values import lift, position_of, whole
 

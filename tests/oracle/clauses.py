@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arithmetic import truth
 from oracle.values import Random
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arrays import Array, Axis, flat, shape_of
 from oracle.values import MISSING, Random, as_number, lift, position_of, reader, sites_of, tidy, whole
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arithmetic import BINARY, FUNCTIONS, REDUCTIONS, UNARY, truth, unchanged
 from oracle.arrays import Array, elementwise, flat
 from oracle.automata import Pattern

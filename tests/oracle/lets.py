@@ -1,6 +1,6 @@
 """Arrays named by `let`. A cell is subscripted by the values that its indices took."""
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arrays import Array, Axis
 from oracle.clauses import each_scope, inferred_range, unfiltered_tuples, uses_of
 from oracle.values import Random, Undefined

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from isaxc.diagnostics import Source
-from isaxc.frontend import syntax as ast
-from isaxc.frontend.parser import parse
+from isaxc.frontend.syntax import tree as ast
+from isaxc.frontend.syntax.parser import parse
 from oracle import data, short_forms
 from oracle.arithmetic import CONSTANTS, log, truth
 from oracle.arrays import Array, Axis, entry, flat, positions, shape_of

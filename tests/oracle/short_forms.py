@@ -3,7 +3,7 @@
 import math
 from itertools import combinations
 
-from isaxc.frontend import syntax as ast
+from isaxc.frontend.syntax import tree as ast
 from oracle.arithmetic import log
 from oracle.arrays import entry, shape_of
 from oracle.values import MISSING, lift, position_of, whole

@@ -10,9 +10,9 @@ import numpy as np
 from isaxc.analysis.exact import TooLarge, accumulators
 from isaxc.analysis.exact.accumulators import Accumulator, Items
 from isaxc.analysis.exact.tables import Numbering, Table
-from isaxc.analysis.families import as_sums, outermost_aggregates, score_of
 from isaxc.analysis.rows import distinct_rows
-from isaxc.analysis.terms import points_of
+from isaxc.analysis.terms.families import as_sums, outermost_aggregates, score_of
+from isaxc.analysis.terms.simplify import points_of
 from isaxc.model import Term
 from isaxc.model.algebra import COMPARISONS, listed_constant, minus, op, rewrite, site_at, substitute
 from isaxc.model.evaluate import evaluate, tabulate

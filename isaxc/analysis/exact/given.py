@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from isaxc.analysis.exact.tables import Numbering
-from isaxc.analysis.terms import points_of, scale_and_core
+from isaxc.analysis.terms.simplify import points_of, scale_and_core
 from isaxc.model import Term
 from isaxc.model.algebra import op, substitute, train_power
 from isaxc.model.bounds import bounds

@@ -13,10 +13,10 @@ from isaxc.analysis.exact.effort import OutOfEffort, effort
 from isaxc.analysis.exact.formulas import MOST_FORMULAS, Formula, formulas
 from isaxc.analysis.exact.given import Given, given_trains
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
-from isaxc.analysis.incidence import listing
 from isaxc.analysis.rows import distinct
-from isaxc.analysis.support import Support, support
-from isaxc.analysis.terms import unrolled_reduction
+from isaxc.analysis.sampling.layouts.incidence import listing
+from isaxc.analysis.terms.simplify import unrolled_reduction
+from isaxc.analysis.terms.support import Support, support
 from isaxc.model import Model, Term
 from isaxc.model.algebra import renamed_apart, rewrite
 from isaxc.model.bounds import can_forbid

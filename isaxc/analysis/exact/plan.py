@@ -13,8 +13,8 @@ from isaxc.analysis.exact.network import Network, network
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
 from isaxc.analysis.exact.wiring import Wiring
-from isaxc.analysis.support import Support, forbids_now, impossible, support
-from isaxc.analysis.terms import simple_terms
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import Support, forbids_now, impossible, support
 from isaxc.diagnostics import ModelError
 from isaxc.model import Model, Term
 from isaxc.model.algebra import affine

@@ -9,8 +9,8 @@ from itertools import accumulate
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.families import score_of
-from isaxc.analysis.incidence import listing
+from isaxc.analysis.sampling.layouts.incidence import listing
+from isaxc.analysis.terms.families import score_of
 from isaxc.model import Term
 from isaxc.model.algebra import op, with_slots
 from isaxc.model.evaluate import tabulate_fully

@@ -13,17 +13,17 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from isaxc.analysis.annealing import AnnealPlan, CorePlan
+from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact import orders
-from isaxc.analysis.exact.cross import CrossPlan
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.trains import MarkovPlan
-from isaxc.analysis.gibbs import GibbsPlan
-from isaxc.analysis.incidence import incidences
-from isaxc.analysis.lattice import LatticeLayout
-from isaxc.analysis.tiles import GraphLayout
+from isaxc.analysis.sampling.layouts.graph import GraphLayout
+from isaxc.analysis.sampling.layouts.incidence import incidences
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.search.plan import AnnealPlan, CorePlan
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
 from isaxc.model.expr import Site, walk

@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import logsumexp, softmax
 
-from isaxc.analysis.gibbs import GibbsPlan
+from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.batches.learning import Phase
-from isaxc.kernels.compiling import xla_options
-from isaxc.kernels.host import core_count
-from isaxc.kernels.variables import CLAMPED, decoded, encode
+from isaxc.kernels.common.compiling import xla_options
+from isaxc.kernels.common.host import core_count
+from isaxc.kernels.common.variables import CLAMPED, decoded, encode
 from isaxc.model.objects import Floats, Ints, Variable
-from isaxc.runtime.mapping import Arrays
+from isaxc.runtime.batches.mapping import Arrays
+from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.program import shared_module
-from isaxc.runtime.shards import device_kind
 
 ANNEALING_SWEEPS = 100
 SHARD_SITES = 2**15  # sites times chains; less is not worth a thread

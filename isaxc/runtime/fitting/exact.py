@@ -9,14 +9,14 @@ import numpy as np
 
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.batches.learning import Phase
-from isaxc.kernels.compiling import xla_options
-from isaxc.kernels.contraction import Factors, contracting
+from isaxc.kernels.common.compiling import xla_options
+from isaxc.kernels.exact.contraction import Factors, contracting
 from isaxc.model.objects import Floats, Ints
-from isaxc.runtime.mapping import Arrays
+from isaxc.runtime.batches.mapping import Arrays
+from isaxc.runtime.batches.stacks import Stacked
+from isaxc.runtime.exact.kernels import kernel_of
+from isaxc.runtime.exact.signs import refusing_signs
 from isaxc.runtime.program import call, program_inputs, shared_module
-from isaxc.runtime.schedules import kernel_of
-from isaxc.runtime.signs import refusing_signs
-from isaxc.runtime.stacks import Stacked
 
 
 class Contracted:

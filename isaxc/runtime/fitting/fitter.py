@@ -10,19 +10,19 @@ import jax
 import numpy as np
 
 from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.terms import met_undefined
+from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.batches.grouping import roots_of
 from isaxc.batches.learning import FitCompilation
 from isaxc.diagnostics import InferenceError, ModelError, plural
-from isaxc.frontend.examples import blaming_example
-from isaxc.kernels.host import core_count
+from isaxc.frontend.lowering.examples import blaming_example
+from isaxc.kernels.common.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Listener, Result
 from isaxc.runtime import streams
-from isaxc.runtime.contradictions import contradiction
-from isaxc.runtime.fitting import averaging
-from isaxc.runtime.fitting.averaging import Round
-from isaxc.runtime.fitting.climbing import CONVERGED, climb
+from isaxc.runtime.exact.contradictions import contradiction
+from isaxc.runtime.fitting import adam
+from isaxc.runtime.fitting.adam import Round
+from isaxc.runtime.fitting.lbfgs import CONVERGED, climb
 from isaxc.runtime.fitting.objective import Objective, Point
 
 CLIMBING_SECONDS, AVERAGING_SECONDS = 600.0, 60.0
@@ -135,7 +135,7 @@ class Fitter:
 
     def _average(self) -> None:
         self.doubt = TOO_FEW
-        rate = self.options.rate or averaging.DEFAULT_RATE
+        rate = self.options.rate or adam.DEFAULT_RATE
         self._average_rounds(rate)
         while self._can_sweep_more():
             for chains in self.objective.chains:
@@ -146,11 +146,11 @@ class Fitter:
         return self.doubt == STUCK and not (self.options.steps or self.options.thin)
 
     def _average_rounds(self, first_rate: float) -> None:
-        objective, (first, update) = self.objective, averaging.adam()
+        objective, (first, update) = self.objective, adam.adam()
         values, state, minibatches, done = self.values, first(self.values), objective.minibatches(), list[Round]()
-        for length, rate in averaging.rounds(self.options.steps, first_rate):
+        for length, rate in adam.rounds(self.options.steps, first_rate):
             done = [*done[-2:], this := Round()]
-            between = max(length // ESTIMATES_PER_ROUND, averaging.FIRST_ROUND // ESTIMATES_PER_ROUND)
+            between = max(length // ESTIMATES_PER_ROUND, adam.FIRST_ROUND // ESTIMATES_PER_ROUND)
             for step in range(1, length + 1):
                 point = objective.at(values, next(minibatches))
                 self._require_defined(point)
@@ -164,9 +164,7 @@ class Fitter:
                     self._measure()
             self.values = values if objective.draws_per_step == np.inf else this.mean
             self.doubt = self._doubt(done, self._measure())
-            if not (self.doubt or self.options.steps) or (
-                len(done) == averaging.FEWEST_ROUNDS and self._can_sweep_more()
-            ):
+            if not (self.doubt or self.options.steps) or (len(done) == adam.FEWEST_ROUNDS and self._can_sweep_more()):
                 return
 
     def _require_defined(self, point: Point) -> None:
@@ -184,26 +182,26 @@ class Fitter:
         self._require_defined(fresh)
         if objective.is_exact and (objective.draws_per_step == np.inf or not _steep(fresh)):
             return _steep(fresh)
-        for chains in (each for each in objective.chains if len(each.illegal) and self.steps >= averaging.FIRST_ROUND):
+        for chains in (each for each in objective.chains if len(each.illegal) and self.steps >= adam.FIRST_ROUND):
             whose = f" of example {chains.phase.batch.numbers[chains.illegal[0]]}" * (chains.phase.sign > 0)
             raise InferenceError(f"a chain{whose} found no legal assignment", None, "the rules may forbid it")
-        if len(done) < averaging.FEWEST_ROUNDS or done[-1].steps < 50:
+        if len(done) < adam.FEWEST_ROUNDS or done[-1].steps < 50:
             return self.doubt if self.doubt == STUCK else TOO_FEW
-        if found := averaging.complaint(
+        if found := adam.complaint(
             done[-2], done[-1], objective.count, objective.draws_per_step, self.compilation.has_hidden
         ):
             return found
         if not objective.chains:
-            return _steep(fresh) if averaging.disagrees(fresh.gradient, done[-1]) else None
+            return _steep(fresh) if adam.disagrees(fresh.gradient, done[-1]) else None
         return STUCK if self._is_stuck(done[-1]) else None
 
     def _is_stuck(self, last: Round) -> bool:
         objective, steps = self.objective, last.steps // 4
-        if averaging.disagrees(objective.at(self.values, self.shown, steps).gradient, last):
+        if adam.disagrees(objective.at(self.values, self.shown, steps).gradient, last):
             return True
         minibatches = islice(objective.minibatches(), REPEATS)
         gradients = [objective.at(self.values, chosen, steps // 2, weighed=True).gradient for chosen in minibatches]
-        return averaging.repeats_disagree(np.array(gradients), last)
+        return adam.repeats_disagree(np.array(gradients), last)
 
     def _parameters(self) -> dict[str, float]:
         """Without those that follow what is learned, or that each example sets."""

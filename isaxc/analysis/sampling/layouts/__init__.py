@@ -1,0 +1,1 @@
+"""How a sampler stores its sites, and which it redraws together."""

@@ -1,0 +1,1 @@
+"""The moves that a sampler makes beyond redrawing single sites."""

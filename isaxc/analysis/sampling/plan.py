@@ -1,0 +1,177 @@
+"""The plan of a block Gibbs sampler: its layout, each variable's conditional, and its precision."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from isaxc import limits
+from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, lattice_layout
+from isaxc.analysis.sampling.layouts.multispin import Packing
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.terms.clauses import Clause, clauses_apart
+from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product, families, is_binary
+from isaxc.analysis.terms.observables import uses_twin
+from isaxc.analysis.terms.pairs import multiplied_out, pair_by_pair
+from isaxc.analysis.terms.support import Support
+from isaxc.model import Model, Term
+from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
+from isaxc.model.expr import Expr, inputs_of
+from isaxc.model.objects import Input, Variable
+
+FLOAT32_REACH = 4096.0  # sums up to this size keep log odds to about 2e-4 in float32
+FLOAT32_LARGEST = 1e30
+MOST_LAUNCH_BOUND_SITES = 2**16
+MOST_POTTS_NEIGHBOURS = 12  # that kernel's cost grows with the square of this
+
+Conditional = Literal["two-valued", "potts", "categorical"]
+
+
+@dataclass(frozen=True)
+class GibbsPlan:
+    model: Model
+    terms: tuple[Term, ...]
+    support: Support
+    fields: tuple[Family, ...]  # the terms on single sites, which are summed ahead of the run
+    layout: LatticeLayout | GraphLayout
+    layout_reason: str
+    conditionals: Mapping[Variable, Conditional]
+    sampled_terms: tuple[Term, ...]  # as the conditionals count them
+    largest_sum: float  # of the terms that join one site to others
+    moves: Moves
+    device: str
+    freezing_rule: Term | None = None  # one that the moves may not get round
+    reasons: tuple[str, ...] = ()  # for the moves
+    packing: Packing | None = None  # 32 sites in a word on a lattice, and 32 chains on a graph
+
+    @property
+    def measures_words(self) -> bool:
+        """Whether the score comes from the packed words. A graph's tiles leave out the observed sites."""
+        is_whole = isinstance(self.layout, LatticeLayout) or not self.support.observed
+        return bool(self.packing) and is_whole and not uses_twin(self.model)
+
+    @property
+    def needs_float64(self) -> bool:
+        if self.moves.annealing:  # it ends cold enough for the smallest terms to count
+            around = (members for v in self.model.variables for members, _ in neighbourhood(v, self.layout))
+            spreads = [_spread(family) for members in (self.fields, *around) for family in members]
+            return self.largest_change > FLOAT32_REACH * min(filter(None, spreads), default=math.inf)
+        return self.model.beta * self.largest_sum > FLOAT32_REACH or self.model.beta > FLOAT32_LARGEST
+
+    @property
+    def largest_change(self) -> float:
+        """About the most that changing one site can add to the score."""
+        return 2 * (self.largest_sum + sum(map(_spread, self.fields)))
+
+    @property
+    def structure(self) -> set[Input]:
+        """The inputs whose values the plan was made from, which a caller therefore cannot change."""
+        clauses = (f for each in getattr(self.layout, "incidences", ()) for f in each.families if isinstance(f, Clause))
+        found = set(inputs_of(*(literal.body for clause in clauses for literal in clause.literals)))
+        bonds = (family for each in self.moves.clusters.values() for family in each.families)
+        found.update(inputs_of(*(f.coefficient for f in bonds if isinstance(f, Agreement))))  # none may be below 0
+        return found | self.packing.structure if self.packing else found
+
+    @property
+    def potts_neighbours(self) -> int:
+        """The most that a site with the Potts conditional has."""
+        potts = (variable for variable, kind in self.conditionals.items() if kind == "potts")
+        return max(sum(count for _, count in neighbourhood(variable, self.layout)) for variable in potts)
+
+    @property
+    def free_sites(self) -> int:
+        observed = sum(int((positions >= 0).sum()) for positions in self.support.observed.values())
+        return self.model.site_count - observed
+
+
+def interactions_of(model: Model, terms: Sequence[Term]) -> tuple[list[Family], list[Family]]:
+    """The families on single sites, and the others."""
+    clauses, others = clauses_apart(terms)
+    tunable = set(model.tunable)
+    found = families([part for term in others for part in multiplied_out(pair_by_pair(term), tunable)], tunable)
+    return list(filter(_is_field, found)), [*(family for family in found if not _is_field(family)), *clauses]
+
+
+def plan_gibbs(
+    model: Model,
+    terms: Sequence[Term],
+    support: Support,
+    device: str,
+    moves: Moves,
+    layout: Literal["lattice", "graph"] | None = None,
+) -> GibbsPlan:
+    """`layout` overrides the choice that speed would make."""
+    fields, interactions = interactions_of(model, terms)
+    chosen: LatticeLayout | GraphLayout | str = (
+        "pair moves pick their sites one by one" if moves.partners else "it was asked for"
+    )
+    if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
+        chosen = "on a GPU a small model waits for launches, and halos take many"
+    elif layout != "graph" and not moves.partners:
+        chosen = lattice_layout(model.variables, interactions, layout == "lattice")
+    reason = chosen if isinstance(chosen, str) else "every term is the same offsets at each site"
+    if isinstance(chosen, str):
+        hint = "only a lattice, with the same offsets at every site, can be larger"
+        limits.require_within(model.site_count, limits.LISTED_SITES, "listed sites", None, hint)
+        free = {v: support.observed[v] < 0 if v in support.observed else np.ones(v.size, bool) for v in model.variables}
+        paired = {variable: sites for variable, (_, sites) in moves.partners.items()}
+        chosen = graph_layout(free, interactions, paired, BYTE_TILES[device], in_turn=not moves.annealing)
+    conditionals = {variable: _conditional(variable, fields, chosen, moves) for variable in model.variables}
+    largest = max(_largest_sum(variable, chosen) for variable in model.variables)
+    sampled = tuple(map(pair_by_pair, terms))
+    return GibbsPlan(
+        model, tuple(terms), support, tuple(fields), chosen, reason, conditionals, sampled, largest, moves, device
+    )
+
+
+def neighbourhood(variable: Variable, layout: LatticeLayout | GraphLayout) -> list[tuple[Sequence[Family], int]]:
+    """Each set of like families that touch a variable, and how many of their terms one site can have."""
+    if isinstance(layout, LatticeLayout):
+        counts = [([s.family], sum(site.variable is variable for site in s.family.sites)) for s in layout.stencils]
+        return [(members, count) for members, count in counts if count]
+    own = (incidence for incidence in layout.incidences if incidence.variable is variable)
+    listed = [(incidence.families, int(np.bincount(incidence.own).max(initial=0))) for incidence in own]
+    return [*listed, *(([f], 1) for f in layout.opaque if any(site.variable is variable for site in f.sites))]
+
+
+def _is_field(family: Family) -> bool:
+    is_wide = isinstance(family, Opaque) or (isinstance(family, General) and family.totals)
+    return len(family.sites) == 1 and not is_wide
+
+
+def _conditional(
+    variable: Variable, fields: Sequence[Family], layout: LatticeLayout | GraphLayout, moves: Moves
+) -> Conditional:
+    if is_binary(variable.domain):
+        return "two-valued"
+    around = neighbourhood(variable, layout)
+    only_agreements = all(isinstance(members[0], Agreement) for members, _ in around)
+    has_field = any(family.sites[0].variable is variable for family in fields)
+    few = 0 < sum(count for _, count in around) <= MOST_POTTS_NEIGHBOURS
+    return "potts" if only_agreements and few and not (has_field or moves.annealing) else "categorical"
+
+
+def _largest_sum(variable: Variable, layout: LatticeLayout | GraphLayout) -> float:
+    return sum(count * max(map(_spread, members)) for members, count in neighbourhood(variable, layout))
+
+
+def _spread(family: Family) -> float:
+    """How much one term can add in float32. Wide terms are evaluated in float64 anyway."""
+    match family:
+        case Product(coefficient=coefficient) | Agreement(coefficient=coefficient):
+            return _finite_bounds(coefficient, family.mask).magnitude
+        case Clause(weight=Expr() as weight):
+            return _finite_bounds(weight, family.mask).magnitude
+        case General(score=score, totals=()):
+            found = _finite_bounds(score, family.mask)
+            return found.high - found.low
+    return 0.0
+
+
+def _finite_bounds(expr: Expr, mask: Expr) -> Bounds:
+    if bounds(expr).magnitude < 16 or (values := all_values(expr, mask)) is None:
+        return bounds(expr)
+    return bounds_of_values(values[np.isfinite(values)])

@@ -1,0 +1,152 @@
+"""The plan of an anneal: a sampler's sweeps for any model, and a leaner kernel for fields and pairs of spins."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from isaxc.analysis.sampling.costs import costs
+from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.moves import plan as planned
+from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
+from isaxc.analysis.search.quadratic import Quadratic, quadratic_form
+from isaxc.analysis.terms.clauses import as_clause
+from isaxc.analysis.terms.families import Product
+from isaxc.analysis.terms.support import Support
+from isaxc.model import Model, Term
+from isaxc.model.bounds import bounds
+from isaxc.model.evaluate import count_points
+from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Reduce, Site, is_wide, sites_of, walk
+from isaxc.model.objects import SPINS, Floats, Input, Variable
+
+LANES = 32
+PART_SECONDS = 0.1
+MOST_TOUR_TERMS = 4  # for each site; with more, a reversal changes too many of them to be of use
+FEWEST_STEPS = 64  # that the finest coupling must come to, once rounded to a whole number
+FINELY_SEARCHED = 256  # with so few sites, a search gets as far as differences that 32 bits would round away
+
+
+@dataclass(frozen=True)
+class CorePlan:
+    """The core of a quadratic form in tiles. Its couplings and fields are whole multiples of `unit`."""
+
+    model: Model
+    terms: tuple[Term, ...]
+    support: Support
+    form: Quadratic
+    layout: GraphLayout
+    couplings: Floats  # of each edge that the layout lists
+    fields: Floats
+    unit: float
+    bits: int  # of the integers that hold a site's sum
+
+
+@dataclass(frozen=True)
+class AnnealPlan:
+    sweeps: CorePlan | GibbsPlan
+
+    @property
+    def model(self) -> Model:
+        return self.sweeps.model
+
+    @property
+    def ceiling(self) -> float:
+        """A score that no assignment can pass."""
+        soft = (term for term in self.sweeps.terms if not term.hard)
+        return sum(count_points(term.axes, term.mask) * bounds(term.body).high for term in soft)
+
+
+def plan_annealer(model: Model, terms: Sequence[Term], support: Support, device: str) -> AnnealPlan:
+    fields, interactions = interactions_of(model, terms)
+    if form := quadratic_form(model, [*fields, *interactions], support):
+        return AnnealPlan(_plan_core(model, terms, support, form, device))
+    # A penalty leads single sites round a narrow rule more cheaply than any further move would.
+    wide = replace(support, rules=tuple(rule for rule in support.rules if is_wide(rule.body) and not as_clause(rule)))
+    has_pattern = any(isinstance(part, Match) for part in walk(*(rule.body for rule in wide.rules)))
+    windows = planned.windows(support, terms) if has_pattern else ()
+    moves = Moves(planned.partners(wide, windows), windows, tours=_tours(terms), annealing=True)
+    return AnnealPlan(plan_gibbs(model, terms, support, device, moves))
+
+
+def _tours(terms: Sequence[Term]) -> tuple[Variable, ...]:
+    """The lines whose values must differ, and whose score depends on which values are next to which."""
+    orders = (sites_of(t.body) for t in terms if t.hard and isinstance(t.body, Reduce) and t.body.name == "distinct")
+    joins = Counter[Variable]()
+    for term in terms:
+        if not term.hard and len(sites := sites_of(term.body)) > 1:
+            joins[sites[0].variable] += count_points(term.axes, term.mask)
+    lines = (sites[0].variable for sites in orders if len(sites[0].variable.shape) == 1)
+    return tuple(dict.fromkeys(line for line in lines if 0 < joins[line] <= MOST_TOUR_TERMS * line.size))
+
+
+def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
+    """A vector of chains for each core or GPU, and no more, so that each runs long."""
+    sites = plan.model.site_count
+    if device == "gpu":
+        return places * int(np.clip(2**24 // sites // LANES * LANES, LANES, 4096))
+    if isinstance(plan.sweeps.layout, LatticeLayout):
+        return places * int(np.clip(2**14 // sites, 1, 16))
+    if plan.sweeps.layout.opaque and sweep_seconds(plan, LANES) > 1:  # each chain adds its whole cost
+        return places * 4
+    has_many_values = max(variable.domain.size for variable in plan.model.variables) > 16  # those fill the vectors
+    return places * (LANES // 4 if has_many_values else LANES)
+
+
+def sweep_seconds(plan: AnnealPlan, chains: int) -> float:
+    """On one core of a CPU."""
+    swept = plan.sweeps
+    return 1e-9 * (costs(swept, chains).sweep if isinstance(swept, GibbsPlan) else 0.1 * chains * swept.couplings.size)
+
+
+def sweep_parts(plan: AnnealPlan, chains: int) -> int:
+    """A slow sweep is made in parts, so that the clock can be read between them."""
+    swept = plan.sweeps
+    if not (isinstance(swept, GibbsPlan) and isinstance(swept.layout, GraphLayout)):
+        return 1
+    tiles = max((len(group.sites) for each in swept.layout.placements.values() for group in each.groups), default=1)
+    cost = costs(swept, chains)  # each part ends with a look at the scores, which must stay cheap beside it
+    return max(min(int(cost.sweep / max(1e9 * PART_SECONDS, 5 * cost.measurement)), tiles), 1)
+
+
+def memory_needed(plan: AnnealPlan, chains: int) -> int:
+    swept = costs(plan.sweeps, chains).memory if isinstance(plan.sweeps, GibbsPlan) else 32 * plan.sweeps.couplings.size
+    return swept + 16 * chains * plan.model.site_count
+
+
+def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quadratic, device: str) -> CorePlan:
+    size, edges = len(form.core), form.couplings.tocoo()
+    between = (edges.row < edges.col) & (edges.col < size - 1)
+    core, edge = Variable("core", (size,), SPINS, (False,), (None,)), Index("edge", int(between.sum()))
+    ends = tuple(Site(core, (Lookup(Input("ends", end[between]), (edge,)),)) for end in (edges.row, edges.col))
+    pairs = [Product((edge,), ONE, ends, terms[0].span, Const(1.0))] if edge.size else []
+    layout = graph_layout({core: np.arange(size) < size - 1}, pairs, {}, BYTE_TILES[device])
+    unit, bits = _unit(form)
+    fields = form.couplings[[size - 1]].toarray()[0]
+    return CorePlan(
+        model,
+        tuple(terms),
+        support,
+        form,
+        layout,
+        np.rint(edges.data[between] / unit),
+        np.rint(fields / unit),
+        unit,
+        bits,
+    )
+
+
+def _unit(form: Quadratic) -> tuple[float, int]:
+    """The narrowest integers that hold every coupling exactly, or else finely enough."""
+    sizes = np.abs(form.couplings.data)
+    if not (widest := float(abs(form.couplings[:-1]).sum(axis=1).max(initial=0))):
+        return 1.0, 16
+    for parts in range(1, math.floor(2**14 * sizes.min() / widest) + 1)[:64]:
+        steps = sizes / (sizes.min() / parts)
+        if np.allclose(steps, np.rint(steps), rtol=1e-12, atol=0):
+            return float(sizes.min() / parts), 16
+    is_coarse = len(form.core) > FINELY_SEARCHED and form.finest > FEWEST_STEPS * widest / 2**30
+    return (widest / 2**30, 32) if is_coarse else (widest / 2**60, 64)

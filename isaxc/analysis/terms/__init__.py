@@ -1,0 +1,1 @@
+"""What each term is, whatever its keyword."""

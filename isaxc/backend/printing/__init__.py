@@ -1,0 +1,1 @@
+"""Expressions and names as Python text."""

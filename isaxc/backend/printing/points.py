@@ -1,0 +1,40 @@
+"""The printer of a single term, as a sampler evaluates it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from isaxc.backend.printing.code import Code
+from isaxc.backend.printing.names import quoted
+from isaxc.backend.printing.printer import Printer
+from isaxc.model.expr import Aggregate, Derived, Expr, Lookup
+from isaxc.model.objects import Input
+
+
+class PointPrinter(Printer):
+    """Prints one term, for indices and sites that arrive as arrays. Its fixed arrays come from `prepare`."""
+
+    def __init__(self, prepare: Printer, tables: dict[str, str]) -> None:
+        super().__init__(prepare.inputs)
+        self.source, self.prepare, self.tables = "tables", prepare, tables
+
+    def argument(self, thing: object, wish: str, kind: Literal["int", "float"] = "int") -> str:
+        self.known[thing] = Code(self.identifiers.of(thing, wish), kind=kind)
+        return self.known[thing].text
+
+    def array(self, array: Input | Derived) -> Code:
+        if isinstance(array, Derived) and array not in self.known:
+            key = self.inputs.unique(array, array.name)
+            self.tables.setdefault(key, self.prepare.array(array).text)
+            self._load(array, array.name, Code(f"tables[{quoted(key)}]"))
+        return super().array(array)
+
+    def _code(self, expr: Expr) -> Code:
+        if isinstance(expr, Aggregate):
+            axes = self.prepare.arranged(sorted(expr.free, key=lambda axis: axis.name))
+            return self.code(Lookup(Derived("reduced", axes, expr), axes))
+        return super()._code(expr)
+
+    def _sliced(
+        self, array: Code, subscripts: Sequence[Expr], shape: Sequence[int], periodic: Sequence[bool] | None
+    ) -> Code | None:
+        return None if subscripts else array

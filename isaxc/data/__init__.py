@@ -1,0 +1,12 @@
+"""Arrays from files and from Python values, checked against their declarations."""
+
+from isaxc.data.declared import Array, Expected
+from isaxc.data.files import read_text
+from isaxc.data.formats import read_array, read_bundle
+from isaxc.data.graphs import read_graph
+from isaxc.data.trains import as_train, read_train
+from isaxc.data.values import as_array
+
+__all__ = [
+    "Array", "Expected", "as_array", "as_train", "read_array", "read_bundle", "read_graph", "read_text", "read_train",
+]  # fmt: skip

@@ -1,0 +1,164 @@
+"""The reader for each kind of file, and JSON and PNG themselves."""
+
+import json
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isaxc import limits
+from isaxc.data.declared import Array, Expected, are_labels, check_shape, listing, member_order, pick_name
+from isaxc.data.files import damage, kind_of, locate, open_file, read_text
+from isaxc.data.stored import StoredArray, list_npz, open_npy, open_npz
+from isaxc.data.tables import read_table
+from isaxc.data.values import as_array
+from isaxc.diagnostics import ModelError
+
+
+def read_array(reference: str, folder: Path, expected: Expected) -> Array:
+    """Read "file", "file:name" or "file:0,1"."""
+    path, pick = locate(reference, folder)
+    if stored := stored_array(path, pick):
+        return as_array(stored, expected, stored.source)
+    value: object
+    match kind_of(path):
+        case "npy":
+            stored = open_npy(path)
+            if pick and stored.ndim == 2 and stored.shape[0]:  # tried first on no rows
+                width = _pick(np.empty((0, stored.shape[1])), pick, path.name).shape[1:]
+                check_shape((stored.shape[0], *width), expected, f"{path.name}:{pick}")
+            value = stored.values
+        case "json":
+            value = read_json(path)
+            if pick is None and isinstance(value, dict) and not _are_members(list(value), expected):
+                pick = _only(list(value), path)
+        case "png":
+            if pick:
+                raise ModelError(f"{path.name} is an image, so it has no column `{pick}`")
+            value = _read_png(path, expected)
+        case _:
+            return read_table(read_text(path), path.name, pick, expected)
+    if pick is None:
+        return as_array(value, expected, path.name)
+    return as_array(_pick(value, pick, path.name), expected, f"{path.name}:{pick}")
+
+
+def stored_array(path: Path, pick: str | None) -> StoredArray | None:
+    """The array that a file and its pick name, if a header gives its shape."""
+    if kind_of(path) == "npz":
+        names = list_npz(path)
+        name = _only(names, path) if pick is None else names[pick_name(pick, names, "array", path.name)]
+        return open_npz(path, name)[name]
+    return open_npy(path) if kind_of(path) == "npy" and pick is None else None
+
+
+def read_bundle(path: Path) -> dict[str, object]:
+    """Every named value in an .npz or JSON file."""
+    if kind_of(path) == "npz":
+        return {name: stored if stored.ndim else stored.values for name, stored in open_npz(path).items()}
+    if kind_of(path) == "json" and isinstance(value := read_json(path), dict):
+        return value
+    hint = 'use an .npz file, or a JSON object such as {"n": 3, "y": [1, 2, 3]}'
+    raise ModelError(f"{path.name} does not hold named values", None, hint)
+
+
+def _are_members(keys: list[str], expected: Expected) -> bool:
+    return are_labels(keys, expected.labels_of(0)) or bool(member_order(keys, 0, expected))
+
+
+def _only(names: list[str], path: Path) -> str:
+    if not names:
+        raise ModelError(f"{path.name} is empty")
+    if len(names) > 1:
+        raise ModelError(f"{path.name} holds {listing(names)}", None, f'pick one, as in "{path.name}:{names[0]}"')
+    return names[0]
+
+
+def _pick(value: Any, pick: str, source: str) -> Any:
+    """A key of an object, or columns of an array or of a list of rows or records."""
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.names:
+        value = {name: value[name] for name in value.dtype.names}
+    words = [word.strip() for word in pick.split(",")]
+    if isinstance(value, dict):
+        keys = list(value)
+        if pick in value or len(words) == 1:
+            return value[keys[pick_name(pick, keys, "key", source)]]
+        columns = [value[keys[pick_name(word, keys, "key", source)]] for word in words]
+        if not all(isinstance(c, list | np.ndarray) and len(c) == len(columns[0]) for c in columns):
+            raise ModelError(f"{listing(words)} in {source} are not lists of one length")
+        return list(zip(*columns, strict=True))
+    if isinstance(value, list) and value and all(isinstance(record, dict) for record in value):
+        keys = list({key: None for record in value for key in record})
+        wanted = [keys[pick_name(word, keys, "key", source)] for word in ([pick] if pick in keys else words)]
+        return _pick({key: [record.get(key) for record in value] for key in wanted}, pick, source)
+    table = np.array(value, dtype=object) if isinstance(value, list) else np.asarray(value)
+    if table.ndim != 2:
+        raise ModelError(f"{source} is not a table of equal rows, so it has no column `{pick}`")
+    numbers = list(map(str, range(np.size(table, 1))))
+    places = [pick_name(word, numbers, "column", source) for word in words]
+    return table[:, places if len(places) > 1 else places[0]]
+
+
+def read_json(path: Path) -> object:
+    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(unique := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise ModelError(f"{path.name} has the key `{key}` twice in one object")
+        return unique
+
+    text = read_text(path, limits.JSON_BYTES)
+    try:
+        return json.loads(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"{path.name}, line {error.lineno}, column {error.colno}"
+        raise ModelError(f"{place}: this is not valid JSON", None, error.msg) from None
+    except RecursionError:
+        raise ModelError(f"{path.name} is nested more than {limits.FILE_AXES} deep") from None
+    except ValueError:
+        raise ModelError(f"{path.name} has an integer of thousands of digits") from None
+
+
+def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
+    from PIL import Image
+
+    with open_file(path, limits.BINARY_BYTES) as file, damage(path, "a PNG image"), warnings.catch_warnings():
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
+        too_large = ModelError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels")
+        try:
+            image: Any = Image.open(file, formats=["PNG"])
+        except Image.DecompressionBombWarning, Image.DecompressionBombError:
+            raise too_large from None
+        if image.width * image.height > limits.PIXELS:
+            raise too_large
+        colour = len(expected.shape or ()) == 3
+        check_shape((image.height, image.width, 3)[: 2 + colour], expected, path.name)
+        if ";16" in str(image.tile[0].args):
+            with Image.open(path) as twin:
+                levels = _deep_levels(image, twin)
+            if colour or levels.shape[2] == 1:
+                return np.repeat(levels, 3 // levels.shape[2], axis=2) if colour else levels[..., 0]
+            return np.asarray(levels @ [299, 587, 114] / 1000)  # as Pillow weighs 8-bit colours
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return np.asarray(image.convert("RGB" if colour else "L"), dtype=np.float64) / 255
+
+
+def _deep_levels(image: Any, twin: Any) -> NDArray[np.float64]:
+    """[row, column, grey or RGB] of a 16-bit PNG. Pillow keeps each colour's high byte, so the twin reads the low."""
+    (tile,) = image.tile
+    if tile.args.startswith("RGB"):
+        twin.tile = [tile._replace(args=tile.args.replace(";16B", ";16L"))]
+        levels = np.asarray(image) * 256.0 + np.asarray(twin)
+    elif tile.args.startswith("LA"):
+        twin.tile = [tile._replace(args="RGBA")]  # the four bytes as they stand
+        levels = np.asarray(twin).view(">u2").astype(float)
+    else:
+        levels = np.asarray(image, float)[..., None]
+    if levels.shape[2] % 2 == 0:
+        levels, opacity = levels[..., :-1], levels[..., -1:] / 65535
+    else:
+        opacity = (levels != image.info.get("transparency", -1)).any(axis=2, keepdims=True)
+    return np.asarray(levels / 65535 * opacity + (1 - opacity))

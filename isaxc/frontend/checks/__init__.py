@@ -1,0 +1,1 @@
+"""What a model must satisfy, beyond being well formed."""

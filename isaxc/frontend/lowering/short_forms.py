@@ -1,0 +1,217 @@
+"""`field`, `chain`, `edge` and `potts`, each rewritten as the general form that it stands for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from isaxc import limits
+from isaxc.diagnostics import ModelError, Span, suggestion
+from isaxc.frontend.checks.validate import validated
+from isaxc.frontend.lowering import edge_lists, expressions, for_clauses, labels
+from isaxc.frontend.lowering.scope import Scope
+from isaxc.frontend.syntax import tree as ast
+from isaxc.model import Term
+from isaxc.model.algebra import minus, op, position_in, shifted, site_at, substitute
+from isaxc.model.evaluate import tabulate_fully
+from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, Reduce, Site
+from isaxc.model.objects import BITS, SPINS, Input, Variable
+
+PLANE_LATTICES = {"triangular": ((1, 0), (0, 1), (1, 1)), "king": ((1, 0), (0, 1), (1, 1), (1, -1))}
+GRAPHS = ("grid", "complete", *PLANE_LATTICES)
+LONGEST_SPELT_EDGE = 8  # a longer one is a reduction, so that no expression grows with the data
+
+
+@dataclass(frozen=True)
+class _Coefficient:
+    expr: Expr
+    axes: tuple[Index, ...]
+    span: Span
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    def at(self, *subscripts: Expr) -> Expr:
+        """Its entry, from as many of the last subscripts as it has axes."""
+        return substitute(self.expr, dict(zip(reversed(self.axes), reversed(subscripts), strict=False)))
+
+    def require_shape(self, *shapes: tuple[int, ...]) -> None:
+        if self.shape not in shapes:
+            wanted = " or ".join(_shape_text(shape) for shape in dict.fromkeys(shapes))
+            transposed = len(self.shape) > 1 and self.shape[::-1] in shapes
+            hint = "it may be transposed" if transposed else "change its axes, or use `score ... for ...`"
+            raise ModelError(f"this must be {wanted}, but it is {_shape_text(self.shape)}", self.span, hint)
+
+
+def along(node: ast.Along, scope: Scope) -> list[Term]:
+    variable = scope.variable(node.variable)
+    weights, size = _coefficient(node.coefficient, scope), variable.domain.size
+    if node.keyword == "chain":
+        if not variable.shape:
+            raise ModelError(f"`{variable.name}` has no axis to chain along", node.variable.span, "give it a length")
+        axes, sites = _bonds(variable, (0,) * (len(variable.shape) - 1) + (1,), node.span)
+        weights.require_shape((size, size), (axes[-1].size, size, size))
+        weight = weights.at(axes[-1], *(position_in(variable.domain, site) for site in sites))
+        return [Term(axes, ONE, op("log", weight), node.span)]
+    axes = _site_axes(variable.shape)
+    site = site_at(variable, axes, span=node.span)
+    if variable.domain in (SPINS, BITS):
+        weights.require_shape((), variable.shape)
+        return [Term(axes, ONE, op("*", weights.at(*axes), site), node.span)]
+    weights.require_shape((size,), (*variable.shape, size))
+    return [Term(axes, ONE, weights.at(*axes, position_in(variable.domain, site)), node.span)]
+
+
+def hyperedge(node: ast.Hyperedge, scope: Scope) -> list[Term]:
+    space = for_clauses.open_clause(node.clause, [node.coefficient, *node.sites], scope)
+    weight = expressions.fixed(expressions.number(node.coefficient, space.scope), node.coefficient, "a coefficient")
+    for site in node.sites:
+        if isinstance(site, ast.Name) and not node.clause and getattr(scope.peek(site.text), "axes", None):
+            name = site.text
+            hint = f"name a graph, as in `on {name} over grid`, or list sites: `{name}[0], {name}[1]`"
+            raise ModelError(f"`{name}` is a whole array of sites", site.span, hint)
+        if not expressions.lower(site, space.scope).expr.random:
+            raise ModelError("this is not a site", site.span, "list sites of variables after `on`")
+    if node.keyword == "edge":
+        body = op("*", weight, *(expressions.number(site, space.scope) for site in node.sites))
+    else:
+        agree = labels.comparisons(node.sites, ("==",) * (len(node.sites) - 1), node.span, space.scope)
+        # A lone site is compared with nothing, but its subscripts must still be checked.
+        lone = expressions.lower(node.sites[0], space.scope).expr
+        body = op("where", agree, weight, 0) if node.sites[1:] else op("defined", weight, lone)
+    return [Term(space.axes, space.mask, body, node.span)]
+
+
+def coupling(node: ast.Coupling, scope: Scope) -> list[Term]:
+    variable = scope.variable(node.variable)
+    if node.keyword == "edge" and variable.domain.labelled:
+        raise ModelError(
+            f"`{variable.name}` holds labels, which cannot be multiplied", node.variable.span, "use `potts`"
+        )
+    weights = _coefficient(node.coefficient, scope)
+    graph = node.graph.name if isinstance(node.graph, ast.Call) else node.graph
+    name = graph.text if isinstance(graph, ast.Name) else ""
+    if isinstance(node.graph, ast.Call) and name in GRAPHS:
+        takes_axes = name == "grid" and node.graph.arguments and not node.graph.clause
+        if not takes_axes:
+            hint = "only `grid` takes arguments: the axes to use, as in `grid(0, 1)`"
+            raise ModelError(f"write `{name}` without these brackets", node.graph.span, hint)
+    if name == "complete":
+        return [_complete(node, variable, weights)]
+    if name in GRAPHS:
+        return list(_lattice(node, variable, weights, _offsets(name, node.graph, variable, scope)))
+    if name and graph is node.graph and not (scope.knows(name) or name in scope.declared.later):
+        hint = suggestion(name, [*GRAPHS, *scope.declared.symbols]) or edge_lists.WHAT_A_GRAPH_IS
+        raise ModelError(f"there is no graph `{name}`", graph.span, hint)
+    return list(_listed(node, variable, weights, scope))
+
+
+def _shape_text(shape: tuple[int, ...]) -> str:
+    return f"shaped {list(shape)}" if shape else "a single number"
+
+
+def _coefficient(node: ast.Expr, scope: Scope) -> _Coefficient:
+    value, axes = expressions.whole_array(node, scope)
+    if value.labels:
+        raise ModelError("a coefficient must be a number, not a label", node.span, "use real data")
+    return _Coefficient(expressions.fixed(value.expr, node, "a coefficient"), axes, node.span)
+
+
+def _site_axes(shape: Sequence[int]) -> tuple[Index, ...]:
+    return tuple(Index(letter, length) for letter, length in zip(expressions.INDEX_NAMES, shape, strict=False))
+
+
+def _bonds(variable: Variable, offset: tuple[int, ...], span: Span) -> tuple[tuple[Index, ...], list[Site]]:
+    """Each site that has a neighbour at `offset`, and that neighbour."""
+    lost = [0 if wraps else step for step, wraps in zip(offset, variable.periodic, strict=True)]
+    axes = _site_axes([length - abs(step) for length, step in zip(variable.shape, lost, strict=True)])
+    here = [shifted(axis, max(-step, 0)) for axis, step in zip(axes, lost, strict=True)]
+    return axes, [site_at(variable, at, span=span) for at in (here, map(shifted, here, offset, strict=True))]
+
+
+def _numbered_site(variable: Variable, number: Expr, span: Span) -> Site:
+    strides = np.cumprod((1, *variable.shape[:0:-1]))[::-1].tolist()
+    rows = [number if stride == 1 else op("//", number, stride) for stride in strides]
+    at = [op("%", row, length) if k else row for k, (row, length) in enumerate(zip(rows, variable.shape, strict=False))]
+    return site_at(variable, at, span=span)
+
+
+def _edge(keyword: str, weight: Expr, sites: Sequence[Site]) -> Expr:
+    if keyword == "edge":
+        return op("*", weight, *sites)
+    return op("where", op("and", *(op("==", a, b) for a, b in pairwise(sites))), weight, 0)
+
+
+def _offsets(name: str, graph: ast.Expr, variable: Variable, scope: Scope) -> Sequence[tuple[int, ...]]:
+    rank = len(variable.shape)
+    if rank == 0 or (name != "grid" and rank != 2):
+        needs = "at least one axis" if name == "grid" else "two axes"
+        raise ModelError(f"`{name}` needs a variable with {needs}", graph.span, "check the variable's declaration")
+    if name != "grid":
+        return PLANE_LATTICES[name]
+    used = expressions.axis_numbers(graph.arguments, rank, scope) if isinstance(graph, ast.Call) else range(rank)
+    return [tuple(int(axis == chosen) for axis in range(rank)) for chosen in used]
+
+
+def _lattice(
+    node: ast.Coupling, variable: Variable, weights: _Coefficient, offsets: Sequence[tuple[int, ...]]
+) -> Iterator[Term]:
+    weights.require_shape((), (*variable.shape, len(offsets)))
+    for direction, offset in enumerate(offsets):
+        axes, sites = _bonds(variable, offset, node.span)
+        weight = weights.at(*sites[0].subscripts, Const(float(direction)))
+        yield Term(axes, ONE, _edge(node.keyword, weight, sites), node.span)
+
+
+def _complete(node: ast.Coupling, variable: Variable, weights: _Coefficient) -> Term:
+    count = variable.size
+    limits.require_within(count**2, limits.LISTED_TERMS, "pairs of sites", node.graph.span, "write it with `sum(s)**2`")
+    weights.require_shape((), (count * (count - 1) // 2,), (count, count))
+    i, j = Index("i", count), Index("j", count)
+    if len(weights.shape) == 2:
+        matrix = tabulate_fully(validated(weights.expr, missing_ok=True), weights.axes)
+        ignored = np.nan_to_num(np.tril(matrix), posinf=np.inf, neginf=-np.inf)
+        if ignored.any() and not np.allclose(ignored, np.triu(matrix, 1).T, rtol=1e-9, atol=0):
+            fault = (
+                "has a diagonal that is not zero"
+                if ignored.diagonal().any()
+                else "is neither symmetric nor upper-triangular"
+            )
+            hint = "each pair counts once; to use every entry, write `score J[i, j] * s[i] * s[j] for i, j`"
+            raise ModelError(f"this matrix {fault}", weights.span, hint)
+        weight = weights.at(i, j)
+    else:
+        weight = weights.at(op("+", op("//", op("*", i, minus(2 * count - 3, i)), 2), j, -1))
+    sites = [_numbered_site(variable, number, node.span) for number in (i, j)]
+    return Term((i, j), op("<", i, j), _edge(node.keyword, weight, sites), node.span)
+
+
+def _listed(node: ast.Coupling, variable: Variable, weights: _Coefficient, scope: Scope) -> Iterator[Term]:
+    """One family for each size of edge, so that nothing later meets a pad."""
+    rows = edge_lists.site_numbers(node.graph, variable, scope)
+    weights.require_shape((), rows.shape[:1])
+    name = node.graph.text if isinstance(node.graph, ast.Name) else "edges"
+    sizes = (rows >= 0).sum(axis=1)
+    for size in np.flatnonzero(np.bincount(sizes)).tolist():
+        chosen = np.flatnonzero(sizes == size)
+        edge, whole = Index("e", len(chosen)), len(chosen) == len(rows)
+        members = rows[chosen]
+        table = Input(
+            f"{name}_sites" if whole else f"{name}_sites_{size}",
+            members[members >= 0].reshape(len(chosen), size).astype(float),
+        )
+        weight = weights.at(edge if whole else Lookup(Input(f"{name}_rows_{size}", chosen.astype(float)), (edge,)))
+
+        def site(column: Expr, table: Input = table, edge: Index = edge) -> Site:
+            return _numbered_site(variable, Lookup(table, (edge, column)), node.span)
+
+        column = Index("k", size)
+        if size <= LONGEST_SPELT_EDGE:
+            body = _edge(node.keyword, weight, [site(Const(float(k))) for k in range(size)])
+        elif node.keyword == "edge":
+            body = op("*", weight, Reduce((column,), ONE, site(column), "prod"))
+        else:
+            body = op("where", Reduce((column,), ONE, op("==", site(column), site(Const(0.0))), "all"), weight, 0)
+        yield Term((edge,), ONE, body, node.span)

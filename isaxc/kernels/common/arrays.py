@@ -1,0 +1,125 @@
+"""Contraction runs on NumPy or on JAX, whichever its arrays belong to.
+
+JAX compiles each distinct step, which for a small or irregular model costs far more than running it.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from math import prod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from isaxc.kernels.common.compiling import xla_options
+
+Tensor = Any  # a NumPy or a JAX array
+
+
+def namespace(array: Tensor) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
+
+
+def add_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
+    """A NumPy array is changed in place."""
+    if isinstance(array, jax.Array):
+        return array.at[index].add(values)
+    if isinstance(index, slice):
+        array[index] += values
+    else:
+        np.add.at(array, index, values)
+    return array
+
+
+def set_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
+    """A NumPy array is changed in place."""
+    if isinstance(array, jax.Array):
+        return array.at[index].set(values)
+    array[index] = values
+    return array
+
+
+def fitted(vector: Tensor, length: int, fill: float) -> Tensor:
+    """A vector cut or padded to a length."""
+    return namespace(vector).pad(vector[:length], (0, max(length - len(vector), 0)), constant_values=fill)
+
+
+def scan(step: Callable[[Any, Any], Any], carry: Any, items: Any, reverse: bool = False) -> Any:
+    """`lax.scan` over a tuple of arrays, with one array or None as each step's output."""
+    if isinstance(jax.tree.leaves(carry)[0], jax.Array):
+        return lax.scan(step, carry, items, reverse=reverse)
+    outputs = []
+    for item in zip(*(array[::-1] if reverse else array for array in items), strict=True):
+        carry, output = step(carry, item)
+        outputs.append(output)
+    return carry, None if outputs[0] is None else np.stack(outputs[::-1] if reverse else outputs)
+
+
+def compiled_on_jax(function: Callable[..., Any], one_core: bool = False) -> Callable[..., Any]:
+    """Jits a function whenever it is given JAX arrays. Its keyword arguments are static."""
+
+    @cache
+    def jitted(*static: str) -> Any:
+        return jax.jit(function, static_argnames=static, compiler_options=xla_options(barriers=one_core))
+
+    @wraps(function)
+    def call(*arguments: Any, **static: Any) -> Any:
+        leaves = jax.tree.leaves(arguments)
+        concrete = any(isinstance(leaf, jax.Array) for leaf in leaves) and not is_traced(arguments)
+        return (jitted(*static) if concrete else function)(*arguments, **static)
+
+    return call
+
+
+def compiled_for_one_core(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function whose callers have a thread each."""
+    return compiled_on_jax(function, one_core=True)
+
+
+def is_traced(arrays: Any) -> bool:
+    """Whether a transformation such as `jit` is under way, so that no value can be looked at."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))
+
+
+def largest(logs: Tensor, axis: int) -> Tensor:
+    """A shift that is safe to subtract: the largest real part along an axis, or 0 if none is finite."""
+    top = logs.real.max(axis=axis, keepdims=True)
+    return namespace(logs).where(abs(top) < np.inf, top, 0)
+
+
+def log_sum(logs: Tensor, axis: int) -> Tensor:
+    xp, top = namespace(logs), largest(logs, axis)
+    total = xp.exp(logs - top).sum(axis=axis)
+    if xp is np:
+        return np.log(total) + top.squeeze(axis)
+    # The inner choice keeps the gradient at a total of 0 from being NaN.
+    return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total))) + top.squeeze(axis)
+
+
+def shares(logs: Tensor, axis: int) -> Tensor:
+    """Probabilities along an axis, or zeros where every weight is 0."""
+    weights = namespace(logs).exp(logs - largest(logs, axis))
+    total = weights.sum(axis=axis, keepdims=True)
+    return weights * (1 / namespace(logs).where(total == 0, 1, total))
+
+
+def chosen(logs: Tensor, uniforms: Tensor | None) -> Tensor:
+    """A position along the last axis: drawn or, without `uniforms`, the best."""
+    if uniforms is None:
+        return logs.argmax(axis=-1)
+    weights = shares(logs, -1)
+    # Rounding in a parallel sum must not give room to a weight of 0.
+    ends = namespace(logs).where(weights > 0, weights.cumsum(axis=-1), 0)
+    return (ends > uniforms[..., None] * ends.max(axis=-1, keepdims=True)).argmax(axis=-1)
+
+
+def unpacked(arrays: Any, name: str) -> list[np.ndarray]:
+    """Many small integer arrays that are stored as one, beside a list of each one's rank and shape."""
+    flat, layout, found, start = np.asarray(arrays[name]), iter(np.asarray(arrays[f"{name}.shapes"]).tolist()), [], 0
+    for rank in layout:
+        shape = [next(layout) for _ in range(rank)]
+        found.append(flat[start : start + prod(shape)].reshape(shape))
+        start += prod(shape)
+    return found

@@ -1,0 +1,88 @@
+"""Variables as a sampler stores them. A site's code is its position in the domain, but a spin is -1 or 1."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from isaxc.kernels.common.arrays import namespace
+from isaxc.kernels.common.expressions import position_of
+from isaxc.kernels.common.noise import noise, uniform_below
+
+CLAMPED = "the clamped"  # a state may hold a packed mask under this key: the sites that each chain keeps as they are
+
+
+class Variable(NamedTuple):
+    """`values` holds the domain's numbers, or the positions of its labels."""
+
+    shape: tuple[int, ...]
+    values: Sequence[float]
+
+    @property
+    def is_binary(self) -> bool:
+        return self.values in ((-1, 1), range(2))
+
+
+def code_type(variable: Variable) -> np.dtype[Any]:
+    return np.min_scalar_type(-len(variable.values))
+
+
+def encode(variable: Variable, positions: Array) -> Array:
+    return (2 * positions - 1 if variable.values == (-1, 1) else positions).astype(code_type(variable))
+
+
+def positions_of(codes: Array) -> Array:
+    return jnp.maximum(codes, 0).astype(jnp.int32)
+
+
+def decode(variable: Variable, codes: Any) -> Any:
+    """The values that codes stand for."""
+    if variable.values in ((-1, 1), range(len(variable.values))):
+        return codes
+    return namespace(codes).asarray(variable.values)[codes]
+
+
+def decoded(variables: Mapping[str, Variable], codes: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: decode(variable, codes[name]) for name, variable in variables.items()}
+
+
+def first_codes(
+    key: Array, stream: int, variable: Variable, chain: Array, given: ArrayLike | None, observed: Array | None
+) -> Array:
+    """Even chains start at random and odd ones each all at one value, so that their agreement means something.
+
+    `given` values replace these, except where they are NaN.
+    """
+    chain = chain.reshape(-1, *[1] * len(variable.shape))
+    sites = jnp.arange(prod(variable.shape), dtype=jnp.uint32).reshape(variable.shape)
+    size = len(variable.values)
+    ordered = size - 1 - (chain // 2 % size).astype(jnp.int32)
+    positions = jnp.where(chain % 2 == 1, ordered, uniform_below(noise(key, stream, sites, chain)[0], size))
+    for known in (None if given is None else position_of(jnp.asarray(given), jnp.asarray(variable.values)), observed):
+        positions = positions if known is None else jnp.where(known >= 0, known, positions)
+    return encode(variable, positions)
+
+
+def as_observed(variable: Variable, values: Array, observed: Array) -> Array:
+    """For each chain, whether every observed site has its value."""
+    same = (observed < 0) | (values == decode(variable, encode(variable, observed)))
+    return jnp.all(same.reshape(len(values), -1), axis=1)
+
+
+def every_position(sizes: Sequence[int], more_axes: int) -> list[Array]:
+    """Each site's positions along an axis of its own."""
+    grids = jnp.ix_(*(jnp.arange(size, dtype=jnp.int32) for size in sizes))
+    return [grid.reshape(*grid.shape, *[1] * more_axes) for grid in grids]
+
+
+def chain_numbers(chains: Any) -> Array:
+    numbers: Array = jnp.arange(chains, dtype=jnp.uint32) if np.ndim(chains) == 0 else jnp.uint32(chains)
+    return numbers
+
+
+def chain_count(values: Mapping[str, Any]) -> int:
+    return len(next(iter(values.values())))

@@ -1,0 +1,1 @@
+"""Moves beyond redrawing single sites."""

@@ -1,0 +1,1 @@
+"""Multi-spin coding: 32 sites, or 32 chains, in a machine word."""

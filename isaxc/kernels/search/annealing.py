@@ -1,0 +1,92 @@
+"""Sweeps as the temperature falls, which remember each chain's best legal state."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from isaxc.kernels.common.noise import Noise, sweep_key, uniform
+from isaxc.kernels.common.variables import positions_of
+from isaxc.kernels.sampling.conditionals import Choice, Coin, Heat
+
+FROZEN = 1e20  # at this beta a site changes only to gain
+
+
+class Leg(NamedTuple):
+    """`count` sweeps from number `first`, at `betas`. Scores are looked at every `period` sweeps, and at the end."""
+
+    first: Any
+    count: Any
+    period: Any
+    betas: Any
+    least_betas: Any  # each chain is never hotter than its own
+    penalties: Any  # what a violation costs each chain
+
+
+class Found(NamedTuple):
+    """Some states, with each chain's score and violations."""
+
+    state: Any
+    score: Array
+    violations: Array
+
+
+def searched(given: Coin | Choice, own: Array, heat: Heat, words: Noise) -> Array:
+    """A site's next code. Metropolis's rule moves a two-valued site more often than a fresh draw would."""
+    is_frozen = heat.beta >= FROZEN
+    if isinstance(given, Coin):
+        gain = jnp.where(own == 1, -given.log_odds, given.log_odds)
+        return jnp.where(gain > jnp.where(is_frozen, 0, jnp.log(uniform(words[0]))), 1 + given.low - own, own)
+    values = jnp.arange(len(given.logits), dtype=jnp.int32).reshape(-1, *[1] * own.ndim)
+    is_best = given.logits == given.logits.max(axis=0)
+    best = jnp.where((is_best & (values == positions_of(own))).any(axis=0), own, (is_best * values).max(axis=0))
+    return jnp.where(is_frozen, best, given.draw(words))
+
+
+def by_chain(chosen: Array, new: Any, old: Any, axis: int) -> Any:
+    """`new` for the chosen chains and `old` for the rest. The chains are each array's first axis, or its last."""
+    return jax.tree.map(lambda a, b: jnp.where(chosen.reshape(-1, *[1] * (a.ndim - 1) * (axis == 0)), a, b), new, old)
+
+
+def cool(
+    cycle: Callable[..., Any], assess: Callable[[Any], Any], axis: int, key: Array, leg: Leg, now: Found, best: Found
+) -> tuple[Found, Found]:
+    """The chains after a leg, and their best states. Fewer violations are better, and then a higher score."""
+
+    def sweep(k: Array, state: Any) -> Any:
+        beta = jnp.maximum(leg.betas[k], leg.least_betas)
+        heat = Heat(beta, jnp.where(beta >= FROZEN, jnp.inf, beta * leg.penalties))
+        return cycle(sweep_key(key, leg.first + k), leg.first + k, state, heat=heat)
+
+    def stretch(number: Array, carry: tuple[Found, Found]) -> tuple[Found, Found]:
+        (now, best), start = carry, number * leg.period
+        state = lax.fori_loop(start, jnp.minimum(start + leg.period, leg.count), sweep, now.state)
+        now = Found(state, *assess(state))
+        # A NaN counts as better, so that it is kept and reported.
+        higher = (now.violations == best.violations) & ~(now.score <= best.score) & ~jnp.isnan(best.score)
+        seen = now._replace(state={name: state[name] for name in best.state})
+        return now, by_chain((now.violations < best.violations) | higher, seen, best, axis)
+
+    cooled: tuple[Found, Found] = lax.fori_loop(0, jnp.maximum(-(-leg.count // leg.period), 1), stretch, (now, best))
+    return cooled
+
+
+def nothing_found(state: Any, whole: bool = True) -> Found:
+    """Unless `whole`, without the tables that a state carries, which are the same in all of a chain's states."""
+    kept = {name: part for name, part in state.items() if whole or not name.startswith("the ")}
+    return Found(kept, *(jnp.full(state["chain"].shape, worst, float) for worst in (-jnp.inf, jnp.inf)))
+
+
+def plain_anneal(
+    cycle: Callable[..., Any], assess: Callable[[Any], Any], axis: int, key: Array, state: Any, sweeps: int
+) -> Found:
+    """Each chain's best over one geometric schedule, whose range is set by how much random states' scores differ."""
+    start, none = nothing_found(state, whole=False), jnp.zeros(len(state["chain"]))
+    hot, _ = cool(cycle, assess, axis, key, Leg(0, 0, 1, none, none, none), nothing_found(state), start)
+    spread = jnp.where(hot.score.std() > 0, hot.score.std(), 1)
+    sites = sum(codes.size for codes in jax.tree.leaves(start.state)) / len(none)
+    betas = jnp.geomspace(0.1, 30, sweeps) * sites**0.5 / spread
+    penalties = jnp.geomspace(1, 100, len(none)) * spread / sites**0.5
+    return cool(cycle, assess, axis, key, Leg(0, sweeps, 4, betas.at[-8:].set(FROZEN), none, penalties), hot, start)[1]

@@ -1,0 +1,157 @@
+"""`infer` and `optimize` for each of some examples, as one result with a leading axis over them."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isaxc.analysis.terms.simplify import HUGE
+from isaxc.batches.grouping import Batch
+from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
+from isaxc.compiler import Compilation
+from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
+from isaxc.methods import DEFAULT_SECONDS
+from isaxc.model.objects import Floats, Ints, Variable
+from isaxc.results import Best, Estimate, Listener, Result, widened
+from isaxc.runtime.batches.joining import BY_SITE, joined, padding_value, with_leading_axis
+from isaxc.runtime.batches.stacks import Stacked
+from isaxc.runtime.exact.offsets import LARGEST_TIED
+from isaxc.runtime.scans import run_scan
+
+LEAST_SECONDS = 0.05  # for one example's share of the time
+
+
+class ExampleRun:
+    def __init__(self, compilation: BatchCompilation, point: int, listener: Listener) -> None:
+        self.compilation, self.options, self.task = compilation, compilation.options, compilation.task
+        self.progress, self.began = partial(listener.progressed, point), time.perf_counter()
+        self.parts: list[tuple[Ints, Result]] = [
+            (np.array([k]), Result.failed({}, e)) for k, e in compilation.errors.items()
+        ]
+        self.count = len(self.parts) + sum(len(batch) for batch, _ in compilation.jobs)
+        self.singles: list[tuple[Batch, int]] = []  # the examples that run on their own, each as a row of its batch
+        self.spent, self.is_refused = 0.0, False  # seconds that those have run, and whether one had no answer
+
+    def run(self) -> Result:
+        for batch, stack in self.compilation.jobs:
+            self.progress(0, "contracting")
+            rows = self._contract(batch, stack) if stack else np.arange(len(batch))
+            self.singles += [(batch, row) for row in rows.tolist()]
+        # Each is a point of a scan, which runs side by side those that cannot fill the cores.
+        points = [partial(self._compile, *single) for single in self.singles]
+        for _ in run_scan(points, _Collector(self._add), lambda _, error: Result.failed({}, error)):
+            pass
+        return self._result()
+
+    def interrupted(self) -> Result:
+        left = np.setdiff1d(np.arange(self.count), [number for numbers, _ in self.parts for number in numbers])
+        self.parts += [(left, Result.failed({}, InferenceError("interrupted")))] * bool(len(left))
+        return self._result()
+
+    def _result(self) -> Result:
+        result = joined(self.parts, self.count)
+        result.params = _shared_parameters(self.compilation)
+        compiling = sum(part.seconds["compile"] for _, part in self.parts)
+        running = max(time.perf_counter() - self.began - compiling, 0)
+        result.seconds = {"compile": self.began - self.compilation.started + compiling, "run": running}
+        return result
+
+    def _contract(self, batch: Batch, stack: Stack) -> Ints:
+        """Gives the rows whose total is huge or not finite. On their own they keep their digits, or say why not."""
+        totals, found = Stacked(stack).answers("best" if self.task == "optimize" else "marginals")
+        is_left = ~(abs(totals) < (HUGE if self.task == "optimize" else LARGEST_TIED))
+        rows = np.flatnonzero(~is_left) if is_left.any() else slice(None)
+        if len(own := batch.take(rows)):
+            result = _exact_result(own, totals[rows], {name: array[rows] for name, array in found.items()}, self.task)
+            self.parts.append((own.numbers, _trimmed(result, own)))
+        if len(unexplained := np.flatnonzero(totals == -np.inf)[MOST_NAMED:]):  # blaming statements takes long
+            error = ModelError("no assignment is possible (Z = 0)", None, "run this example on its own to see why")
+            self.parts.append((batch.numbers[unexplained], Result.failed({}, error)))
+            is_left[unexplained] = False
+        return np.flatnonzero(is_left)
+
+    def _compile(self, batch: Batch, row: int, device: str) -> Compilation:
+        """A search uses all the time that it gets, so each has its share. A sampler stops once it has converged."""
+        options, limit = self.options, self.options.time_limit
+        if self.task == "optimize" and (limit or not (options.sweeps or options.schedule)):
+            limit = max((limit or DEFAULT_SECONDS[self.task]) / len(self.singles), LEAST_SECONDS)
+        elif limit:
+            if self.is_refused and self.spent > limit:
+                raise InferenceError("the time ran out before its turn", None, "raise `time_limit`")
+            is_last = batch is self.singles[-1][0] and row == self.singles[-1][1]
+            limit = max((limit - self.spent) / (1 if is_last else 2), LEAST_SECONDS)  # one must not starve the rest
+        return replace(
+            compile_single(batch, row, self.task, options, device), options=replace(options, time_limit=limit)
+        )
+
+    def _add(self, point: int, result: Result) -> None:
+        batch, row = self.singles[point]
+        own = batch.take(slice(row, row + 1))
+        self.parts.append((own.numbers, _trimmed(with_leading_axis(result), own)))
+        self.spent, self.is_refused = self.spent + result.seconds["run"], self.is_refused or bool(result.refusal)
+        self.progress((point + 1) / len(self.singles), f"example {point + 1:,} of {len(self.singles):,}")
+
+
+@dataclass
+class _Collector(Listener):
+    """Unlike a loop over a scan's results, it also hears of those that finish after Ctrl-C."""
+
+    add: Callable[[int, Result], None]
+
+    def finished(self, point: int, result: Result) -> None:
+        self.add(point, result)
+
+
+def _shared_parameters(compilation: BatchCompilation) -> dict[str, float]:
+    models = [batch.model for batch, _ in compilation.jobs]
+    return {
+        name: value
+        for name, value in models[0].parameters.items()
+        if name not in (compilation.options.examples or {}) and all(each.parameters[name] == value for each in models)
+    }
+
+
+def _exact_result(batch: Batch, totals: Floats, found: Mapping[str, NDArray[Any]], task: str) -> Result:
+    model = batch.model
+    result = Result.of(model, "exact", exact=True, converged=True)
+    if task == "optimize":
+        state = {v.name: widened(found[v.name]) if v.name in found else _values(v, batch) for v in model.variables}
+        result.best = Best(model.objective_sign * totals + 0.0, True, state)
+    else:
+        result.log_z = Estimate.exactly(totals)
+        result.marginals = {
+            v.name: found[v.name] if v.name in found else (batch.seen[v][..., None] == v.domain.numbers).astype(float)
+            for v in model.variables
+        }
+    return result
+
+
+def _values(variable: Variable, batch: Batch) -> NDArray[Any]:
+    values = np.nan_to_num(batch.seen[variable])
+    return values.astype(np.int64) if (variable.domain.numbers % 1 == 0).all() else values
+
+
+def _trimmed(result: Result, batch: Batch) -> Result:
+    """With padding past the end of each example."""
+
+    def trim(arrays: Mapping[str, NDArray[Any]], by_value: bool) -> dict[str, NDArray[Any]]:
+        found = dict(arrays)
+        for variable in (v for v, axes in batch.ragged.items() if axes and v.name in arrays):
+            array, past = np.require(arrays[variable.name], requirements="W"), batch.past_end(variable)
+            if by_value:
+                array[past] = np.nan
+            else:
+                past = np.expand_dims(past, tuple(range(1, 1 + array.ndim - past.ndim)))
+                array = array.astype(np.result_type(array, np.min_scalar_type(padding_value(variable))), copy=False)
+                np.copyto(array, padding_value(variable), where=past)
+            found[variable.name] = array
+        return found
+
+    result.best = result.best and replace(result.best, state=trim(result.best.state, False))
+    for group in BY_SITE:
+        setattr(result, group, trim(getattr(result, group), "marginal" in group))
+    return result

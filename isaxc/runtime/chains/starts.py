@@ -1,0 +1,33 @@
+"""Values that the caller gives the chains to start from. NaN leaves a site to chance."""
+
+from pathlib import Path
+
+import numpy as np
+
+from isaxc.diagnostics import UsageError
+from isaxc.frontend.lowering.observations import given_sites
+from isaxc.model import Model
+from isaxc.model.objects import Floats
+from isaxc.options import Options
+
+
+def given_values(model: Model, options: Options) -> dict[str, Floats]:
+    given: dict[str, Floats] = {}
+    for variable, positions in given_sites(model, options.init or {}, "init"):
+        given[variable.name] = np.where(
+            positions >= 0, variable.domain.numbers[positions], given.get(variable.name, np.nan)
+        )
+    return given
+
+
+def stored_best(folder: Path, point: int, model: Model) -> dict[str, Floats]:
+    """The best assignment of an earlier run, if that got as far as this point."""
+    from isaxc import read
+
+    saved = read(folder)
+    results = saved if isinstance(saved, list) else [saved]
+    if point >= len(results) or (best := results[point].best) is None:
+        return {}
+    if {name: array.shape for name, array in best.state.items()} != {v.name: v.shape for v in model.variables}:
+        raise UsageError(f"`{folder}` holds a run with other variables", None, "resume with the model of that run")
+    return {name: array.astype(float) for name, array in best.state.items()}

@@ -1,0 +1,169 @@
+"""A finished round, turned into estimates and a verdict on each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from isaxc.analysis.terms.observables import Observable, measured_for
+from isaxc.model import Model, Report
+from isaxc.model.algebra import rewrite
+from isaxc.model.bounds import bounds
+from isaxc.model.expr import Const, Derived, Energy, Expr, Lookup, Moment
+from isaxc.model.objects import Floats
+from isaxc.results import Estimate
+from isaxc.runtime.estimates.reports import jackknife, recentred, require_defined, spread_over, support_of
+from isaxc.runtime.estimates.statistics import Batches, Verdict, verdict
+from isaxc.runtime.sampling.rounds import Record, Schedule, joined_histogram
+
+APART = 10  # marginals this many times short of converging show chains in different modes
+
+
+@dataclass
+class Answers:
+    energy: Estimate
+    verdicts: dict[str, Verdict]  # of everything that must converge
+    marginals: dict[str, Floats]
+    apart: bool
+    reports: dict[str, Estimate] = field(default_factory=dict)
+    log_z: Estimate | None = None
+
+    @property
+    def converged(self) -> bool:
+        return all(found.converged for found in self.verdicts.values())
+
+    @property
+    def shortfall(self) -> float:
+        return max(float(np.nan_to_num(found.shortfall, nan=1)) for found in self.verdicts.values())
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.nanmin([found.ess for found in self.verdicts.values()]))
+
+    def complaint(self) -> str:
+        name, worst = max(self.verdicts.items(), key=lambda item: (not item[1].converged, item[1].shortfall))
+        if worst.is_own_complaint:
+            return name
+        if np.isnan(worst.r_hat):
+            return f"{name} was measured too few times to tell"
+        r_hat = f"{worst.r_hat:.3f}" if worst.r_hat < 1000 else "over 1000"
+        return f"{name} had R-hat {r_hat} and an effective sample size of {worst.ess:.0f}"
+
+
+def answers(
+    model: Model, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]
+) -> Answers:
+    with np.errstate(all="ignore"):
+        return _Reader(records, schedule, observed).answers(model)
+
+
+def doubt(complaint: str) -> dict[str, Verdict]:
+    return {complaint: Verdict(np.nan, np.nan, False, np.inf, True)}
+
+
+def at_beta(model: Model, beta: float) -> Model:
+    """The first point's reports, whose expressions are the ones that were measured, with another point's beta."""
+
+    def rule(expr: Expr) -> Expr | None:
+        if isinstance(expr, Lookup) and isinstance(expr.array, Derived):
+            return Lookup(replace(expr.array, body=rewrite(expr.array.body, rule)), expr.subscripts)
+        if isinstance(expr, Lookup) and expr.array.name == "beta":
+            return Const(beta)
+        return expr if isinstance(expr, Moment) else None
+
+    reports = (
+        report if report.histogram else replace(report, value=rewrite(report.value, rule)) for report in model.reports
+    )
+    return model if beta == model.beta else replace(model, reports=tuple(reports))
+
+
+def judged(batches: Batches) -> Verdict:
+    # An entry that is not a number is one that a filter drops, or else an error of its report.
+    variance = np.nan_to_num(batches.variance(), posinf=0)
+    return verdict(variance, batches.between_halves(), batches.error(), batches.means.shape[1], batches.count)
+
+
+class _Reader:
+    def __init__(self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]) -> None:
+        self.records, self.schedule, self.observed = records, schedule, observed
+        self.count = records[0].taken * schedule.chains
+        batches = {
+            expr: Batches.joined([record.moments[expr].result() for record in records], schedule.independent)
+            for expr in observed
+        }
+        self.batches = recentred(batches, observed)
+        self.verdicts = {expr: judged(each) for expr, each in self.batches.items()}
+
+    def answers(self, model: Model) -> Answers:
+        marginals, of_marginals = {}, {}
+        for name in self.records[0].counts:
+            marginals[name], of_marginals[f"a marginal of `{name}`"] = self._marginals(name)
+        apart = self.schedule.chains > 1 and any(
+            found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
+        )
+        energy, of_energy = self.batches[Energy()], self.verdicts[Energy()]
+        # Chains that disagree anywhere are in modes of unknown weight, even if they agree on every report.
+        verdicts = {"the energy": of_energy} | of_marginals
+        found = Answers(self._estimate(energy.mean(), energy.error(), of_energy), verdicts, marginals, apart)
+        for report in model.reports:
+            found.reports[report.name], found.verdicts[f"`{report.name}`"] = self._report(report, apart)
+        return found
+
+    def _marginals(self, name: str) -> tuple[Floats, Verdict]:
+        length, chains = self.records[0].taken, self.schedule.chains
+        counts = np.concatenate([record.counts[name] for record in self.records], axis=1)
+        totals = counts.sum(axis=1, dtype=np.int64)
+        shares = np.concatenate([[self.count - totals.sum(axis=0)], totals]) / self.count
+        if len(shares) != 2:  # of two values, one says it all
+            counts = np.concatenate([[length - counts.sum(axis=0, dtype=counts.dtype)], counts])
+        own = shares[-len(counts) :].astype(np.float32)
+        scatter = np.var(counts * np.float32(1 / length), axis=1) * chains / max(chains - 1, 1)
+        return np.moveaxis(shares, 0, -1), verdict(own * (1 - own), scatter, None, chains, self.count)
+
+    def _estimate(
+        self, value: Floats, error: Floats, found: Verdict, support: list[float] | list[str] | None = None
+    ) -> Estimate:
+        tau = self.count * self.schedule.thin / max(found.ess, 1e-9) / 2
+        return Estimate(
+            value if value.ndim else float(value),
+            error if value.ndim else float(error),
+            support,
+            found.r_hat,
+            found.ess,
+            tau,
+        )
+
+    def _report(self, report: Report, apart: bool) -> tuple[Estimate, Verdict]:
+        parts = [self.verdicts[expr] for expr in measured_for(report)] or [Verdict(1.0, self.count, True)]
+        support = None
+        if report.histogram:
+            values, bins = joined_histogram(
+                [record.histograms[report.value] for record in self.records], self.observed[report.value]
+            )
+            bins = replace(bins, independent=self.schedule.independent)
+            value, error = (
+                spread_over(report, self.observed[report.value], part) for part in (bins.mean(), bins.error())
+            )
+            support = support_of(report, values)
+            parts.append(judged(bins))
+        else:
+            value, error = jackknife(report, self.batches, self.observed, apart)
+            require_defined(report, value, (self.batches[expr].mean() for expr in measured_for(report)))
+        found = Verdict(
+            max(p.r_hat for p in parts),
+            min(p.ess for p in parts),
+            all(p.converged for p in parts),
+            max(p.shortfall for p in parts),
+        )
+        if isinstance(report.value, Moment) and report.value.name == "expect" and bounds(report.value.body).finite:
+            # A value that came up only a few times, or never, is as uncertain as one more sighting of it.
+            known = bounds(report.value.body)
+            sighting = (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.count)
+            rare = _has_few_values(report.value.body) | (error <= 1e-12 * known.magnitude)
+            error = np.hypot(error, np.where(rare, sighting, 0))
+        return self._estimate(value, error, found, support), found
+
+
+def _has_few_values(expr: Expr) -> bool:
+    known = bounds(expr)
+    return known.finite and known.whole and known.high - known.low <= 2

@@ -1,0 +1,1 @@
+"""Sampling until the chains agree."""

@@ -1,0 +1,71 @@
+"""Chains that start elsewhere, against which a round is tested before it counts as converged."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from isaxc.analysis.sampling.moves.jumps import MODES, can_jump
+from isaxc.runtime.estimates.answers import Answers, doubt
+from isaxc.runtime.sampling import modes
+from isaxc.runtime.sampling.ensemble import Ensemble
+from isaxc.runtime.sampling.modes import Sightings
+from isaxc.runtime.sampling.rounds import Round
+
+
+@dataclass
+class Controls:
+    """What a run knows about its modes. It outlives each plan."""
+
+    shares_start: bool  # whether every chain descends from `init`
+    missed: list[Sightings] = field(default_factory=list)  # modes that a search found and the chains did not
+    modes: list[Sightings] = field(default_factory=list)  # those that jumps go between, once there are any
+    _others: Sightings | None = None  # what the last test saw, if it failed
+
+    def test(self, ensemble: Ensemble, this: Round, found: list[Answers]) -> None:
+        """Adds verdicts to the answers at each beta."""
+        self._others = self._from_far_apart(ensemble, this, found) if self.shares_start else None
+        if self._others or not max(ensemble.betas):
+            return
+        ensemble.watch.progress(1, "searching for other modes")
+        sweeps = this.schedule.sweeps
+        tau = max(sweeps * ensemble.chains / (2 * found[-1].least_ess), this.schedule.thin / 2)
+        tau = min(tau, max(sweeps / 100, 1))  # R-hat would have failed otherwise, and the worst of many is noisy
+        for state in (*(mode.states for mode in self.missed), modes.search(ensemble, sweeps)):
+            if modes.holds_chains(ensemble, this, state, tau):
+                self._others = modes.mode_of(ensemble, state)
+                self.missed = [*(mode for mode in self.missed if mode.states is not state), self._others][-MODES:]
+                for each in found:
+                    each.verdicts |= doubt("a search found a mode of higher score that the chains missed")
+                return
+
+    def next_starts(self, ensemble: Ensemble, this: Round, is_new_plan: bool) -> Sightings | None:
+        """Notes the modes of a round that failed. Gives the states to go on from, unless they are the chains' own."""
+        others, self._others, jumps = self._others, None, can_jump(ensemble.model)
+        self.shares_start &= not others
+        if is_new_plan and jumps and not others:
+            # A chain that left a narrow mode during the round shows only a blend of it with another.
+            others = modes.mode_of(ensemble, modes.search(ensemble, this.schedule.sweeps))
+        if not (is_new_plan or others or jumps):
+            return None
+        seen = Sightings.joined([modes.sightings(ensemble, this), *([others] if others else [])])
+        if jumps:
+            self.modes = [Sightings.joined([seen, *self.modes]).most_distinct(MODES)]
+        return seen if is_new_plan or others else None
+
+    def aim_jumps(self, ensemble: Ensemble) -> None:
+        if self.modes and ensemble.plan.moves.jumps:
+            ensemble.jump_between(self.modes[0].probabilities())
+
+    def _from_far_apart(self, ensemble: Ensemble, this: Round, found: list[Answers]) -> Sightings | None:
+        """Chains that all start from `init` can agree for that reason alone, so as many more start as usual."""
+        control = ensemble.round_of(replace(this.schedule, draws=0))
+        with ensemble.aside("control", restart=True):
+            is_done = not ensemble.find_legal(this.schedule.end) and ensemble.run(control, math.inf)
+            others = modes.sightings(ensemble, control) if is_done else None
+        if not is_done or control.met_illegal:
+            for each in () if ensemble.watch.expired else found:
+                each.verdicts |= doubt("chains that did not start from `init` found no legal assignment")
+            return None
+        both = replace(this, schedule=replace(this.schedule, chains=2 * ensemble.chains), logs=this.logs + control.logs)
+        for each, joint in zip(found, ensemble.answers(both), strict=True):
+            each.verdicts |= {f"beside chains from other starts, {name}": own for name, own in joint.verdicts.items()}
+        return None if all(each.converged for each in found) else others

@@ -1,0 +1,206 @@
+"""One round of sampling: some sweeps of warm-up, then sweeps that are measured. It can pause at any sweep."""
+
+import time
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from isaxc.analysis.sampling.moves.tempering import Ladder
+from isaxc.analysis.terms.observables import Observable
+from isaxc.diagnostics import ModelError
+from isaxc.model.expr import Deviations, Energy, Expr, volume
+from isaxc.model.objects import Bools, Floats, Ints
+from isaxc.runtime.chains.shards import Shard
+from isaxc.runtime.chains.shards import Watch as Watch
+from isaxc.runtime.estimates.reports import MOST_BINS, histogram_bins, product_of
+from isaxc.runtime.estimates.statistics import Batches, HistogramRecorder, MomentRecorder
+
+MOST_BATCHES = 512
+FEW_BATCHES = 64  # for histograms and ladders, which have many entries
+BATCH_NUMBERS = 2**22  # what the batches of all array reports may hold together
+LONGEST_TRACE = 2**21  # energies, over all chains; a longer run keeps every second one, every fourth, and so on
+
+
+@dataclass(frozen=True)
+class Schedule:
+    start: int  # the first sweep that counts
+    sweeps: int
+    thin: int
+    draws: int
+    chains: int
+    earlier: int = 0  # how many of the sweeps belong to a run that this one extends
+    independent: bool = False  # whether each sweep is an exact draw
+
+    @property
+    def end(self) -> int:
+        return self.start + self.sweeps
+
+    @property
+    def draw_sweeps(self) -> list[int]:
+        first, length = self.start + self.earlier, self.sweeps - self.earlier
+        return [first + k * length // self.draws for k in range(1, self.draws + 1)]
+
+    def summary(self) -> dict[str, int]:
+        return {"chains": self.chains, "sweeps": self.sweeps, "warmup": self.start, "thin": self.thin}
+
+    def next_measured(self, sweep: int) -> int:
+        return self.start + (max(sweep - self.start, 0) // self.thin + 1) * self.thin - 1
+
+    def next_stop(self, shard: Shard, event: int) -> int:
+        full = self.next_measured(shard.sweep) + (shard.capacity - 1) * self.thin + 1
+        return min(event, shard.sweep + shard.stride, full)
+
+
+@dataclass
+class Record:
+    """What some chains saw at one beta."""
+
+    moments: dict[Expr, MomentRecorder]
+    histograms: dict[Expr, HistogramRecorder]
+    longest_trace: int
+    counts: dict[str, Ints] = field(default_factory=dict)  # [values from 1 up, chains, *shape]
+    trace: list[Floats] = field(default_factory=list)
+    trace_step: int = 1
+    draws: list[dict[str, np.ndarray]] = field(default_factory=list)
+    undefined: bool = False  # whether an energy was NaN or -inf
+    illegal: bool = False
+
+    @staticmethod
+    def empty(schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr]) -> Record:
+        numbers = schedule.chains * sum(volume(each.axes) for each in observed.values())
+        batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 8, MOST_BATCHES))
+        return Record(
+            {expr: MomentRecorder(batches) for expr in observed},
+            {expr: HistogramRecorder(min(batches, FEW_BATCHES)) for expr in counted},
+            max(LONGEST_TRACE // schedule.chains, 2),
+        )
+
+    @property
+    def taken(self) -> int:
+        return self.moments[Energy()].taken
+
+    def add(self, series: Mapping[str, Floats], observed: Mapping[Expr, Observable]) -> None:
+        energy = series["energy"]
+        self.undefined |= not (energy > -np.inf).all()
+        self.illegal |= bool((energy == np.inf).any())
+        self.trace.append(energy[-self.taken % self.trace_step :: self.trace_step].copy())
+        for expr, recorder in self.moments.items():
+            if isinstance(expr, Deviations):  # from the chains' first values, until the means are known
+                near = {
+                    part: series[observed[part].name] - self.moments[part].first.mean(axis=0) for part in expr.parts
+                }
+                recorder.add(product_of(expr, near.__getitem__, observed))
+            else:
+                recorder.add(series[observed[expr].name])
+        while self.taken > self.longest_trace * self.trace_step:
+            self.trace, self.trace_step = [np.concatenate(self.trace)[::2]], 2 * self.trace_step
+        for expr, histogram in self.histograms.items():
+            histogram.add(series[observed[expr].name])
+            if len(histogram.support) > MOST_BINS:
+                report = observed[expr].report
+                hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
+                raise ModelError(f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint)
+
+    def stacked_draws(self) -> dict[str, np.ndarray]:
+        return {name: np.stack([draw[name] for draw in self.draws], 1) for name in self.draws[0]}
+
+    def moved(self, name: str, sites: Ints) -> Bools:
+        """For each chain, whether any of some sites was seen with two values."""
+        own = self.counts[name].reshape(*self.counts[name].shape[:2], -1)[..., sites]
+        return np.asarray(((own > 0) & (own < self.taken)).any(axis=(0, 2)))
+
+    def count(self, counts: Mapping[str, Ints]) -> None:
+        own = self.counts
+        own.update({name: own[name] + array if name in own else array for name, array in counts.items()})
+
+
+@dataclass
+class Log:
+    """What one shard has seen in a round: a record for each target beta, and the ladder's own series."""
+
+    records: list[Record]
+    bridges: MomentRecorder = field(default_factory=lambda: MomentRecorder(FEW_BATCHES))
+    swaps: MomentRecorder = field(default_factory=lambda: MomentRecorder(2))
+    trips_before: int = -1  # the round trips of the warm-up, once it is over
+
+
+@dataclass
+class Round:
+    schedule: Schedule
+    logs: list[Log]
+    observed: Mapping[Expr, Observable]
+    ladder: Ladder | None
+
+    @property
+    def met_undefined(self) -> bool:
+        return any(record.undefined for log in self.logs for record in log.records)
+
+    @property
+    def met_illegal(self) -> bool:
+        return any(record.illegal for log in self.logs for record in log.records)
+
+    def extended(self, sweeps: int, draws: int) -> Round:
+        earlier = self.schedule.sweeps
+        return replace(self, schedule=replace(self.schedule, sweeps=earlier + sweeps, draws=draws, earlier=earlier))
+
+    def trace(self, target: int) -> dict[str, np.ndarray]:
+        """Each chain's energies, and the sweeps after which they were measured."""
+        records = [log.records[target] for log in self.logs]
+        if not all(record.trace for record in records):
+            return {}
+        step = max(record.trace_step for record in records)
+        traces = [np.concatenate(record.trace)[:: step // record.trace_step] for record in records]
+        length = min(map(len, traces))
+        sweeps = self.schedule.start + self.schedule.thin * (1 + step * np.arange(length))
+        return {"energy": np.concatenate([trace[:length].T for trace in traces]), "sweep": sweeps}
+
+    def run(self, shard: Shard, log: Log, watch: Watch, pause_at: float) -> None:
+        """Until the end, or the first moment after `pause_at`. Either way, the log then holds all that was seen."""
+        schedule, draws = self.schedule, set(self.schedule.draw_sweeps)
+        for event in sorted({schedule.start, schedule.end, *draws}):
+            if event < shard.sweep or (event == shard.sweep and log.trips_before >= 0):
+                continue
+            while shard.sweep < event:
+                if watch.expired or any(record.undefined for record in log.records):
+                    return self._count(shard, log)
+                self._advance(shard, log, event)
+                watch.progress(shard.sweep / schedule.end, f"sweep {shard.sweep:,} of {schedule.end:,}")
+                if time.perf_counter() > pause_at and shard.sweep < event:
+                    return self._count(shard, log)
+            if event == schedule.start:
+                log.trips_before = shard.round_trips()
+            if event in draws:
+                values = shard.values()
+                for k, record in enumerate(log.records):
+                    record.draws.append({name: array[k] for name, array in values.items()})
+            if event == schedule.end:
+                self._count(shard, log)
+        return None
+
+    def _advance(self, shard: Shard, log: Log, event: int) -> None:
+        schedule = self.schedule
+        series = shard.advance(schedule.next_stop(shard, event), schedule.next_measured(shard.sweep), schedule.thin)
+        if not len(series["energy"]):
+            return
+        if self.ladder:
+            path = series.pop("ladder.score")[:, 0], series.pop("ladder.violations")[:, 0]
+            log.bridges.add(self.ladder.bridges(*path))
+            log.swaps.add(self.ladder.swap_chances(*path))
+        for k, record in enumerate(log.records):
+            record.add({name: array[:, k] for name, array in series.items()}, self.observed)
+
+    def _count(self, shard: Shard, log: Log) -> None:
+        counts = shard.take_counts()
+        for k, record in enumerate(log.records):
+            record.count({name: array[:, k] for name, array in counts.items()})
+
+
+def joined_histogram(recorders: Sequence[HistogramRecorder], observable: Observable) -> tuple[Floats, Batches]:
+    support = np.unique(np.concatenate([recorder.support for recorder in recorders]))
+    copies, (values, bins) = list(map(copy, recorders)), histogram_bins(support, observable)
+    for recorder in copies:
+        recorder.widen(support)
+        recorder.sums = np.add.reduceat(recorder.sums, bins.searchsorted(np.arange(len(values))), axis=-1)
+    return values, Batches.joined([recorder.result() for recorder in copies])

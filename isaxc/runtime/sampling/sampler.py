@@ -1,0 +1,336 @@
+"""Sampling a model: for as many sweeps as were asked for, or with ever stronger moves until it converges.
+
+Choices follow the plan's own estimate of cost and not the clock, so a seed gives the same answer every time.
+Only the time limit looks at the clock.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from isaxc.analysis.sampling.irreducibility import scopes
+from isaxc.analysis.sampling.moves.jumps import can_jump
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import stronger, tempering_seconds
+from isaxc.analysis.terms.simplify import HUGE, met_undefined
+from isaxc.backend.emit import emit
+from isaxc.compiler import Compilation
+from isaxc.diagnostics import InferenceError, UsageError, listed, plural
+from isaxc.methods import DEFAULT_SECONDS
+from isaxc.results import Result, widened
+from isaxc.runtime.chains.shards import Watch, concatenated, device_kind, kernels_for, places, shard_count
+from isaxc.runtime.estimates.answers import Answers, doubt
+from isaxc.runtime.estimates.precision import compares_fractions, require_legal
+from isaxc.runtime.sampling import checkpoints
+from isaxc.runtime.sampling import tempering as paths
+from isaxc.runtime.sampling.controls import Controls
+from isaxc.runtime.sampling.ensemble import Ensemble
+from isaxc.runtime.sampling.modes import Sightings
+from isaxc.runtime.sampling.rounds import Round
+from isaxc.stored import resuming
+
+FIRST_ROUND_NANOSECONDS = 4e7  # a small model gets more precision than convergence needs, for no visible time
+FEWEST_MEASUREMENTS = 128
+FIRST_THIN = 8
+PATIENCE_SECONDS = (
+    1.0  # by the estimate, what the present moves may still cost before stronger moves are worth compiling
+)
+CHECKPOINT_SECONDS = 30.0
+LEAVE_IT_TO_AUTO = "leave out `method`, and isaxc adds the moves that the rule needs"
+
+
+class Sampler:
+    """Samples one point of a scan or, on one ladder, several that differ only in beta."""
+
+    def __init__(
+        self, group: Sequence[Compilation], plan: GibbsPlan, point: int, watch: Watch, folder: Path | None
+    ) -> None:
+        self.compilation, self.point, self.watch, self.folder = group[0], point, watch, folder
+        self.model, self.options = plan.model, group[0].options
+        self.betas = [each.model.beta for each in group]
+        self.models = [each.model for each in group]
+        self.ensemble = Ensemble(plan, group[0].emitted, self.options, self.betas, (self.options.seed, point), watch)
+        self.round: Round | None = None
+        self._finished: Round | None = None  # its trace stands in while the next has none
+        self.complaints: list[str] = []  # one for each time that the moves were made stronger
+        self.last_seen = "the first round did not finish"
+        self.controls = Controls(shares_start=bool(self.options.init))
+        each = self.options.time_limit or (math.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
+        self.limit = each * len(group)
+        self._spent_updates, self._spent_compiling = 0, 0.0
+        self._saved_at = time.perf_counter()
+
+    def run(self) -> list[Result]:
+        results = [Result.of(model, "gibbs") for model in self.models]
+        began = time.perf_counter()
+        self.watch.deadline = began + self.limit
+        with jax.enable_x64(True):
+            try:
+                found = self._sample()
+                for result, target in zip(results, self._targets(), strict=True):
+                    self._accept(result, found[target], target)
+            except InferenceError as error:
+                for result in results:
+                    result.refusal = error.diagnostics[0]
+            finally:
+                self.model.raise_extern_failure()
+            compiling = self._spent_compiling + self.ensemble.compile_seconds
+            running = (time.perf_counter() - began - compiling) / len(results)
+            for result, target in zip(results, self._targets(), strict=True):
+                self._describe(result, target)
+                result.seconds = {"compile": began - self.compilation.started + compiling, "run": running}
+            try:
+                self._save()
+            except OSError as error:  # the answers are far smaller, and may still fit
+                results[0].notes.append(f"the last checkpoint was not written: {error.strerror}")
+        return results
+
+    def _targets(self) -> list[int]:
+        return [int(target) for target in np.unique(self.betas, return_inverse=True)[1]]
+
+    def _sample(self) -> list[Answers]:
+        options, rule = self.options, self.ensemble.plan.freezing_rule
+        if rule and not options.sweeps:
+            message = f"this rule ties sites together, so `{options.method}` may not reach every legal assignment"
+            raise InferenceError(message, rule.span, LEAVE_IT_TO_AUTO)
+        if self.ensemble.chains == 1 and not options.sweeps:
+            raise InferenceError(
+                "one chain can never be shown to have converged", None, "give `sweeps`, or more chains"
+            )
+        if device_kind() == "cpu":  # the estimates of cost say nothing of a GPU
+            self.ensemble.costs.require_time(
+                self.limit, shard_count(self.ensemble.chains, len(places())), options.sweeps
+            )
+        this = self._resumed() or self._first_round()
+        while True:
+            began = time.perf_counter()
+            found = self._finish(this)
+            found = self._require_moving(found, this) if options.sweeps else found
+            if found and (any if options.sweeps else all)(each.converged for each in found):
+                self.controls.test(self.ensemble, this, found)
+                if self.watch.stop.is_set():
+                    raise self._stopped()
+                for each in found if self.watch.expired else ():
+                    each.verdicts |= doubt("the chains agreed, but no time was left to look for modes that they missed")
+            if found and (options.sweeps or all(each.converged for each in found)):
+                return found
+            this = self._next_round(this, found, time.perf_counter() - began)
+
+    def _first_round(self, seen: Sightings | None = None) -> Round:
+        ensemble, options = self.ensemble, self.options
+        ensemble.start()
+        if seen:  # new starts might not find every mode again
+            ensemble.place(seen.most_distinct(ensemble.chains).states)
+        warmup = options.sweeps // 4 if options.sweeps and options.warmup is None else options.warmup
+        ensemble.tune(math.inf if warmup is None else warmup)
+        if failure := ensemble.find_legal(options.sweeps or math.inf):
+            raise self._stopped() if self.watch.stop.is_set() else failure
+        if options.sweeps:
+            return ensemble.new_round(warmup or 0, options.sweeps, min(ensemble.thin, options.sweeps))
+        # However dear a measurement is, a model that mixes well should not wait long for it.
+        thin = options.thin or min(ensemble.thin, FIRST_THIN * ensemble.period)
+        cheap = min(int(FIRST_ROUND_NANOSECONDS / ensemble.costs.sweep * thin / ensemble.thin), 8192 * thin)
+        sweeps = max(FEWEST_MEASUREMENTS * thin, cheap, options.draws)
+        return ensemble.new_round(ensemble.sweep + sweeps if warmup is None else warmup, sweeps, thin)
+
+    def _finish(self, this: Round) -> list[Answers] | None:
+        """The answers at each target, or None if a forbidden assignment was measured."""
+        self.round, ensemble = this, self.ensemble
+        while not ensemble.run(this, time.perf_counter() + CHECKPOINT_SECONDS) or this.met_undefined:
+            if this.met_undefined:
+                raise met_undefined(ensemble.plan.terms)
+            if self.watch.expired:
+                raise self._stopped()
+            self._save()
+        self._finished = this
+        if this.met_illegal:
+            return None
+        found = ensemble.answers(this)
+        for target, each in enumerate(found):
+            if not each.marginals:
+                each.verdicts |= doubt("`memory_limit` leaves no room to compare the chains site by site")
+            if ladder := ensemble.ladder:
+                each.verdicts |= paths.round_trip_verdict(
+                    paths.ladder_summary(ensemble, this, ladder)["round_trips"], ensemble.chains
+                )
+                if self.options.log_z:
+                    each.log_z, each.verdicts["log Z"] = paths.log_z(ensemble.plan, this, ladder, target)
+        return found
+
+    def _next_round(self, this: Round, found: list[Answers] | None, seconds: float) -> Round:
+        """A round twice as long, which takes all before it as warm-up; or a first round with stronger moves."""
+        ensemble, sweeps = self.ensemble, this.schedule.sweeps
+        worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
+        self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
+        needed = 2 * sweeps * (worst.shortfall if worst else math.inf) * ensemble.costs.sweep * 1e-9
+        if self.watch.expired:
+            raise self._stopped()
+        is_stronger = self.options.method in ("auto", "sample") and self._is_worth_strengthening(needed)
+        starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
+        if is_stronger:
+            self._strengthen(self.last_seen)
+        self.controls.aim_jumps(self.ensemble)
+        if is_stronger:
+            return self._first_round(starts)
+        if starts:
+            ensemble.place(starts.most_distinct(ensemble.chains).states)
+        left = min(self.watch.deadline - time.perf_counter(), 1e9)
+        # The controls take the rest.
+        affordable = int((0.3 if self.controls.shares_start else 0.8) * left * sweeps / seconds)
+        if affordable < sweeps / 2:
+            raise self._stopped()
+        self._save_if_due()
+        thin = min(2 * this.schedule.thin, ensemble.thin) if affordable >= 2 * sweeps else this.schedule.thin
+        return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
+
+    def _is_worth_strengthening(self, needed_seconds: float) -> bool:
+        plan = self.ensemble.plan
+        if plan.moves.tempering:
+            return bool(self.controls.missed) and can_jump(self.model) and not plan.moves.jumps
+        if not plan.moves.relabel:
+            return needed_seconds >= PATIENCE_SECONDS
+        # Tempering is the last resort, and its cost is known only roughly.
+        tempering = tempering_seconds(plan)
+        patience = max(min(10 * tempering, self.limit / 3), tempering, 2 * PATIENCE_SECONDS)
+        return needed_seconds >= patience and tempering <= 30 * self.limit
+
+    def _strengthen(self, complaint: str) -> None:
+        old, began = self.ensemble, time.perf_counter()
+        plan = stronger(old.plan, device_kind(), complaint)
+        self.complaints.append(complaint)
+        self.ensemble = Ensemble(
+            plan, emit(plan), self.options, self.betas, (*old.seed, len(self.complaints)), self.watch
+        )
+        self._spent_updates += old.updates
+        self._spent_compiling += old.compile_seconds + time.perf_counter() - began
+        self.round = None
+
+    def _require_moving(self, found: list[Answers] | None, this: Round) -> list[Answers]:
+        if found is None:
+            raise InferenceError(
+                "some chains were still illegal when measured", None, "give a longer `warmup`, or a legal `init`"
+            )
+        plan = self.ensemble.plan
+        if not plan.freezing_rule:
+            return found
+        records = [log.records[0] for log in this.logs]
+        for rule in plan.support.rules:
+            moved = [
+                np.concatenate([each.moved(v.name, sites) for each in records])
+                for v, (_, sites) in scopes(rule).items()
+            ]
+            if found[0].apart or np.any(moved, axis=0).mean() <= 0.5:
+                message = "this rule froze the chains: one site at a time, they cannot reach every legal assignment"
+                raise InferenceError(message, rule.span, LEAVE_IT_TO_AUTO)
+        found[0].verdicts |= doubt(f"single-site moves may not get round line {plan.freezing_rule.span.line}")
+        return found
+
+    def _stopped(self) -> InferenceError:
+        done = self.ensemble.sweep
+        if self.watch.stop.is_set():
+            return InferenceError(
+                f"interrupted after {plural(done, 'sweep')}", None, "`--resume FOLDER` goes on from here"
+            )
+        if self.options.sweeps:
+            return InferenceError(
+                f"the time ran out after {plural(done, 'sweep')}",
+                None,
+                "raise `time_limit`, or go on with `--resume FOLDER`",
+            )
+        moves = " with " + listed(names) if (names := self.ensemble.plan.moves.names) else ""
+        hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
+        return InferenceError(
+            f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}", None, hint
+        )
+
+    def _accept(self, result: Result, found: Answers, target: int) -> None:
+        assert self.round
+        records, program = [log.records[target] for log in self.round.logs], self.ensemble.program
+        moves, energy = self.ensemble.plan.moves, float(found.energy.value)
+        adds_huge = moves.tempering or moves.relabel or moves.windows or self.ensemble.plan.largest_sum > HUGE
+        if adds_huge and abs(max(self.betas) * energy) > HUGE:
+            message = f"float64 cannot weigh whole assignments against each other at an energy of {energy:.3g}"
+            raise InferenceError(message, None, "take the large constants and rewards out of the score, or use `exact`")
+        if records[0].draws:
+            draws = _joined([record.stacked_draws() for record in records])
+            energies = np.asarray(kernels_for(program.logic).energies(program.inputs, draws))
+            require_legal(-energies)
+            result.draws, result.trace["draw_energy"] = draws, energies
+        if any(map(compares_fractions, self.ensemble.plan.support.rules)):
+            last = _joined([{n: a[target][:, None] for n, a in each.values().items()} for each in self.ensemble.shards])
+            require_legal(-np.asarray(kernels_for(program.logic).energies(program.inputs, last)))
+        result.converged, result.energy = found.converged, found.energy
+        result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
+        if not found.converged:
+            result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
+        if self.ensemble.ladder:
+            result.tempering = paths.ladder_summary(self.ensemble, self.round, self.ensemble.ladder)
+
+    def _describe(self, result: Result, target: int) -> None:
+        """What a refused run keeps too."""
+        ensemble, this = self.ensemble, self.round
+        result.method = ensemble.plan.moves.method
+        result.notes[:0] = [f"added {reason}" for reason in ensemble.plan.reasons]
+        if (self.complaints or ensemble.ladder) and target == self._targets()[0]:
+            result.program = ensemble.program
+        if ensemble.shards:
+            result.final = _joined(
+                [{name: array[target] for name, array in shard.values().items()} for shard in ensemble.shards]
+            )
+            result.updates = (self._spent_updates + ensemble.updates) // len(self.models)
+        if this:
+            result.sampling = this.schedule.summary()
+        result.trace |= (this and this.trace(target)) or (self._finished and self._finished.trace(target)) or {}
+
+    @cached_property
+    def _identity(self) -> dict[str, object]:
+        return resuming.identity(self.model, self.betas, self.options)
+
+    def _save_if_due(self) -> None:
+        if time.perf_counter() > self._saved_at + CHECKPOINT_SECONDS / 2:
+            self._save()
+
+    def _save(self) -> None:
+        self._saved_at = time.perf_counter()
+        if self.folder and self.round:
+            header = {
+                "run": self._identity,
+                "complaints": self.complaints,
+                "asked": self.options.sweeps,
+                "controls": checkpoints.capture_controls(self.controls),
+            }
+            state = checkpoints.capture(self.ensemble, self.round)
+            resuming.save(resuming.checkpoint_path(self.folder, self.point), header | state)
+
+    def _resumed(self) -> Round | None:
+        folder, sweeps = self.options.resume, self.options.sweeps
+        if not folder:
+            return None
+        if not (path := resuming.checkpoint_path(folder, self.point)).exists():
+            resuming.require_later_point(folder, self.model, self.options)
+            return None
+        saved = resuming.load(path)
+        resuming.require_same(folder, saved, self.model, self.betas, self.options)
+        for complaint in saved["complaints"]:
+            self._strengthen(complaint)
+        this = checkpoints.restore(saved, self.ensemble)
+        if not checkpoints.measures_alike(saved, self.ensemble, this):
+            raise resuming.another_model(folder)
+        if "controls" in saved:
+            self.controls = checkpoints.restore_controls(saved["controls"])
+        self.controls.aim_jumps(self.ensemble)
+        if not (sweeps and (sweeps != saved["asked"] or resuming.is_complete(folder))):
+            return this
+        if undone := this.schedule.end - max(self.ensemble.shards[0].sweep, this.schedule.start):
+            message = f"the run in `{folder}` has {undone:,} sweeps still to do"
+            raise UsageError(message, None, "resume it first with its own `sweeps`")
+        return this.extended(sweeps, self.options.draws)
+
+
+def _joined(by_shard: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: widened(array) for name, array in concatenated(by_shard).items()}
