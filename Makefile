@@ -2,15 +2,12 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/isaxc examples/potts.isx --plot
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q -n auto -m "not slow"
-
-test-all: $(VENV)/installed
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed

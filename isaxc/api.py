@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +20,8 @@ from isaxc.batches.grouping import Batch, Memo, batches
 from isaxc.batches.jobs import compile_examples
 from isaxc.batches.learning import compile_fit
 from isaxc.batches.rewriting import without_gaps
-from isaxc.compiler import Compilation, compile_model
+from isaxc.compilation import Compilation, Listener
+from isaxc.compiler import compile_model, options_for
 from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, IsaxcError, ModelError, Source, UsageError, plural
 from isaxc.frontend.importers import open_file
 from isaxc.frontend.importers.uai import UaiFile
@@ -30,7 +32,7 @@ from isaxc.model import Model
 from isaxc.options import read_options
 from isaxc.output.explain import explanation
 from isaxc.output.notebook import Explanation
-from isaxc.results import Listener, Result, Results
+from isaxc.results import Result, Results
 
 if TYPE_CHECKING:
     from isaxc.runtime.program import Program
@@ -214,8 +216,9 @@ class LoadedModel:
             return compile_fit(found, options, device)
         if examples:
             return compile_examples(examples, task, options, device, memo)
-        if "compilation" in memo:
-            return memo["compilation"].again(options)  # type: ignore[no-any-return]
+        known: Compilation | None = memo.get("compilation")
+        if known:
+            return replace(known, options=options_for(known.model, task, options), started=time.perf_counter())
         first, model = self._first
         compilation = compile_model(model if point == first else self.file.lower(bound), task, options, device)
         memo["compilation"] = compilation

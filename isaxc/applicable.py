@@ -1,25 +1,20 @@
 """Which options each method takes. An option that the method would ignore is refused."""
 
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from isaxc.diagnostics import UsageError
+from isaxc.compilation import Method
+from isaxc.diagnostics import ModelError, Span, UsageError, suggestion
+from isaxc.methods import METHODS
 from isaxc.model import Run
 from isaxc.options import Options, read_options
+from isaxc.stored.methods import sampled_every_point
 
-_SAMPLING = {"sweeps", "warmup", "chains", "thin", "draws", "log_z", "init", "resume"}
-_FITTING = {"steps", "rate", "batch", "l2"}
-
-# Every method also takes the options that are not listed: `seed`, the limits, `observe` and `examples`.
 TAKEN = {
-    "infer": {
-        "exact": {"draws", "log_z"},
-        **dict.fromkeys(("sample", "gibbs", "cluster", "tempering"), _SAMPLING),
-        "cross": {"draws", "log_z", "schedule", "rank", "tolerance"},
-    },
-    "optimize": {"exact": set(), "anneal": {"sweeps", "warmup", "chains", "init", "resume", "schedule"}},
-    "fit": {"exact": _FITTING, **dict.fromkeys(("gibbs", "sample"), _FITTING | {"chains", "thin"})},
+    task: {name: method.options[task] for name, method in METHODS.items() if task in method.options}
+    for task in ("infer", "optimize", "fit")
 }
 LISTED = {name for methods in TAKEN.values() for names in methods.values() for name in names}
 # These leave `auto` free to be exact. A resumed scan may have exact points, and no start beats a proved optimum.
@@ -30,6 +25,9 @@ FIT_HINTS = {"sweeps": "give `steps`", "resume": "go on with `--data FOLDER/fitt
 def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> Options:
     """As `read_options`, but every option acts. Those of `run` give way to the caller's choice of method."""
     own = read_options(given)
+    _require_known(own.method, None)
+    if run and "method" in run.options:
+        _require_known(run.options["method"], run.spans["method"])
     if run:
         run = replace(run, options=_still_applicable(task, run, own, given.get("method")))
     options = read_options(given, run)
@@ -44,6 +42,28 @@ def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> 
                 error.place_at(run.spans[name])
             raise error
     return replace(options, method="gibbs") if task == "fit" and _must_sample(options) else options
+
+
+def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
+    """The methods to try in turn, and the reason if the options have settled that `exact` is not the first."""
+    if options.method != "auto":
+        return [METHODS[options.method]], "it was asked for"
+    names, reason = methods_taking(task, stated(options)), ""
+    if steering := rules_out_exact(task, options):
+        reason = f"`{steering}` was given"
+    elif options.resume and sampled_every_point(options.resume):
+        reason = "the run that it resumes was sampled"
+    else:
+        names.append("exact")
+    return [method for name, method in METHODS.items() if name in names and method.is_automatic], reason
+
+
+def unsuited_option(task: str, options: Options) -> UsageError:
+    """For when the methods that an option selects all pass a model over."""
+    option = rules_out_exact(task, options) or ""
+    (method, *_), anneal = methods_taking(task, [option]), "; to anneal, use `optimize`" * (option == "schedule")
+    message = f"under `{task}` only `{method}` takes `{option}`, and that method does not suit this model"
+    return UsageError(message, None, f"leave it out, or insist with `--method {method}`{anneal}")
 
 
 def stated(options: Options) -> list[str]:
@@ -61,6 +81,12 @@ def methods_taking(task: str, names: Iterable[str], method: str = "auto") -> lis
 def rules_out_exact(task: str, options: Options) -> str | None:
     """An option that steers `auto` to another method."""
     return next((name for name in stated(options) if name not in TAKEN[task]["exact"] | KEEP_EXACT[task]), None)
+
+
+def _require_known(method: object, written: Span | None) -> None:
+    if method not in (names := ("auto", *METHODS)):
+        message = f"`method` must be one of {', '.join(names)}, not {reprlib.repr(method)}"
+        raise (ModelError if written else UsageError)(message, written, suggestion(str(method), names))
 
 
 def _must_sample(options: Options) -> bool:

@@ -1,45 +1,54 @@
-"""The pipeline: a `Model` and its options to a plan, and the plan to a program."""
+"""The pipeline, once a file is a `Model`: settle the options, normalise, choose a method, and plan. The program is
+emitted from the plan when it is first asked for.
+"""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from isaxc.applicable import applicable_options
-from isaxc.backend.emit import Emitted, emit
+from isaxc.analysis.exact.effort import planning
+from isaxc.analysis.problem import Problem, Unsuitable, normalise
+from isaxc.applicable import applicable_options, candidates, unsuited_option
+from isaxc.compilation import Compilation, Method
 from isaxc.frontend.lowering.observations import given_sites, with_observations
-from isaxc.methods import Plan, choose_plan
+from isaxc.methods import EXACT
 from isaxc.model import Model
 from isaxc.options import Options
+from isaxc.stored.methods import require_resumable
 from isaxc.stored.resuming import kept_options
 
 
-@dataclass(frozen=True)
-class Compilation:
-    model: Model
-    task: str
-    options: Options
-    plan: Plan
-    reason: str  # for the method
-    started: float
-    _emitted: list[Emitted] = field(default_factory=list, repr=False)
-
-    @property
-    def emitted(self) -> Emitted:
-        if not self._emitted:
-            self._emitted.append(emit(self.plan))
-        return self._emitted[0]
-
-    def again(self, given: Mapping[str, Any]) -> Compilation:
-        """The same plan and program, for another run with options that change neither."""
-        return replace(self, options=options_for(self.model, self.task, given), started=time.perf_counter())
-
-
 def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str = "cpu") -> Compilation:
-    started, options = time.perf_counter(), options_for(model, task, given)
+    options = options_for(model, task, given)
     model = with_observations(model, options.observe or {})
     list(given_sites(model, options.init or {}, "init"))  # a mistake in it shows before anything runs
-    return Compilation(model, task, options, *choose_plan(model, task, options, device), started)
+    return choose_method(model, task, options, device)
+
+
+def choose_method(model: Model, task: str, options: Options, device: str) -> Compilation:
+    started = time.perf_counter()
+    compilation = _first_suitable(normalise(model, task, options, device), *candidates(task, options), started)
+    if options.resume:
+        require_resumable(options.resume, task, is_exact=compilation.method is EXACT)
+    return compilation
+
+
+def _first_suitable(problem: Problem, methods: Sequence[Method[Any]], reason: str, started: float) -> Compilation:
+    """The `reason` that it gives is why the first of all methods was passed over."""
+    with planning(problem.time_limit):
+        for tried, method in enumerate(methods, 1):
+            try:
+                plan = method.plan(problem)
+            except Unsuitable as why:
+                reason = reason or str(why)
+                continue
+            rest = methods[tried:] if method.may_fail else ()
+            fallback = partial(_first_suitable, problem, rest, reason, started) if rest else None
+            return Compilation(
+                problem.model, problem.task, problem.options, method, plan, reason or "it is cheap", started, fallback
+            )
+    raise unsuited_option(problem.task, problem.options)
 
 
 def options_for(model: Model, task: str, given: Mapping[str, Any]) -> Options:

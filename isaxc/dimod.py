@@ -15,8 +15,9 @@ from isaxc.api import LoadedModel, loads
 from isaxc.applicable import rules_out_exact
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.extras import import_extra
+from isaxc.methods import METHODS
 from isaxc.model.objects import Floats, Ints
-from isaxc.options import METHODS, read_options
+from isaxc.options import read_options
 from isaxc.results import Result
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class IsaxcSampler(dimod.Sampler, dimod.PolySampler):  # type: ignore[misc]
 
     @property
     def properties(self) -> dict[str, Any]:
-        return {"methods": METHODS}
+        return {"methods": ("auto", *METHODS)}
 
     def sample(self, bqm: dimod.BinaryQuadraticModel, **parameters: Any) -> dimod.SampleSet:
         labels = list(bqm.variables)

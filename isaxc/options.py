@@ -13,9 +13,9 @@ from isaxc import memory
 from isaxc.diagnostics import InferenceError, ModelError, UsageError, in_bytes, suggestion
 from isaxc.frontend.lowering.bindings import Typed
 from isaxc.model import Run
-from isaxc.schedules import Schedule, read_schedule
+from isaxc.schedules import BetaSchedule, read_schedule
 
-METHODS = ("auto", "exact", "sample", "gibbs", "cluster", "tempering", "cross", "anneal")
+DEFAULT_SECONDS = {"infer": 60.0, "optimize": 10.0}
 
 
 def _whole(least: int, most: int = 2**53) -> Callable[[Any], int]:
@@ -58,12 +58,6 @@ def _bytes(value: Any) -> int:
     return int(_positive(size[1]) * 1024 ** " kmgt".index(size[2].lower() or " "))
 
 
-def _method(value: Any) -> str:
-    if value not in METHODS:
-        raise ValueError("one of " + ", ".join(METHODS))
-    return str(value)
-
-
 def _by_name(value: Any) -> Mapping[str, object]:
     """A dictionary, or text such as `s=1`, alone or in a list."""
     if isinstance(value, Mapping) or hasattr(value, "keys"):  # a data frame's columns, or an .npz file's arrays
@@ -92,7 +86,7 @@ def _option(default: Any, read: Callable[[Any], Any], metavar: str, text: str) -
 
 @dataclass(frozen=True)
 class Options:
-    method: str = _option("auto", _method, "NAME", f"{', '.join(METHODS)}. Default: auto.")
+    method: str = _option("auto", str, "NAME", "Default: auto.")
     sweeps: int | None = _option(None, _whole(1), "N", "Sweeps per chain. Default: until converged.")
     warmup: int | None = _option(None, _whole(0), "N", "Sweeps before those. Default: a quarter as many.")
     chains: int | None = _option(None, _whole(1, 2**24), "N", "Chains. Default: chosen for the model.")
@@ -110,7 +104,7 @@ class Options:
     )
     log_z: bool = _option(False, _switch, "", "Estimate log Z when sampling too.")
     resume: Path | None = _option(None, _folder, "FOLDER", "Go on from a run's folder.")  # noqa: RUF009
-    schedule: Schedule | None = _option(  # noqa: RUF009
+    schedule: BetaSchedule | None = _option(  # noqa: RUF009
         None, read_schedule, "BETAS", "For anneal, linear(a,b), geometric(a,b), a,b,c or a file. For cross, exponents."
     )
     rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
@@ -165,8 +159,5 @@ def _read(name: str, value: Any) -> Any:
         return OPTIONS[name]["read"](value)
     except (TypeError, ValueError) as error:
         wanted = str(error) if str(error).startswith(("a ", "one ", "NAME")) else "a number"
-        hint = suggestion(str(value), METHODS) if name == "method" else None
         wanted = "NAME=VALUE, or a dictionary" if OPTIONS[name]["read"] is _by_name and wanted == "a number" else wanted
-        raise UsageError(
-            f"`{name}` must be {wanted}, not {reprlib.repr(value)}", None, hint or OPTIONS[name]["help"]
-        ) from None
+        raise UsageError(f"`{name}` must be {wanted}, not {reprlib.repr(value)}", None, OPTIONS[name]["help"]) from None

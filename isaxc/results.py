@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     import xarray
 
     from isaxc.backend.emit import Emitted
-    from isaxc.compiler import Compilation
 
 
 Axes = tuple[Domain | None, ...]  # for each axis of an array, what names its places, if anything does
@@ -192,21 +191,6 @@ class Results(list[Result]):
         from isaxc.output.notebook import results_html
 
         return results_html(self, self.scanned)
-
-
-class Listener:
-    """Hears of a scan as it goes. Points are compiled and finish in order."""
-
-    def compiled(self, point: int, compilation: Compilation) -> None: ...
-
-    def progressed(self, point: int, share: float, doing: str) -> None: ...
-
-    def checkpoint_folder(self) -> Path | None: ...
-
-    def improved(self, point: int, result: Result) -> None:
-        """The best so far of a point that is still running, to keep in case the process is killed."""
-
-    def finished(self, point: int, result: Result) -> None: ...
 
 
 def widened(values: NDArray[Any]) -> NDArray[Any]:

@@ -30,10 +30,10 @@ class Ramp:
         return self.first * (self.last / self.first) ** shares
 
 
-Schedule = Ramp | tuple[float, ...] | Callable[[int], float]
+BetaSchedule = Ramp | tuple[float, ...] | Callable[[int], float]
 
 
-def read_schedule(value: Any) -> Schedule:
+def read_schedule(value: Any) -> BetaSchedule:
     if callable(value):
         function: Callable[[int], float] = value
         return function
@@ -57,7 +57,7 @@ def _betas(parts: Any) -> tuple[float, ...]:
     return betas
 
 
-def betas_of(schedule: Schedule, shares: Floats, numbers: Any) -> Floats:
+def betas_of(schedule: BetaSchedule, shares: Floats, numbers: Any) -> Floats:
     """Beta at some sweeps, given each one's share of the run and its number."""
     if isinstance(schedule, Ramp):
         return schedule.at(shares)

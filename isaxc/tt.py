@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from isaxc.analysis.exact.given import core_product
 from isaxc.data import as_train, read_train
 from isaxc.diagnostics import ModelError, UsageError
-from isaxc.kernels.exact.hybrid import Moves, Swept, as_probabilities, line_of, padded_rows
+from isaxc.kernels.exact.hybrid import Swept, Transitions, as_probabilities, line_of, padded_rows
 from isaxc.kernels.exact.ranked import entries_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Floats, Ints
@@ -218,13 +218,13 @@ def _contract(train: Train, unary: Any, pair: Any, born: bool) -> Contraction:
         )
 
 
-def _swept(line: Sequence[Moves], cores: Sequence[Floats], born: bool) -> Swept:
+def _swept(line: Sequence[Transitions], cores: Sequence[Floats], born: bool) -> Swept:
     if (swept := Swept.of(line, cores, born)).log_z == -np.inf:
         raise ModelError("no assignment is possible (Z = 0)")
     return swept
 
 
-def _chain(sizes: Sequence[int], unary: Any, pair: Any) -> list[Moves]:
+def _chain(sizes: Sequence[int], unary: Any, pair: Any) -> list[Transitions]:
     """A state is the value of the site before, if pairs need it."""
     fields = _logs("unary", unary, [(size,) for size in sizes])
     bonds = [np.zeros((1, 1))] * (len(sizes) - 1) if pair is None else _logs("pair", pair, list(pairwise(sizes)))

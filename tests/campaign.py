@@ -1,8 +1,10 @@
-"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT`.
+"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT [TURNS]`.
 
-It prints a line for each run that is not simply right, and then the counts. A model takes about ten seconds.
+It prints a line for each run that is not simply right, and then the counts. A model takes about 20 seconds, mostly to
+compile. With TURNS, each method that runs chains gets only one model in so many.
 """
 
+import gc
 import os
 import sys
 import time
@@ -19,6 +21,7 @@ from isaxc.runtime.sampling import sampler
 KINDS = [
     getattr(generated, f"{kind}_model") for kind in ("local", "wide", "constrained", "scaled", "big_m", "multimodal")
 ]
+TURN = {"sample": 0, "gibbs": 0, "tempering": 1, "cluster": 2, "anneal": 2}
 RUNS = {
     "exact": ("infer", {"draws": 4}),
     "exact optimum": ("optimize", {"method": "exact"}),
@@ -108,15 +111,18 @@ def oracle_of(text, is_rational):
         return None
 
 
-def main(first, count):
+def main(first, count, turns=1):
     counts, seconds = Counter(), Counter()
+    gc.set_threshold(100_000)
     time.perf_counter = time.process_time  # so that a busy machine causes no refusals
     sampler.FIRST_ROUND_NANOSECONDS /= 20  # unoptimised code is that much slower
     for seed in range(first, first + count):
         kind = KINDS[seed % len(KINDS)]
         oracle = oracle_of(text := kind(seed), kind in (generated.scaled_model, generated.big_m_model))
         init = generated.legal_init(text, seed) if oracle and seed % 5 == 0 else None
-        for method in RUNS:
+        for method in (
+            method for method in RUNS if (seed // len(KINDS) - TURN.get(method, seed // len(KINDS))) % turns == 0
+        ):
             began = time.process_time()
             found, detail = outcome(text, oracle, method, init)
             seconds[method] += time.process_time() - began

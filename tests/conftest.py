@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -10,6 +11,7 @@ from isaxc import cli
 os.environ.setdefault(
     "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
 )
+gc.set_threshold(100_000)  # as the command line does
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from dense_trains import random_cores
 from oracle import Oracle
-from test_trains import random_cores
 
 import isaxc
 

@@ -1,38 +1,25 @@
 """A plan to a program: its source, and the arrays that it reads."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
 from numpy.typing import NDArray
 
-from isaxc.analysis.approximate.cross import CrossPlan
-from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.search.plan import AnnealPlan, CorePlan
-from isaxc.analysis.terms.observables import site_sums, uses_twin
-from isaxc.backend.approximate.cross import CrossWriter
-from isaxc.backend.exact.writer import ContractionWriter
+from isaxc.analysis.terms.observables import uses_twin
+from isaxc.analysis.terms.support import Support
 from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.printing.code import as_tuple
-from isaxc.backend.printing.names import Identifiers, Inputs, number, quoted
+from isaxc.backend.printing.names import Inputs, number, quoted
 from isaxc.backend.printing.wrapping import wrap
-from isaxc.backend.sampling.graph import GraphWriter
-from isaxc.backend.sampling.guards import Guards
-from isaxc.backend.sampling.lattice import LatticeWriter
-from isaxc.backend.sampling.multispin import PackedWriter
-from isaxc.backend.sampling.writer import SamplerWriter
-from isaxc.backend.search.quadratic import CoreWriter
+from isaxc.model import Model, Term
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Input, Variable
-
-Written = GibbsPlan | CorePlan | ExactPlan | CrossPlan
 
 SPECIFICATIONS = ("Variable", "Lattice", "Stencil", "Family", "Count")  # constants use these, so they come first
 
@@ -58,62 +45,45 @@ class Emitted:
         return re.sub(r"(?m)^#<defaults>$", lambda _: "\n".join(lines), self.logic)
 
 
-def emit(whole: AnnealPlan | Written) -> Emitted:
-    plan = whole.sweeps if isinstance(whole, AnnealPlan) else whole
-    model = plan.model
-    inputs = Inputs(model, _structure(plan))
+class Plan(Protocol):
+    @property
+    def model(self) -> Model: ...
+    @property
+    def terms(self) -> Sequence[Term]: ...
+    @property
+    def support(self) -> Support: ...
+
+
+def model_inputs(plan: Plan, structure: Collection[Input]) -> Inputs:
+    """`structure` has the inputs whose values the plan was made from, which a caller therefore cannot change."""
+    inputs = Inputs(plan.model, structure)
     for variable, positions in plan.support.observed.items():
         inputs.values[f"{variable.name}.observed"] = positions.reshape(variable.shape)
-    on_graph = isinstance(plan, GibbsPlan | CorePlan) and not isinstance(plan.layout, LatticeLayout)
-    functions = ModelFunctions(model, inputs, "last" if on_graph else "first")
-    bodies = {
-        "score": functions.score(plan.terms, plan.support.observed),
-        "measure": functions.measure(),
-        "reports": functions.reports(),
-    }
-    if isinstance(plan, GibbsPlan) and plan.measures_words:
-        bodies["measure_words"] = functions.measure(site_sums(model))
-    writer = _writer(plan, inputs)
+    return inputs
+
+
+def emit(template: str, plan: Plan, inputs: Inputs, chain_axis: int = 0, **parts: object) -> Emitted:
+    """Fills a template with a method's own `parts`, and with the functions that every program has."""
+    model, functions = plan.model, ModelFunctions(plan.model, inputs, "last" if chain_axis else "first")
+    score = functions.score(plan.terms, plan.support.observed)
     text = (
         _environment()
-        .get_template(writer.template)
+        .get_template(template)
         .render(
-            bodies,
+            parts,
+            score=score,
+            measure=functions.measure(),
+            reports=functions.reports(),
             plan=plan,
-            writer=writer,
-            guards=Guards(plan, inputs) if isinstance(plan, GibbsPlan) else None,
             tunable=as_tuple([quoted(name) for name in inputs.params]),
             variables=[_variable(variable) for variable in model.variables],
             twins=uses_twin(model),
-            has_rules=any(line.startswith("legal") for line in bodies["score"]),
+            has_rules=any(line.startswith("legal") for line in score),
         )
     )
     listed = tuple(filter(inputs.is_listed, inputs.values))
     logic = _with_kernels(text, len(listed) + len(inputs.externs) < len(inputs.values))
     return Emitted(logic, inputs.values, listed, inputs.params, inputs.externs)
-
-
-def _structure(plan: Written) -> Collection[Input]:
-    """The inputs whose values the plan was made from, which a caller therefore cannot change."""
-    if isinstance(plan, CorePlan):
-        return plan.model.tunable
-    if isinstance(plan, GibbsPlan):
-        return plan.structure
-    return plan.network.structure
-
-
-def _writer(plan: Written, inputs: Inputs) -> ContractionWriter | SamplerWriter | CoreWriter:
-    if isinstance(plan, CorePlan):
-        return CoreWriter(plan, inputs)
-    if isinstance(plan, CrossPlan):
-        return CrossWriter(plan, inputs)
-    if isinstance(plan, ExactPlan):
-        return ContractionWriter(plan, inputs)
-    if plan.packing:
-        return PackedWriter(plan, plan.packing, inputs, Identifiers(is_local=False))
-    if isinstance(plan.layout, LatticeLayout):
-        return LatticeWriter(plan, plan.layout, inputs, Identifiers(is_local=False))
-    return GraphWriter(plan, plan.layout, inputs, Identifiers(is_local=False))
 
 
 def _reads_inputs(lines: list[str]) -> bool:

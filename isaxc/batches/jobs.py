@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.choice import CHEAP_SECONDS, plan_within
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.network import network
-from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
+from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.trains import plan_markov
-from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.problem import normalise
 from isaxc.analysis.sampling.plan import plan_gibbs
-from isaxc.analysis.search.plan import AnnealPlan, CorePlan
-from isaxc.analysis.terms.simplify import simple_terms
-from isaxc.analysis.terms.support import support
+from isaxc.analysis.search.plan import AnnealPlan, QuadraticPlan
 from isaxc.applicable import rules_out_exact
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
-from isaxc.compiler import Compilation, options_for
+from isaxc.compilation import Compilation
+from isaxc.compiler import choose_method, options_for
 from isaxc.diagnostics import MOST_NAMED, IsaxcError, ModelError, UsageError
 from isaxc.frontend.lowering.examples import Examples, blaming_example
 from isaxc.frontend.lowering.observations import with_observations
-from isaxc.methods import CHEAP_SECONDS, choose_plan
+from isaxc.methods import EXACT
 from isaxc.model import Model
 from isaxc.options import Options
 
@@ -71,7 +71,16 @@ def compile_examples(
     how = "side by side in one contraction" if stacked else "one after another"
     reason = f"{first.reason}; the {sum(map(len, found)):,} examples run {how}"
     return BatchCompilation(
-        first.model, task, options, first.plan, reason, started, first._emitted, jobs=tuple(jobs), errors=errors
+        first.model,
+        task,
+        options,
+        first.method,
+        first.plan,
+        reason,
+        started,
+        _emitted=first._emitted,
+        jobs=tuple(jobs),
+        errors=errors,
     )
 
 
@@ -103,12 +112,18 @@ def _with_observations(batch: Batch, observe: Mapping[str, object]) -> Batch:
 
 
 def compile_single(batch: Batch, row: int, task: str, options: Options, device: str) -> Compilation:
-    started, model = time.perf_counter(), batch.single(row).model
     with blaming_example(int(batch.numbers[row])):
-        plan, reason = choose_plan(model, task, options, device)
-    if isinstance(plan, AnnealPlan) and isinstance(plan.sweeps, CorePlan) and batch.seen and len(batch) > MOST_CORES:
-        plan = AnnealPlan(plan_gibbs(model, plan.sweeps.terms, plan.sweeps.support, device, Moves(annealing=True)))
-    return Compilation(model, task, options, plan, reason, started)
+        compilation = choose_method(batch.single(row).model, task, options, device)
+    plan = compilation.plan
+    if (
+        isinstance(plan, AnnealPlan)
+        and isinstance(plan.sweeps, QuadraticPlan)
+        and batch.seen
+        and len(batch) > MOST_CORES
+    ):
+        sweeps = plan_gibbs(plan.model, plan.sweeps.terms, plan.sweeps.support, device, annealing=True)
+        return replace(compilation, plan=AnnealPlan(sweeps))
+    return compilation
 
 
 def stack(
@@ -122,9 +137,11 @@ def stack(
     for whole, by_length in _forms(batch):
         key = (by_length, *(variable.name for variable in whole.model.variables))
         if key not in known:
-            made = _contraction(whole.model, Budget(options.memory, seconds), task, by_length)
+            made = _contraction(whole.model, task, options, seconds, by_length)
             fits = made and not made.network.given and made.network.structure.isdisjoint(whole.data)
-            known[key] = Compilation(whole.model, task, options, made, reason, started) if made and fits else None
+            known[key] = (
+                Compilation(whole.model, task, options, EXACT, made, reason, started) if made and fits else None
+            )
         if not known[key]:
             continue
         plan = known[key].plan
@@ -148,12 +165,11 @@ def _forms(batch: Batch) -> Iterator[tuple[Batch, bool]]:
         yield batch.observed(), False
 
 
-def _contraction(model: Model, budget: Budget, task: str, only_markov: bool) -> ExactPlan | None:
+def _contraction(model: Model, task: str, options: Options, seconds: float, only_markov: bool) -> ExactPlan | None:
     try:
-        terms = simple_terms(model)
-        restrictions = support(model, terms)
-        if only_markov and not plan_markov(network(model, terms, restrictions)):
+        problem = normalise(model, task, options, "cpu")
+        if only_markov and not plan_markov(network(model, problem.terms, problem.support)):
             return None
-        return plan_exact(model, terms, restrictions, budget, summing=task != "optimize")
+        return plan_within(problem, seconds)
     except TooLarge, ModelError:  # an example on its own then shows what is wrong, if anything is
         return None

@@ -12,16 +12,14 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.exact.elimination import SECONDS_PER_ENTRY, EliminationPlan
-from isaxc.analysis.exact.plan import ExactPlan, Schedule
+from isaxc.analysis.exact.plan import ContractionPlan, ExactPlan
 from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.sampling.policy import plan_sampler
-from isaxc.analysis.terms.simplify import simple_terms
-from isaxc.analysis.terms.support import support
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
 from isaxc.batches.rewriting import options_span, without_gaps
-from isaxc.compiler import Compilation
-from isaxc.diagnostics import InferenceError, ModelError, Span, UsageError
+from isaxc.compilation import Compilation
+from isaxc.compiler import choose_method
+from isaxc.diagnostics import InferenceError, ModelError, Span
 from isaxc.model import Model, Observation
 from isaxc.model.expr import ExternCall, inputs_of, walk
 from isaxc.model.objects import Ints
@@ -59,7 +57,7 @@ class FitCompilation(Compilation):
 def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -> FitCompilation:
     started = time.perf_counter()
     found, options = batches_and_options(found, "fit", given)
-    _require_fittable(found[0].model, options)
+    _require_fittable(found[0].model)
     found = [replace(batch, model=without_gaps(batch.model)) for batch in found]
     count, sides = sum(map(len, found)), [side for batch in found for side in _sides(batch)]
     size, reason = min(options.batch or count, count), "it was asked for"
@@ -77,7 +75,7 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
         options = replace(options, chains=options.chains or DEFAULT_BATCH)
         reason += "; persistent chains estimate the gradients"
     return FitCompilation(
-        *(found[0].model, "fit", options, phases[0].compilation.plan, reason, started),
+        *(found[0].model, "fit", options, phases[0].compilation.method, phases[0].compilation.plan, reason, started),
         _emitted=phases[0].compilation._emitted,
         phases=tuple(phases),
         count=count,
@@ -86,12 +84,7 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
     )
 
 
-def _require_fittable(model: Model, options: Options) -> None:
-    if options.method not in ("auto", "exact", "gibbs", "sample"):
-        raise UsageError(f"`fit` cannot be done with the method `{options.method}`", None, "use `exact` or `gibbs`")
-    for name, hint in {"sweeps": "give `steps`", "resume": "go on with `--data FOLDER/fitted.npz`"}.items():
-        if getattr(options, name):
-            raise UsageError(f"`fit` takes no `{name}`", None, hint)
+def _require_fittable(model: Model) -> None:
     place = model.variables[0].span
     if not model.learned:
         hint = "declare what `fit` may adjust with `learn`, as in `learn J = 0`"
@@ -150,7 +143,7 @@ def _distinct(batch: Batch) -> tuple[Batch, np.ndarray]:
     return batch.take(first), inverse
 
 
-def _seconds_in_stack(schedule: Schedule) -> float:
+def _seconds_in_stack(schedule: ContractionPlan) -> float:
     """Without the cost of each step's own call, which all examples share."""
     return schedule.entries * SECONDS_PER_ENTRY if isinstance(schedule, EliminationPlan) else schedule.seconds
 
@@ -173,13 +166,12 @@ def _sampled(sign: int, batch: Batch, options: Options, device: str) -> Phase:
 
 
 def _sampler(model: Model, options: Options, device: str) -> Compilation:
-    terms = simple_terms(model)
-    plan = plan_sampler(model, terms, support(model, terms), "auto", False, device)
-    if plan.moves.tempering:
+    compilation = choose_method(model, "infer", Options("sample"), device)
+    if (plan := compilation.plan).tempering:
         message = "these rules may cut the legal assignments apart, so persistent chains cannot be trusted"
         hint = "make the model small enough for `--method exact`, or soften the rules into scores"
         raise InferenceError(message, next((rule.span for rule in plan.support.rules), None), hint)
-    return Compilation(model, "fit", options, plan, "", time.perf_counter())
+    return replace(compilation, task="fit", options=options)
 
 
 def _with_shared_observations(batch: Batch) -> Model:

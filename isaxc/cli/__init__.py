@@ -10,6 +10,7 @@ import click
 from isaxc.cli import commands, process
 from isaxc.diagnostics import Diagnostic, IsaxcError, refusing_out_of_memory
 from isaxc.frontend.importers import FORMATS
+from isaxc.methods import METHODS
 from isaxc.options import OPTIONS
 
 INTERRUPTED, BUG = 130, 70
@@ -37,6 +38,7 @@ def _takes(*decorators: Decorator) -> Decorator:
 
 def _flag(name: str) -> Decorator:
     flag, metavar, text = f"--{name.replace('_', '-')}", OPTIONS[name]["metavar"], OPTIONS[name]["help"]
+    text = f"auto, {', '.join(METHODS)}. {text}" if name == "method" else text
     if not metavar:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)
     return click.option(flag, metavar=metavar, help=text, multiple="=" in metavar)

@@ -121,7 +121,7 @@ def _record(
             _report(recording.folder, name.name, scanned, json, plot)
         raise
     if plot and not scanned and recording.folder:
-        from isaxc.runtime.exact.viterbi import best_path
+        from isaxc.cli.best_path import best_path
 
         drawn = [replace(r, best=r.best or best_path(r, points[0])) for r in recording.folder.results]
     _report(recording.folder, name.name, scanned, json, plot, drawn)

@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from isaxc.cli.folder import RunFolder, new_folder
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.output.competition import uai_answers
-from isaxc.results import Listener, Result
+from isaxc.results import Result
 from isaxc.stored.files import write_text
 from isaxc.stored.fitted import write_fitted
 

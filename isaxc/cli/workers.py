@@ -9,10 +9,9 @@ from typing import Any
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.sampling.policy import stronger
 from isaxc.api import LoadedModel
-from isaxc.backend.emit import emit
-from isaxc.compiler import Compilation
+from isaxc.backend.sampling.emit import emit_sampler
+from isaxc.compilation import Compilation
 from isaxc.frontend.lowering.bindings import Unbound
-from isaxc.options import read_options
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import Chains, device_kind, digest, in_parallel, local_places
 from isaxc.stored.resuming import identity
@@ -26,7 +25,7 @@ def run_digests(model: LoadedModel, task: str, options: Mapping[str, Any]) -> di
     parts["other parameters"] = scan
     with suppress(Unbound):
         parts["other parameters"] = scan, dict(model.lowered.parameters)
-        parts["other data"] = identity(model.lowered, [], read_options({}))
+        parts["other data"] = identity(model.lowered, [], {})
     return {what: digest(repr(part)) for what, part in parts.items()}
 
 
@@ -40,8 +39,8 @@ def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compila
         if not isinstance(plan, GibbsPlan):
             return ""
         for _ in range(strengthenings):
-            plan = stronger(plan, device_kind(), "")
-        return emit(plan).logic
+            plan = stronger(plan, "")
+        return emit_sampler(plan).logic
 
     def make(device: Any, point: int, strengthenings: int, expected: str, *arguments: Any) -> Chains | None:
         if digest(logic := logic_of(point, strengthenings)) != expected:

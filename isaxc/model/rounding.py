@@ -141,11 +141,11 @@ def _forgiving(varies: Callable[[Expr], bool], expr: Expr) -> Expr | None:
     left, right = sides = [forgiving(side, varies) for side in expr.arguments]
     sizes = [_summands_size(side) for side in sides]
     # Near a tie, a side in which nothing cancels is as large as the other. So a fixed budget gives a fixed slack.
-    sizes = [
+    found = [
         size or (ZERO if side.random and not other.random else op("abs", side))
         for side, other, size in zip(sides, sides[::-1], sizes, strict=True)
     ]
-    size = op("+", *sizes)
+    size = op("+", *found)
     size = size if bounds(size).finite else op("where", op("<", size, math.inf), size, 0)
     slack = op("*", float(f"{error_of(left).relative + error_of(right).relative + ROUNDING:.2g}"), size)
     if slack == ZERO:

@@ -52,7 +52,7 @@ def remarks(results: Sequence[Result]) -> list[str]:
     lines = list(next((result for result in results if not result.converged), results[0]).notes)
     if ladder := results[0].tempering:
         rates = f"swap rates {ladder['swap_rates'].min():.2f} to {ladder['swap_rates'].max():.2f}"
-        lines.append(f"{len(ladder['betas'])} rungs, {rates}, {plural(ladder['round_trips'], 'round trip')}")
+        lines.append(f"{len(ladder['betas'])} temperatures, {rates}, {plural(ladder['round_trips'], 'round trip')}")
     if len(results) == 1 and len(found := results[0].trace.get("seconds", ())) and results[0].best:
         lines.append(f"found after {np.max(found):.3g} s")
     return list(map(printable, lines))

@@ -32,8 +32,11 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
 
 
 @lru_cache(maxsize=32)
-def shared_module(logic: str) -> ModuleType:
-    """For callers that pass every input themselves, so that one compilation serves every value of them."""
+def shared_module(logic: str) -> Any:
+    """For callers that pass every input themselves, so that one compilation serves every value of them.
+
+    It keeps one of the `contracts`.
+    """
     module = load_module(logic, dict)
     vars(module)["inputs_for"] = lambda inputs: {name: jnp.asarray(value) for name, value in inputs.items()}
     vars(module)["extern_function"] = lambda _, handle: BY_HANDLE[handle].or_nan  # see `Model.raise_extern_failure`
@@ -85,7 +88,7 @@ class Program:
     @cached_property
     def blocks(self) -> dict[str, Update]:
         """A sampler's updates by name: `s` for that variable, and `s.0`, `s.1`, ... for its colours."""
-        if not isinstance(self.plan, GibbsPlan) or self.plan.moves.tempering:
+        if not isinstance(self.plan, GibbsPlan) or self.plan.tempering:
             raise UsageError("only a sampler at one temperature has blocks", None, 'compile with method="gibbs"')
         return updates(self.plan, self.module, _own_module)
 

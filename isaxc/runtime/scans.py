@@ -5,24 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from threading import Event
 
 import numpy as np
 
-from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.sampling.policy import plan_sampler
-from isaxc.analysis.search.plan import AnnealPlan
-from isaxc.analysis.terms.simplify import simple_terms
-from isaxc.analysis.terms.support import support
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
-from isaxc.results import Listener, Result
+from isaxc.results import Result
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import device_kind, places, shard_count
-from isaxc.runtime.exact.contractor import contract
-from isaxc.runtime.sampling.rounds import Watch
-from isaxc.runtime.sampling.sampler import Sampler
 from isaxc.stored.resuming import require_run
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
@@ -59,6 +50,7 @@ class _Scan:
         self.running: deque[tuple[list[int], Future[list[Result]], float]] = deque()  # each with when it began
         self.waiting: dict[int, Result] = {}
         self.planning: dict[int, float] = {}  # seconds
+        self.notes: dict[int, str] = {}  # on the methods that were tried first
         self.reported, self.compiled_until = 0, 0.0
 
     def groups(self, points: Points) -> Iterator[tuple[list[int], list[Compilation]]]:
@@ -88,29 +80,26 @@ class _Scan:
 
     def start(self, numbers: list[int], group: list[Compilation]) -> Iterator[Result]:
         """Yields the results that finish until there is room for the next group."""
-        point, room = numbers[0], len(places())
+        point, room, kind = numbers[0], len(places()), group[0].method.runner()
         self.listener.compiled(point, group[0])
-        watch = Watch(self.stop, partial(self.listener.progressed, point))
-        if not isinstance(group[0].plan, GibbsPlan):
-            yield from self.collect(0)  # it runs alone, so that the limit on memory holds
-            compilation = replace(group[0], started=(began := time.perf_counter()))
-            if isinstance(compilation.plan, AnnealPlan):
-                self._submit(numbers, partial(self._search, compilation, point, watch), began)
-                yield from self.collect(0)
+        if not kind.shares_cores:
+            yield from self.collect(0)  # so that the limit on memory holds
+        group = [replace(each, started=time.perf_counter()) for each in group]
+        try:
+            runner = kind(group, point, self.listener, self.stop)
+        except IsaxcError as error:
+            self.waiting |= {number: self.failed(number, error) for number in numbers}
+        else:
+            if kind.watches:
+                self.running.append((numbers, self.pool.submit(self._attempt, numbers, runner.run), group[0].started))
+                room //= shard_count(runner.chains, room)
+            elif (results := self._attempt(numbers, runner.run))[0].refusal and group[0].fallback:
+                self.notes[point] = f"`{group[0].method.name}` gave no answer: {results[0].refusal.message}"
+                yield from self.start(numbers, [replace(group[0].fallback(), options=group[0].options)])
                 return
-            # In this thread, so that Ctrl-C is heard.
-            (result,) = self._attempt(numbers, lambda: [contract(compilation, point, self.listener)])
-            if not (result.refusal and compilation.options.method == "auto" and result.method == "cross"):
-                self._finish(numbers, [result], began)
-                yield from self.collect(0)
-                return
-            group = [_as_sampler(compilation, result)]
-        plan, began = group[0].plan, time.perf_counter()
-        assert isinstance(plan, GibbsPlan)
-        group = [replace(each, started=began) for each in group]
-        sampler = Sampler(group, plan, point, watch, self.listener.checkpoint_folder())
-        self._submit(numbers, sampler.run, began)
-        yield from self.collect(max(room // shard_count(sampler.ensemble.chains, room) - 1, 0))
+            else:
+                self._finish(numbers, results, group[0].started)
+        yield from self.collect(max(room - 1, 0) if kind.shares_cores else 0)
 
     def collect(self, at_most: int) -> Iterator[Result]:
         while self.reported in self.waiting or len(self.running) > at_most:
@@ -122,15 +111,6 @@ class _Scan:
                 numbers, future, began = self.running[0]
                 self._finish(numbers, future.result(), began)
                 self.running.popleft()
-
-    def _search(self, compilation: Compilation, point: int, watch: Watch) -> list[Result]:
-        from isaxc.runtime.search.search import Search  # it imports SciPy, which sampling does not
-
-        results = Search(compilation, point, watch, partial(self.listener.improved, point)).run()
-        return [replace(result, unfinished=self.stop.is_set()) for result in results]
-
-    def _submit(self, numbers: list[int], run: Callable[[], list[Result]], began: float) -> None:
-        self.running.append((numbers, self.pool.submit(self._attempt, numbers, run), began))
 
     def _attempt(self, numbers: list[int], run: Callable[[], list[Result]]) -> list[Result]:
         try:
@@ -145,6 +125,7 @@ class _Scan:
         share, self.compiled_until = max(until - max(self.compiled_until, began), 0) / len(numbers), until
         for number, result in zip(numbers, results, strict=True):
             result.seconds = result.seconds | {"compile": self.planning[number] + share}
+            result.notes[:0] = [self.notes[number]] if number in self.notes else []
             self.waiting[number] = result
 
 
@@ -157,11 +138,3 @@ def _differ_in_beta_only(first: Compilation, second: Compilation) -> bool:
         for key in a.inputs
         if key != "beta" and key not in a.externs and not key.startswith("ladder.")
     )
-
-
-def _as_sampler(compilation: Compilation, refused: Result) -> Compilation:
-    assert refused.refusal
-    model, terms = compilation.model, simple_terms(compilation.model)
-    plan = plan_sampler(model, terms, support(model, terms), "auto", compilation.options.log_z, device_kind())
-    reasons = (f"sampling, because `{refused.method}` gave no answer: {refused.refusal.message}", *plan.reasons)
-    return replace(compilation, plan=replace(plan, reasons=reasons), _emitted=[])

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from isaxc.batches.jobs import BatchCompilation
 from isaxc.batches.learning import FitCompilation
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
 from isaxc.extras import import_extra
-from isaxc.results import Listener, Result
+from isaxc.results import Result
 from isaxc.runtime.batches.examples import ExampleRun
 from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.scans import Failed, Points

@@ -8,19 +8,20 @@ from typing import Any
 from isaxc.diagnostics import UsageError
 
 
-def was_all_exact(folder: Path) -> bool:
+def require_resumable(folder: Path, task: str, is_exact: bool) -> None:
+    if task == "optimize" and (was := described(folder).get("task", task)) != task:
+        raise UsageError(f"`{folder}` holds a run of `{was}`, which has no best assignment", None, "leave out `resume`")
+    if is_exact and _was_all_exact(folder):
+        hint = "leave out `resume`: an exact answer is worked out whole, and that folder has it"
+        raise UsageError(f"`{folder}` holds a finished exact run, so there is nothing to resume", None, hint)
+
+
+def _was_all_exact(folder: Path) -> bool:
     """Whether it is a finished run with nothing to go on from."""
     if any(folder.glob("checkpoint-*.npz")):
         return False
     run = described(folder)
     return bool(run.get("complete")) and all(result["method"] == "exact" for result in run["results"])
-
-
-def require_optimized(folder: Path) -> None:
-    if (task := described(folder).get("task", "optimize")) != "optimize":
-        raise UsageError(
-            f"`{folder}` holds a run of `{task}`, which has no best assignment", None, "leave out `resume`"
-        )
 
 
 def sampled_every_point(folder: Path) -> bool:

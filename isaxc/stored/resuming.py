@@ -12,7 +12,6 @@ import numpy as np
 from isaxc.diagnostics import UsageError
 from isaxc.model import Model
 from isaxc.model.expr import Match, TrainEntry, inputs_of, walk
-from isaxc.options import Options
 from isaxc.stored import FORMAT, require_known
 from isaxc.stored.files import write_arrays
 from isaxc.stored.methods import described
@@ -42,7 +41,7 @@ def kept_options(folder: Path) -> dict[str, Any]:
     return {name: run[name] for name in KEPT_OPTIONS} if run else {}
 
 
-def identity(model: Model, betas: Sequence[float], options: Options) -> dict[str, object]:
+def identity(model: Model, betas: Sequence[float], options: Mapping[str, Any]) -> dict[str, object]:
     """It rests on the source and its data, so that a later compiler finds the same."""
     statements = ["".join(span.text.split()) for span in model.statements]
     domains = [[own and own.members for own in (v.domain, *v.axis_domains)] for v in model.variables]
@@ -56,12 +55,12 @@ def identity(model: Model, betas: Sequence[float], options: Options) -> dict[str
             repr([domains, [(item.name, item.shape) for item in inputs]]),
             arrays + [core for train in trains for core in train.cores],
         ),
-        **{name: getattr(options, name) for name in KEPT_OPTIONS},
+        **{name: options.get(name) for name in KEPT_OPTIONS},
     }
 
 
 def require_same(
-    folder: Path, saved: Mapping[str, Any], model: Model, betas: Sequence[float], options: Options
+    folder: Path, saved: Mapping[str, Any], model: Model, betas: Sequence[float], options: Mapping[str, Any]
 ) -> None:
     run, wanted = saved["run"], identity(model, betas, options)
     if "statements" in run:
@@ -76,7 +75,7 @@ def require_same(
             raise UsageError(f"in the run in `{folder}`, `{name}` was {was}", None, f"leave out `{name}`")
 
 
-def require_later_point(folder: Path, model: Model, options: Options) -> None:
+def require_later_point(folder: Path, model: Model, options: Mapping[str, Any]) -> None:
     """A point with no checkpoint starts afresh, but only in a scan of this model that has others."""
     if not (run := _first_run(folder)):
         raise UsageError(f"`{folder}` holds no chains to go on from", None, "leave out `resume`")
@@ -147,7 +146,7 @@ def _first_fingerprint(model: Model, betas: Sequence[float]) -> str:
 
 def _has_same_borders(folder: Path, model: Model) -> bool:
     """As far as the folder's first result tells."""
-    stored = next(iter(described(folder).get("results", ())), {}).get("variables", {})
+    stored = (described(folder).get("results") or [{}])[0].get("variables", {})
     return all(
         stored[v.name].get("periodic", [False] * len(v.shape)) == list(v.periodic)
         for v in model.variables

@@ -1,6 +1,7 @@
 """The plan of `cross`: a prior that can be contracted along a line, and the terms that a train must stand in for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from isaxc.analysis.exact import TooLarge
@@ -9,11 +10,15 @@ from isaxc.analysis.exact.network import LARGEST_LOCAL, Network, factors_of, net
 from isaxc.analysis.exact.plan import Budget, along, conflict, require_fits
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
 from isaxc.analysis.exact.trains import DiagramPlan, best_wiring
+from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, with_totals
 from isaxc.analysis.terms.support import Support
+from isaxc.diagnostics import InferenceError
 from isaxc.model import Model, Term
 from isaxc.model.expr import is_wide, sites_of
 
 MOST_SITES = 5000
+LIKELY_SITES, LIKELY_STATES = 200, 1000
 MOST_STATES = 2**14  # of a bond of the prior; each holds a matrix over the train's ranks
 
 
@@ -29,6 +34,23 @@ class CrossPlan:
     @property
     def network(self) -> Network:
         return self.schedule.network
+
+
+def choose_cross(problem: Problem) -> CrossPlan:
+    """`auto` tries it, with half of the time, on a short chain under a term that nothing can contract."""
+    model, options, terms = problem.model, problem.options, with_totals(problem.terms, FEWEST_CONTRACTED)
+    if options.method == "cross":
+        try:
+            return plan_cross(model, terms, problem.support, Budget(options.memory, problem.time_limit), MOST_STATES)
+        except TooLarge as error:
+            message = f"this model is too large for `cross`: {error.against(options.memory)}"
+            raise InferenceError(message, None, "sample it instead, with `--method auto`") from None
+    is_wanted = options.rank or options.tolerance or options.schedule
+    with suppress(TooLarge):
+        if (is_wanted or model.site_count <= LIKELY_SITES) and too_wide(model, terms):
+            budget = Budget(options.memory, problem.time_limit / 2)
+            return plan_cross(model, terms, problem.support, budget, LIKELY_STATES)
+    raise Unsuitable("`cross` does not suit this model")
 
 
 def plan_cross(model: Model, terms: Sequence[Term], support: Support, budget: Budget, most_states: int) -> CrossPlan:

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from isaxc.analysis.exact.tables import Numbering
-from isaxc.analysis.terms.simplify import points_of, scale_and_core
+from isaxc.analysis.terms.simplify import points_of, scale_and_rest
 from isaxc.model import Term
 from isaxc.model.algebra import op, substitute, train_power
 from isaxc.model.bounds import bounds
@@ -32,7 +32,7 @@ class Given:
 
 def given_trains(term: Term, numbering: Numbering) -> tuple[list[Given], list[Term]]:
     """The trains that a term multiplies the weight by, and what is left of it."""
-    scale, core = scale_and_core(term.body, term.mask) if term.body.random and not term.hard else (None, None)
+    scale, core = scale_and_rest(term.body, term.mask) if term.body.random and not term.hard else (None, None)
     whole = isinstance(scale, Const) and scale.value >= 1 and scale.value.is_integer()
     if not (whole and isinstance(scale, Const) and isinstance(core, Op) and core.name == "log"):
         return [], [term]

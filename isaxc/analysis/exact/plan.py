@@ -20,7 +20,7 @@ from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
 from isaxc.model.expr import volume
 
-Schedule = MarkovPlan | DiagramPlan | EliminationPlan | HybridPlan
+ContractionPlan = MarkovPlan | DiagramPlan | EliminationPlan | HybridPlan
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
@@ -38,7 +38,7 @@ class ExactPlan:
     terms: tuple[Term, ...]
     support: Support
     network: Network
-    schedule: Schedule
+    schedule: ContractionPlan
     budget: Budget
 
 
@@ -86,7 +86,7 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
     return impossible(suspects, what)
 
 
-def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
+def schedule(found: Network, budget: Budget, like: ContractionPlan | None = None) -> ContractionPlan:
     require_fits(found.numbers, 0, budget)
     with planning(budget.seconds):
         chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
@@ -120,7 +120,7 @@ def _hybrid(found: Network, budget: Budget) -> HybridPlan:
     return HybridPlan(diagram, product)
 
 
-def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
+def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> ContractionPlan:
     count = found.numbering.count
     terms = sum(volume(factor.term.axes) for factor in found.tables)
     if count > ALWAYS_SEARCHED and not (found.support.observed or found.support.allowed):

@@ -5,10 +5,13 @@ These are estimates from the plan, never from a clock, so that a seed gives the 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.layouts.multispin import WORD
-from isaxc.analysis.sampling.moves.wolff import flood_couplings
+from isaxc.analysis.sampling.moves.clusters import ClusterMoves
+from isaxc.analysis.sampling.moves.move import Prices
+from isaxc.analysis.sampling.moves.pairs import PairMoves
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Agreement, General, Opaque
@@ -30,18 +33,12 @@ VECTOR_OPERATION = 0.15  # on a graph, with enough chains to fill the vector uni
 WHOLE, STEP = 1.0, 1.5  # an operation of a term that is evaluated whole for each site, and one of a pattern
 FUNCTION = 6.0
 CALL = 60.0  # one compiled loop, which all chains share
-BOND = 8.0  # in a cluster move
-FLOODED_BOND = 2.0
 PACKED_DRAW = 0.11
 PACKED_GATHER = 0.02
 PACKED_SCORE = 0.05
-JUMP = 3.0  # for each value of each site
 BLINK = 2e7
-PAIR_SWEEPS = 3  # what a variable's pair moves cost, in sweeps of it
 
-CLUSTER_PERIOD = 2
 FEWEST_SWEEPS = 8  # no run converges in fewer
-JUMP_PERIOD = 4  # in periods of the other moves that look at a whole chain
 
 
 @dataclass(frozen=True)
@@ -71,58 +68,48 @@ def default_chains(plan: GibbsPlan) -> int:
     """Enough to see disagreement and, on a graph, to fill the vector units; few, so that each runs long."""
     sites = plan.model.site_count
     reported = sum(volume(each.axes) for each in observables(plan.model).values())  # each chain keeps its own sums
-    if isinstance(plan.layout, LatticeLayout) or plan.moves.tempering or plan.moves.clusters or reported > 2**15:
+    if plan.layout.chain_axis == 0 or plan.tempering or plan.uses(ClusterMoves) or reported > 2**15:
         return 8 if sites <= 2**16 else 4
-    return 32 if sites <= 2**16 and not plan.moves.partners else 16 if sites <= 2**19 else 8
+    return 32 if sites <= 2**16 and not plan.uses(PairMoves) else 16 if sites <= 2**19 else 8
 
 
 def lanes(plan: GibbsPlan) -> int:
     """How many chains share their words, and so cannot be split between shards."""
-    return WORD if plan.packing and not isinstance(plan.layout, LatticeLayout) else 1
+    return WORD if plan.packing and plan.layout.chain_axis == -1 else 1
 
 
 def move_period(plan: GibbsPlan) -> int:
     """Sweeps between the moves that look at a whole chain. Swaps and flips get about half of the time."""
-    if plan.moves.clusters:
-        return 1 if all(flood_couplings(plan, variable) for variable in plan.moves.clusters) else CLUSTER_PERIOD
-    return max(1, round(_whole_chain_moves(plan, 64) / max(sum(_redraws(plan, v) for v in plan.model.variables), 1)))
+    if needed := [move.period for move in plan.moves if move.period]:
+        return max(needed)
+    return max(1, round(_each_period(plan, 64) / max(sum(_redraws(plan, v) for v in plan.model.variables), 1)))
 
 
-def costs(plan: GibbsPlan, chains: int, rungs: int = 1) -> Costs:
-    model, layout, moves, replicas = plan.model, plan.layout, plan.moves, chains * rungs
+def costs(plan: GibbsPlan, chains: int, temperatures: int = 1) -> Costs:
+    model, replicas = plan.model, chains * temperatures
     counted = sum(variable.size * (variable.domain.size - 1) for variable in model.variables)
-    observed = observables(model).values()
-    measuring = _measuring(plan, chains) + COUNT * counted
-    sweeping = sum(_redraws(plan, v) * (1 + PAIR_SWEEPS * (v in moves.partners)) for v in model.variables)
-    sweeping += _whole_chain_moves(plan, replicas) / move_period(plan)
-    sweeping += moves.jumps * JUMP * (counted + model.site_count) / JUMP_PERIOD / move_period(plan)
-    if isinstance(layout, LatticeLayout):
-        calls = 3 * sum(map(len, layout.colours)) * len(model.variables)
-        memory = replicas * model.site_count * (4 if plan.packing else 24)
-        weighed = (v.size * v.domain.size for v, kind in plan.conditionals.items() if kind == "categorical")
-        memory += replicas * 20 * max(weighed, default=0) // math.prod(layout.period)  # each value, in one block
-    else:
-        calls = sum(len(group.sites) for placement in layout.placements.values() for group in placement.groups)
-        calls += 15 * sum(len(layout.placements[variable].groups[-1].sites) for variable in moves.partners)
-        memory = replicas * 8 * (3 * model.site_count + sum(volume(term.axes) for term in plan.terms))
-        memory += (
-            replicas
-            * 16
-            * model.site_count
-            * max((s.variable.domain.size for f in layout.opaque for s in f.sites), default=0)
-        )
-        memory += 16 * sum(len(each.own) for each in layout.incidences)
-    for window in moves.windows:
-        count, length = min(4 * len(window.sites), 32), window.sites.shape[1]
-        sweeping += count * (_scoring(plan, replicas) + 4 * length * window.moves[0].size * len(window.pairs))
-        calls += 12 * count * length
-    memory += replicas * 32 * sum(len(bonds.numbers) for bonds in moves.clusters.values())
+    moves = [(move, move.cost(_prices(plan, replicas))) for move in plan.moves]
+    sweeping = sum(_redraws(plan, v) for v in model.variables) + _each_period(plan, replicas) / move_period(plan)
+    sweeping += sum(cost.nanoseconds for move, cost in moves if move.when != "after each period")
+    calls = plan.layout.calls(len(model.variables)) + sum(cost.calls for _, cost in moves)
     return Costs(
-        replicas * sweeping + CALL * (calls + 2 + 10 * len(moves.names)),
-        chains * measuring + CALL * (10 + 3 * (len(plan.terms) + len(observed))),
-        memory,
+        replicas * sweeping + CALL * (calls + 2 + 10 * len(plan.move_names)),
+        chains * (_measuring(plan, chains) + COUNT * counted)
+        + CALL * (10 + 3 * (len(plan.terms) + len(observables(model)))),
+        _memory(plan, replicas) + replicas * sum(cost.memory for _, cost in moves),
         counted * (12 * chains + 24),
     )
+
+
+def _memory(plan: GibbsPlan, replicas: int) -> int:
+    layout, sites = plan.layout, plan.model.site_count
+    if isinstance(layout, LatticeLayout):
+        weighed = (v.size * v.domain.size for v, kind in plan.conditionals.items() if kind == "categorical")
+        in_one_block = 20 * max(weighed, default=0) // math.prod(layout.period)
+        return replicas * (sites * (4 if plan.packing else 24) + in_one_block)
+    tried = max((site.variable.domain.size for family in layout.opaque for site in family.sites), default=0)
+    each = 8 * (3 * sites + sum(volume(term.axes) for term in plan.terms)) + 16 * sites * tried
+    return replicas * each + 16 * sum(len(incidence.own) for incidence in layout.incidences)
 
 
 def _measuring(plan: GibbsPlan, chains: int) -> float:
@@ -135,15 +122,19 @@ def _measuring(plan: GibbsPlan, chains: int) -> float:
 
 
 def _scoring(plan: GibbsPlan, chains: int) -> float:
-    operation = OPERATION if isinstance(plan.layout, LatticeLayout) or chains < 32 else VECTOR_OPERATION
+    operation = OPERATION if plan.layout.chain_axis == 0 or chains < 32 else VECTOR_OPERATION
     terms = sum(_evaluation(term.body, volume(term.axes), operation) for term in plan.terms)
     return UNPACK * plan.model.site_count * operation / OPERATION + terms
 
 
-def _whole_chain_moves(plan: GibbsPlan, chains: int) -> float:
-    clusters = plan.moves.clusters.items()
-    bonds = sum(len(each.numbers) * (FLOODED_BOND if flood_couplings(plan, v) else BOND) for v, each in clusters)
-    return bonds + (plan.moves.tempering + 2 * plan.moves.relabel) * _scoring(plan, chains)
+def _prices(plan: GibbsPlan, chains: int) -> Prices:
+    return Prices(_scoring(plan, chains), partial(_redraws, plan))
+
+
+def _each_period(plan: GibbsPlan, chains: int) -> float:
+    prices = _prices(plan, chains)
+    moves = (move for move in plan.moves if move.when == "after each period")
+    return plan.tempering * prices.score + sum(move.cost(prices).nanoseconds for move in moves)
 
 
 def _redraws(plan: GibbsPlan, variable: Variable) -> float:
@@ -151,27 +142,16 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     if plan.packing:
         gathered = sum(count.terms * (len(count.families[0].sites) - 1) for count in plan.packing.counts)
         return variable.size * (PACKED_DRAW + PACKED_GATHER * gathered * (lanes(plan) > 1))
-    if isinstance(layout, LatticeLayout):
-        touches = [
-            (s.family, variable.size) for s in layout.stencils for site in s.family.sites if site.variable is variable
-        ]
-    else:
-        touches = [(each.families[0], len(each.own)) for each in layout.incidences if each.variable is variable]
-        touches += [(f, variable.size) for f in layout.opaque if any(site.variable is variable for site in f.sites)]
     values = size if plan.conditionals[variable] == "categorical" else 1
-    observed = (
-        0
-        if isinstance(layout, LatticeLayout) or variable not in plan.support.observed
-        else int((plan.support.observed[variable] >= 0).sum())
-    )
-    cost = DRAW * values * (variable.size - observed)
-    for family, count in touches:
+    is_skipped = layout.skips_observed and variable in plan.support.observed
+    cost = DRAW * values * (int((plan.support.observed[variable] < 0).sum()) if is_skipped else variable.size)
+    for family, count in layout.visits(variable):
         if isinstance(family, Opaque):
             has_pattern = any(isinstance(part, Match) for part in walk(family.score))
             cost += count * size * _evaluation(family.score, volume(family.axes), STEP if has_pattern else WHOLE)
         elif isinstance(family, Clause):
             cost += count * LOOKUP
-        elif isinstance(family, General) and not (family.totals or isinstance(layout, LatticeLayout)):
+        elif isinstance(family, General) and not family.totals and layout.chain_axis == -1:
             cost += count * SELECT * min(math.prod(site.variable.domain.size for site in family.sites), 10 * size)
         elif isinstance(family, General):
             cost += count * size * LOOKUP * (1 + 2 * len(family.totals))

@@ -8,7 +8,7 @@ import numpy as np
 from isaxc.analysis.rows import distinct
 from isaxc.analysis.sampling.layouts.incidence import listing
 from isaxc.analysis.terms.families import outermost_aggregates, score_of
-from isaxc.analysis.terms.simplify import scale_and_core
+from isaxc.analysis.terms.simplify import scale_and_rest
 from isaxc.analysis.terms.support import Support, legal_table
 from isaxc.model import Term
 from isaxc.model.algebra import op, renamed_apart, substitute, with_slots
@@ -100,7 +100,7 @@ def _safe_under(term: Term) -> list[tuple[Variable, Bools]]:
         return found
     match term.body:
         case Op("<" | "<=" | ">" | ">=" as name, (left, right, *_)) if term.hard and left.random != right.random:
-            scale, total = scale_and_core(left if left.random else right, term.mask)
+            scale, total = scale_and_rest(left if left.random else right, term.mask)
             if isinstance(total, Reduce) and total.name == "sum" and len(sites) == 1 and not is_wide(total.body):
                 sign = 1 if ("<" in name) == left.random else -1
                 (item,), slots = with_slots(op("where", total.mask, op("*", sign, scale, total.body), 0))

@@ -10,8 +10,9 @@ import numpy as np
 from isaxc import limits
 from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, lattice_layout
+from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.sampling.layouts.multispin import Packing
-from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.terms.clauses import Clause, clauses_apart
 from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product, families, is_binary
 from isaxc.analysis.terms.observables import uses_twin
@@ -41,22 +42,36 @@ class GibbsPlan:
     conditionals: Mapping[Variable, Conditional]
     sampled_terms: tuple[Term, ...]  # as the conditionals count them
     largest_sum: float  # of the terms that join one site to others
-    moves: Moves
+    moves: tuple[Move, ...]
     device: str
+    tempering: bool = False
+    annealing: bool = False  # the sweeps are for a search, which sets their temperature
     freezing_rule: Term | None = None  # one that the moves may not get round
     reasons: tuple[str, ...] = ()  # for the moves
     packing: Packing | None = None  # 32 sites in a word on a lattice, and 32 chains on a graph
 
+    def uses(self, kind: type[Move]) -> bool:
+        return any(isinstance(move, kind) for move in self.moves)
+
+    @property
+    def move_names(self) -> list[str]:
+        return [*dict.fromkeys(move.name for move in self.moves), *["parallel tempering"] * self.tempering]
+
+    @property
+    def reads_scores(self) -> bool:
+        """Whether its sweeps compare whole assignments."""
+        return self.tempering or self.annealing or any(move.reads_scores for move in self.moves)
+
     @property
     def measures_words(self) -> bool:
         """Whether the score comes from the packed words. A graph's tiles leave out the observed sites."""
-        is_whole = isinstance(self.layout, LatticeLayout) or not self.support.observed
+        is_whole = not (self.layout.skips_observed and self.support.observed)
         return bool(self.packing) and is_whole and not uses_twin(self.model)
 
     @property
     def needs_float64(self) -> bool:
-        if self.moves.annealing:  # it ends cold enough for the smallest terms to count
-            around = (members for v in self.model.variables for members, _ in neighbourhood(v, self.layout))
+        if self.annealing:  # it ends cold enough for the smallest terms to count
+            around = (members for v in self.model.variables for members, _ in self.layout.neighbourhood(v))
             spreads = [_spread(family) for members in (self.fields, *around) for family in members]
             return self.largest_change > FLOAT32_REACH * min(filter(None, spreads), default=math.inf)
         return self.model.beta * self.largest_sum > FLOAT32_REACH or self.model.beta > FLOAT32_LARGEST
@@ -69,17 +84,17 @@ class GibbsPlan:
     @property
     def structure(self) -> set[Input]:
         """The inputs whose values the plan was made from, which a caller therefore cannot change."""
-        clauses = (f for each in getattr(self.layout, "incidences", ()) for f in each.families if isinstance(f, Clause))
+        around = (members for v in self.model.variables for members, _ in self.layout.neighbourhood(v))
+        clauses = (family for members in around for family in members if isinstance(family, Clause))
         found = set(inputs_of(*(literal.body for clause in clauses for literal in clause.literals)))
-        bonds = (family for each in self.moves.clusters.values() for family in each.families)
-        found.update(inputs_of(*(f.coefficient for f in bonds if isinstance(f, Agreement))))  # none may be below 0
+        found.update(*(move.structure for move in self.moves))
         return found | self.packing.structure if self.packing else found
 
     @property
     def potts_neighbours(self) -> int:
         """The most that a site with the Potts conditional has."""
         potts = (variable for variable, kind in self.conditionals.items() if kind == "potts")
-        return max(sum(count for _, count in neighbourhood(variable, self.layout)) for variable in potts)
+        return max(sum(count for _, count in self.layout.neighbourhood(variable)) for variable in potts)
 
     @property
     def free_sites(self) -> int:
@@ -100,41 +115,44 @@ def plan_gibbs(
     terms: Sequence[Term],
     support: Support,
     device: str,
-    moves: Moves,
+    moves: tuple[Move, ...] = (),
+    *,
+    tempering: bool = False,
+    annealing: bool = False,
     layout: Literal["lattice", "graph"] | None = None,
 ) -> GibbsPlan:
     """`layout` overrides the choice that speed would make."""
     fields, interactions = interactions_of(model, terms)
-    chosen: LatticeLayout | GraphLayout | str = (
-        "pair moves pick their sites one by one" if moves.partners else "it was asked for"
-    )
+    paired = {variable: sites for move in moves for variable, sites in move.picked_sites.items()}
+    chosen: LatticeLayout | GraphLayout | str = "a move picks its sites one by one" if paired else "it was asked for"
     if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
         chosen = "on a GPU a small model waits for launches, and halos take many"
-    elif layout != "graph" and not moves.partners:
+    elif layout != "graph" and not paired:
         chosen = lattice_layout(model.variables, interactions, layout == "lattice")
     reason = chosen if isinstance(chosen, str) else "every term is the same offsets at each site"
     if isinstance(chosen, str):
         hint = "only a lattice, with the same offsets at every site, can be larger"
         limits.require_within(model.site_count, limits.LISTED_SITES, "listed sites", None, hint)
         free = {v: support.observed[v] < 0 if v in support.observed else np.ones(v.size, bool) for v in model.variables}
-        paired = {variable: sites for variable, (_, sites) in moves.partners.items()}
-        chosen = graph_layout(free, interactions, paired, BYTE_TILES[device], in_turn=not moves.annealing)
-    conditionals = {variable: _conditional(variable, fields, chosen, moves) for variable in model.variables}
+        chosen = graph_layout(free, interactions, paired, BYTE_TILES[device], in_turn=not annealing)
+    conditionals = {variable: _conditional(variable, fields, chosen, annealing) for variable in model.variables}
     largest = max(_largest_sum(variable, chosen) for variable in model.variables)
     sampled = tuple(map(pair_by_pair, terms))
     return GibbsPlan(
-        model, tuple(terms), support, tuple(fields), chosen, reason, conditionals, sampled, largest, moves, device
+        model,
+        tuple(terms),
+        support,
+        tuple(fields),
+        chosen,
+        reason,
+        conditionals,
+        sampled,
+        largest,
+        moves,
+        device,
+        tempering,
+        annealing,
     )
-
-
-def neighbourhood(variable: Variable, layout: LatticeLayout | GraphLayout) -> list[tuple[Sequence[Family], int]]:
-    """Each set of like families that touch a variable, and how many of their terms one site can have."""
-    if isinstance(layout, LatticeLayout):
-        counts = [([s.family], sum(site.variable is variable for site in s.family.sites)) for s in layout.stencils]
-        return [(members, count) for members, count in counts if count]
-    own = (incidence for incidence in layout.incidences if incidence.variable is variable)
-    listed = [(incidence.families, int(np.bincount(incidence.own).max(initial=0))) for incidence in own]
-    return [*listed, *(([f], 1) for f in layout.opaque if any(site.variable is variable for site in f.sites))]
 
 
 def _is_field(family: Family) -> bool:
@@ -142,20 +160,18 @@ def _is_field(family: Family) -> bool:
     return len(family.sites) == 1 and not is_wide
 
 
-def _conditional(
-    variable: Variable, fields: Sequence[Family], layout: LatticeLayout | GraphLayout, moves: Moves
-) -> Conditional:
+def _conditional(variable: Variable, fields: Sequence[Family], layout: Layout, annealing: bool) -> Conditional:
     if is_binary(variable.domain):
         return "two-valued"
-    around = neighbourhood(variable, layout)
+    around = layout.neighbourhood(variable)
     only_agreements = all(isinstance(members[0], Agreement) for members, _ in around)
     has_field = any(family.sites[0].variable is variable for family in fields)
     few = 0 < sum(count for _, count in around) <= MOST_POTTS_NEIGHBOURS
-    return "potts" if only_agreements and few and not (has_field or moves.annealing) else "categorical"
+    return "potts" if only_agreements and few and not (has_field or annealing) else "categorical"
 
 
-def _largest_sum(variable: Variable, layout: LatticeLayout | GraphLayout) -> float:
-    return sum(count * max(map(_spread, members)) for members, count in neighbourhood(variable, layout))
+def _largest_sum(variable: Variable, layout: Layout) -> float:
+    return sum(count * max(map(_spread, members)) for members, count in layout.neighbourhood(variable))
 
 
 def _spread(family: Family) -> float:

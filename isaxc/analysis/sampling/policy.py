@@ -3,80 +3,79 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.costs import costs, default_chains, move_period
 from isaxc.analysis.sampling.irreducibility import unproved_rule
 from isaxc.analysis.sampling.layouts.multispin_plans import packed_if_faster
-from isaxc.analysis.sampling.moves import plan as planned
-from isaxc.analysis.sampling.moves.jumps import can_jump
-from isaxc.analysis.sampling.moves.plan import Bonds, Moves
-from isaxc.analysis.sampling.moves.tempering import expected_rungs
+from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, is_frustrated, with_wolff_growth
+from isaxc.analysis.sampling.moves.flips import GlobalFlips
+from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
+from isaxc.analysis.sampling.moves.move import Move
+from isaxc.analysis.sampling.moves.pairs import pair_moves
+from isaxc.analysis.sampling.moves.tempering import expected_temperatures
+from isaxc.analysis.sampling.moves.windows import windows, windows_reach_everything
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
-from isaxc.analysis.terms.support import Support
+from isaxc.analysis.terms.all_to_all import FEWEST_SWEPT, with_totals
 from isaxc.diagnostics import InferenceError, listed
 from isaxc.model import Model, Term
-from isaxc.model.objects import Variable
 
 
-def plan_sampler(
-    model: Model,
-    terms: Sequence[Term],
-    support: Support,
-    method: str,
-    log_z: bool,
-    device: str,
-    chains: int | None = None,
-) -> GibbsPlan:
-    moves, reasons = Moves(), []
-    doubt = unproved_rule(support, pairs=False)
+def plan_sampler(problem: Problem) -> GibbsPlan:
+    model, support, options, method = problem.model, problem.support, problem.options, problem.options.method
+    terms = problem.terms if method == "cluster" else with_totals(problem.terms, FEWEST_SWEPT)
+    moves: tuple[Move, ...] = ()
+    reasons, doubt, tempering = [], unproved_rule(support, pairs=False), method == "tempering"
     if doubt and method not in ("gibbs", "cluster"):
-        windows = planned.windows(support, terms)
-        moves = Moves(planned.partners(support, windows), windows)
-        reasons += [f"{' and '.join(moves.names)}, because line {doubt.span.line} ties sites together"] * bool(
-            moves.names
+        lines = windows(support, terms)
+        moves = (*(pairs := pair_moves(support, lines)), *lines)
+        if names := listed(list(dict.fromkeys(move.name for move in moves))):
+            reasons.append(f"{names}, because line {doubt.span.line} ties sites together")
+        doubt = (
+            None if lines and windows_reach_everything(support, lines) else unproved_rule(support, pairs=bool(pairs))
         )
-        by_windows = windows and planned.windows_reach_everything(support, windows)
-        doubt = None if by_windows else unproved_rule(support, pairs=bool(moves.partners))
         if doubt:
-            reasons.append(
-                f"tempering that softens the rules, because line {doubt.span.line} may cut the legal assignments apart"
-            )
-        moves = replace(moves, tempering=bool(doubt))
+            why = f"because line {doubt.span.line} may cut the legal assignments apart"
+            tempering, reasons = True, [*reasons, f"parallel tempering that softens the rules, {why}"]
     if method == "cluster":
         found = _clusters(model, terms)
-        if not (usable := {variable: bonds for variable, bonds in found.items() if isinstance(bonds, Bonds)}):
-            raise InferenceError(
-                f"there is nothing for cluster moves to do: {next(iter(found.values()))}", None, "use `auto`"
-            )
-        moves = replace(moves, clusters=usable)
-    reasons += ["tempering, which gives log Z"] * (log_z and not moves.tempering and method != "tempering")
-    moves = replace(moves, tempering=moves.tempering or log_z or method == "tempering")
-    # There is no stronger plan after tempering, so it takes along the flips that spare it many round trips.
-    moves = replace(moves, relabel=moves.tempering and method in ("auto", "sample"))
-    plan = plan_gibbs(model, terms, support, device, moves)
-    plan = packed_if_faster(plan, chains or default_chains(plan), device)
-    return replace(plan, freezing_rule=None if moves.tempering else doubt, reasons=tuple(reasons))
+        if not (moves := tuple(each for each in found if isinstance(each, ClusterMoves))):
+            raise InferenceError(f"there is nothing for cluster moves to do: {found[0]}", None, "use `auto`")
+    if options.log_z and not tempering:
+        tempering, reasons = True, [*reasons, "parallel tempering, which gives log Z"]
+    if tempering and method in ("auto", "sample"):  # flips spare it many round trips
+        moves += (GlobalFlips(),)
+    plan = with_wolff_growth(plan_gibbs(model, terms, support, problem.device, moves, tempering=tempering))
+    plan = packed_if_faster(plan, options.chains or default_chains(plan), problem.device)
+    return replace(plan, freezing_rule=None if tempering else doubt, reasons=tuple(reasons))
 
 
-def stronger(plan: GibbsPlan, device: str, complaint: str) -> GibbsPlan:
-    """The next plan to try: first with flips, clusters and jumps, which are cheap, and then with tempering."""
-    moves, model = replace(plan.moves, jumps=can_jump(plan.model)), plan.model
-    if moves.relabel:
-        moves = replace(moves, tempering=True)
-    else:
-        found = _clusters(model, plan.terms).items()
-        usable = {v: bonds for v, bonds in found if isinstance(bonds, Bonds) and not planned.is_frustrated(v, bonds)}
-        moves = replace(moves, relabel=True, clusters=usable)
-    added = listed([name for name in moves.names if name not in plan.moves.names])
-    made = plan_gibbs(model, plan.terms, plan.support, device, moves)
+def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
+    """The next plan to try: first with clusters, flips and jumps, which are cheap, and then with tempering."""
+    moves, model = plan.moves, plan.model
+    if not (tempering := plan.uses(GlobalFlips)):
+        found = _clusters(model, plan.terms)
+        moves += (
+            *(each for each in found if isinstance(each, ClusterMoves) and not is_frustrated(each)),
+            GlobalFlips(),
+        )
+    moves += () if plan.uses(ModeJumps) else mode_jumps(model)
+    made = with_wolff_growth(plan_gibbs(model, plan.terms, plan.support, plan.device, moves, tempering=tempering))
+    added = listed([name for name in made.move_names if name not in plan.move_names])
     return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
+
+
+def method_of(plan: GibbsPlan) -> str:
+    return "tempering" if plan.tempering else "cluster" if plan.uses(ClusterMoves) else "gibbs"
 
 
 def tempering_seconds(plan: GibbsPlan) -> float:
     """About how long enough round trips of a ladder would take."""
-    rungs = expected_rungs(plan)
-    return 20 * rungs**2 * move_period(plan) * costs(plan, min(default_chains(plan), 8), rungs).sweep * 1e-9
+    temperatures = expected_temperatures(plan)
+    return (
+        20 * temperatures**2 * move_period(plan) * costs(plan, min(default_chains(plan), 8), temperatures).sweep * 1e-9
+    )
 
 
-def _clusters(model: Model, terms: Sequence[Term]) -> dict[Variable, Bonds | str]:
+def _clusters(model: Model, terms: Sequence[Term]) -> list[ClusterMoves | str]:
     interactions = interactions_of(model, terms)[1]
-    return {variable: planned.cluster_bonds(variable, interactions) for variable in model.variables}
+    return [cluster_moves(variable, interactions) for variable in model.variables]

@@ -1,37 +1,37 @@
 """The plan of an anneal: a sampler's sweeps for any model, and a leaner kernel for fields and pairs of spins."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.costs import costs
 from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
-from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.moves import plan as planned
-from isaxc.analysis.sampling.moves.plan import Moves
+from isaxc.analysis.sampling.moves.pairs import pair_moves
+from isaxc.analysis.sampling.moves.reversals import reversals
+from isaxc.analysis.sampling.moves.windows import windows
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
 from isaxc.analysis.search.quadratic import Quadratic, quadratic_form
+from isaxc.analysis.terms.all_to_all import FEWEST_SWEPT, with_totals
 from isaxc.analysis.terms.clauses import as_clause
 from isaxc.analysis.terms.families import Product
 from isaxc.analysis.terms.support import Support
 from isaxc.model import Model, Term
 from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import count_points
-from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Reduce, Site, is_wide, sites_of, walk
+from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Site, is_wide, walk
 from isaxc.model.objects import SPINS, Floats, Input, Variable
 
 LANES = 32
 PART_SECONDS = 0.1
-MOST_TOUR_TERMS = 4  # for each site; with more, a reversal changes too many of them to be of use
 FEWEST_STEPS = 64  # that the finest coupling must come to, once rounded to a whole number
 FINELY_SEARCHED = 256  # with so few sites, a search gets as far as differences that 32 bits would round away
 
 
 @dataclass(frozen=True)
-class CorePlan:
+class QuadraticPlan:
     """The core of a quadratic form in tiles. Its couplings and fields are whole multiples of `unit`."""
 
     model: Model
@@ -47,7 +47,7 @@ class CorePlan:
 
 @dataclass(frozen=True)
 class AnnealPlan:
-    sweeps: CorePlan | GibbsPlan
+    sweeps: QuadraticPlan | GibbsPlan
 
     @property
     def model(self) -> Model:
@@ -60,27 +60,22 @@ class AnnealPlan:
         return sum(count_points(term.axes, term.mask) * bounds(term.body).high for term in soft)
 
 
-def plan_annealer(model: Model, terms: Sequence[Term], support: Support, device: str) -> AnnealPlan:
+def plan_annealer(problem: Problem) -> AnnealPlan:
+    model, terms, support, device = (
+        problem.model,
+        with_totals(problem.terms, FEWEST_SWEPT),
+        problem.support,
+        problem.device,
+    )
     fields, interactions = interactions_of(model, terms)
     if form := quadratic_form(model, [*fields, *interactions], support):
         return AnnealPlan(_plan_core(model, terms, support, form, device))
     # A penalty leads single sites round a narrow rule more cheaply than any further move would.
     wide = replace(support, rules=tuple(rule for rule in support.rules if is_wide(rule.body) and not as_clause(rule)))
     has_pattern = any(isinstance(part, Match) for part in walk(*(rule.body for rule in wide.rules)))
-    windows = planned.windows(support, terms) if has_pattern else ()
-    moves = Moves(planned.partners(wide, windows), windows, tours=_tours(terms), annealing=True)
-    return AnnealPlan(plan_gibbs(model, terms, support, device, moves))
-
-
-def _tours(terms: Sequence[Term]) -> tuple[Variable, ...]:
-    """The lines whose values must differ, and whose score depends on which values are next to which."""
-    orders = (sites_of(t.body) for t in terms if t.hard and isinstance(t.body, Reduce) and t.body.name == "distinct")
-    joins = Counter[Variable]()
-    for term in terms:
-        if not term.hard and len(sites := sites_of(term.body)) > 1:
-            joins[sites[0].variable] += count_points(term.axes, term.mask)
-    lines = (sites[0].variable for sites in orders if len(sites[0].variable.shape) == 1)
-    return tuple(dict.fromkeys(line for line in lines if 0 < joins[line] <= MOST_TOUR_TERMS * line.size))
+    lines = windows(support, terms) if has_pattern else ()
+    moves = (*pair_moves(wide, lines), *lines, *reversals(terms))
+    return AnnealPlan(plan_gibbs(model, terms, support, device, moves, annealing=True))
 
 
 def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
@@ -88,7 +83,7 @@ def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
     sites = plan.model.site_count
     if device == "gpu":
         return places * int(np.clip(2**24 // sites // LANES * LANES, LANES, 4096))
-    if isinstance(plan.sweeps.layout, LatticeLayout):
+    if plan.sweeps.layout.chain_axis == 0:
         return places * int(np.clip(2**14 // sites, 1, 16))
     if plan.sweeps.layout.opaque and sweep_seconds(plan, LANES) > 1:  # each chain adds its whole cost
         return places * 4
@@ -105,11 +100,10 @@ def sweep_seconds(plan: AnnealPlan, chains: int) -> float:
 def sweep_parts(plan: AnnealPlan, chains: int) -> int:
     """A slow sweep is made in parts, so that the clock can be read between them."""
     swept = plan.sweeps
-    if not (isinstance(swept, GibbsPlan) and isinstance(swept.layout, GraphLayout)):
+    if not isinstance(swept, GibbsPlan):
         return 1
-    tiles = max((len(group.sites) for each in swept.layout.placements.values() for group in each.groups), default=1)
     cost = costs(swept, chains)  # each part ends with a look at the scores, which must stay cheap beside it
-    return max(min(int(cost.sweep / max(1e9 * PART_SECONDS, 5 * cost.measurement)), tiles), 1)
+    return max(min(int(cost.sweep / max(1e9 * PART_SECONDS, 5 * cost.measurement)), swept.layout.most_parts), 1)
 
 
 def memory_needed(plan: AnnealPlan, chains: int) -> int:
@@ -117,7 +111,7 @@ def memory_needed(plan: AnnealPlan, chains: int) -> int:
     return swept + 16 * chains * plan.model.site_count
 
 
-def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quadratic, device: str) -> CorePlan:
+def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quadratic, device: str) -> QuadraticPlan:
     size, edges = len(form.core), form.couplings.tocoo()
     between = (edges.row < edges.col) & (edges.col < size - 1)
     core, edge = Variable("core", (size,), SPINS, (False,), (None,)), Index("edge", int(between.sum()))
@@ -126,7 +120,7 @@ def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quad
     layout = graph_layout({core: np.arange(size) < size - 1}, pairs, {}, BYTE_TILES[device])
     unit, bits = _unit(form)
     fields = form.couplings[[size - 1]].toarray()[0]
-    return CorePlan(
+    return QuadraticPlan(
         model,
         tuple(terms),
         support,

@@ -108,11 +108,11 @@ def _reduced(couplings: Any) -> tuple[tuple[Removed, ...], Ints, Any]:
     """A node with neighbours a, b, c adds |u a + v b + w c|, which is a constant and a coupling between each two."""
     size = couplings.shape[0]
     rounds: list[Removed] = []
-    left, luck = np.ones(size, bool), np.random.default_rng(0).permutation(size)
+    left, tie_breaks = np.ones(size, bool), np.random.default_rng(0).permutation(size)
     while len(rounds) < MOST_ROUNDS:
         degrees, edges = np.diff(couplings.indptr), couplings.tocoo()
         chosen = left & (degrees <= 3) & (np.arange(size) < size - 1)
-        order = degrees.astype(np.int64) * size + luck
+        order = degrees.astype(np.int64) * size + tie_breaks
         chosen[edges.row[chosen[edges.col] & (order[edges.col] < order[edges.row])]] = False
         if chosen.sum() <= LEAST_SHARE * left.sum():
             break

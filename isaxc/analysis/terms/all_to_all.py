@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from isaxc.analysis.terms.families import is_binary
-from isaxc.analysis.terms.simplify import scale_and_core
+from isaxc.analysis.terms.simplify import scale_and_rest
 from isaxc.model import Term
 from isaxc.model.algebra import each_site, member_at, minus, op
 from isaxc.model.bounds import bounds
@@ -23,7 +23,7 @@ def with_totals(terms: Sequence[Term], fewest_sites: int) -> list[Term]:
 def _as_totals(term: Term, fewest_sites: int) -> list[Term] | None:
     if term.hard or len(term.axes) != 2 or not term.body.random:
         return None
-    scale, core = scale_and_core(term.body, term.mask)
+    scale, core = scale_and_rest(term.body, term.mask)
     match core:
         case Op("where", (condition, then, Const(0))) if not then.random and bounds(then).finite:
             scale, core = op("*", scale, then), condition

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.terms.families import Family, is_binary
-from isaxc.analysis.terms.simplify import scale_and_core
+from isaxc.analysis.terms.simplify import scale_and_rest
 from isaxc.model import Term
 from isaxc.model.algebra import affine, is_truth, op, renamed_apart, with_slots
 from isaxc.model.bounds import bounds
@@ -52,7 +52,7 @@ def as_clause(term: Term) -> Clause | None:
     sites = tuple(sites_of(term.body))
     if len({site.variable for site in sites}) != 1 or not is_binary(sites[0].variable.domain):
         return None
-    scale, core = (ONE, term.body) if term.hard else scale_and_core(term.body, term.mask)
+    scale, core = (ONE, term.body) if term.hard else scale_and_rest(term.body, term.mask)
     core = _as_any(core) if term.hard else core
     is_negated = isinstance(core, Op) and core.name == "not"
     match core.arguments[0] if isinstance(core, Op) and is_negated else core:

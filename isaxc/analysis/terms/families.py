@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from isaxc.analysis.terms.simplify import HUGE, floored_log, is_large, scale_and_core
+from isaxc.analysis.terms.simplify import HUGE, floored_log, is_large, scale_and_rest
 from isaxc.analysis.terms.violations import violation
 from isaxc.diagnostics import Span
 from isaxc.model import Term
@@ -221,7 +221,7 @@ def _collected(monomials: list[tuple[frozenset[Site], Expr]]) -> Polynomial:
 def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
     if len(sites) != 2 or sites[0].variable.domain.members != sites[1].variable.domain.members:
         return None
-    scale, core = scale_and_core(term.body, term.mask)
+    scale, core = scale_and_rest(term.body, term.mask)
     match core:
         case Op("where", (condition, then, otherwise)) if not (then.random or otherwise.random):
             scale, core = op("*", scale, minus(then, otherwise)), condition

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from isaxc.analysis.terms.families import is_binary
-from isaxc.analysis.terms.simplify import HUGE, is_large, scale_and_core, split
+from isaxc.analysis.terms.simplify import HUGE, is_large, scale_and_rest, split
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op, renamed_apart, substitute
 from isaxc.model.bounds import is_finite
@@ -31,7 +31,7 @@ def multiplied_out(term: Term, tunable: set[Input]) -> list[Term]:
     """The square of a short sum of spins or bits, such as a penalty, as fields and pairs. Any other term as it is."""
     if term.hard or not is_wide(term.body):
         return [term]
-    scale, core = scale_and_core(term.body, term.mask)
+    scale, core = scale_and_rest(term.body, term.mask)
     match core:
         case Op("**", (base, Const(2))) if not is_large(term.body, HUGE * LONGEST_SQUARED_SUM):
             parts = split(replace(term, body=base), tunable)

@@ -124,7 +124,7 @@ class _Splitter:
         return None
 
     def _soft_parts(self, term: Term) -> list[Term] | None:
-        scale, core = scale_and_core(term.body, term.mask)
+        scale, core = scale_and_rest(term.body, term.mask)
         match core:
             case Op("+", parts):
                 return _summands(term, scale, parts)
@@ -142,17 +142,17 @@ class _Splitter:
         return None
 
 
-def scale_and_core(expr: Expr, mask: Expr) -> tuple[Expr, Expr]:
+def scale_and_rest(expr: Expr, mask: Expr) -> tuple[Expr, Expr]:
     """A finite fixed factor, and the rest."""
     match expr:
         case Op("neg", (inner,)):
-            scale, core = scale_and_core(inner, mask)
+            scale, core = scale_and_rest(inner, mask)
             return op("neg", scale), core
         case Op("/", (inner, divisor)) if not divisor.random and is_finite(op("/", 1, divisor), mask):
-            scale, core = scale_and_core(inner, mask)
+            scale, core = scale_and_rest(inner, mask)
             return op("/", scale, divisor), core
         case Op("*", factors) if is_finite(fixed := op("*", *(f for f in factors if not f.random)), mask):
-            scales, cores = zip(*(scale_and_core(f, mask) for f in factors if f.random), strict=True)
+            scales, cores = zip(*(scale_and_rest(f, mask) for f in factors if f.random), strict=True)
             return op("*", fixed, *scales), op("*", *cores)
     return ONE, expr
 
@@ -366,7 +366,7 @@ def _with_coefficients(expr: Expr) -> Expr:
     """`x - y` as `1 * x + -1 * y`, so that all sums of one length have one shape."""
     if not (isinstance(expr, Op) and expr.name == "+" and expr.random):
         return expr.map(_with_coefficients) if isinstance(expr, Op) else expr
-    parts = (Op("*", scale_and_core(part, ONE)) if part.random else part for part in expr.arguments)
+    parts = (Op("*", scale_and_rest(part, ONE)) if part.random else part for part in expr.arguments)
     return replace(expr, arguments=tuple(parts))
 
 

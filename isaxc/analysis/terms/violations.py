@@ -1,6 +1,6 @@
 """How far a wide rule is from holding. A chain can then be led towards it, and a ladder can soften it."""
 
-from isaxc.analysis.terms.simplify import scale_and_core
+from isaxc.analysis.terms.simplify import scale_and_rest
 from isaxc.model.algebra import minus, op
 from isaxc.model.bounds import bounds
 from isaxc.model.expr import ONE, Expr, Match, Mismatches, Op, Reduce, is_wide, volume, walk
@@ -24,7 +24,7 @@ def _step(difference: Expr) -> float:
     """What one item adds to a linear expression of sums, on average. 0 if it is nothing of the kind."""
     parts = difference.arguments if isinstance(difference, Op) and difference.name == "+" else (difference,)
     random = [part for part in parts if part.random]
-    cores = [scale_and_core(part, ONE)[1] for part in random]
+    cores = [scale_and_rest(part, ONE)[1] for part in random]
     known = bounds(op("+", *random))
     if not known.finite or not all(
         not is_wide(core) or (isinstance(core, Reduce) and core.name == "sum") for core in cores

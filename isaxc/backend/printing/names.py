@@ -24,7 +24,8 @@ TEMPLATE_NAMES = (
     "advance BLOCKS block chains codes dtype energy field init inputs inputs_for key LATTICE legal main measure narrow "
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES defaults default_params bonds found "
-    "assess CHAIN_AXIS COUNTS cycle group in_order LOW measure_words measured site_sum strain terms totals"
+    "assess CHAIN_AXIS COUNTS cycle group in_order LOW "
+    "measure_state measured site_sum score_and_violations terms totals"
 )
 LONGEST_LITERAL = 12
 

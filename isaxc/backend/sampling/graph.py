@@ -10,9 +10,8 @@ from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Family, General, Opaque, Product
 from isaxc.backend.printing.code import CHAIN, as_tuple
-from isaxc.backend.printing.names import Identifiers, Inputs, comment, quoted
+from isaxc.backend.printing.names import Inputs, comment, quoted
 from isaxc.backend.printing.printer import Printer
-from isaxc.backend.sampling.moves import MoveWriter
 from isaxc.backend.sampling.writer import Conditional, Function, SamplerWriter
 from isaxc.model.algebra import op, renamed_apart
 from isaxc.model.expr import ZERO, Index, Site, sites_of, volume
@@ -23,10 +22,10 @@ EDGE_NAMES = {2: "pairs", 3: "triples"}
 
 class GraphWriter(SamplerWriter):
     template = "sampling/graph.py.j2"
-    searching = "searched(given, tile.own, heat, "
+    searching = "search_step(given, tile.own, temperature, "
 
-    def __init__(self, plan: GibbsPlan, layout: GraphLayout, inputs: Inputs, globals_: Identifiers) -> None:
-        super().__init__(plan, inputs, globals_)
+    def __init__(self, plan: GibbsPlan, layout: GraphLayout, inputs: Inputs) -> None:
+        super().__init__(plan, inputs)
         self.layout = layout
         self.terms: dict[Family, tuple[str, str, str]] = {}
         self.lists: dict[tuple[Family, ...], str] = {}
@@ -35,7 +34,6 @@ class GraphWriter(SamplerWriter):
         self.groups: dict[Variable, str] = {}
         for conditional in self.conditionals:
             self._write(conditional)
-        self.moves = MoveWriter(self)
 
     def is_thrifty(self, conditional: Conditional) -> bool:
         """Whether its draw needs one random word, on tiles large enough to gain from halving their cost."""
@@ -104,7 +102,7 @@ class GraphWriter(SamplerWriter):
             columns = self.layout.placements[others[0]].row_count
             conditional.refinements.append(f"with_matrices(@, {quoted(name)}, columns={columns})")
             if self.layout.placements[conditional.variable].in_turn and others[0] is conditional.variable:
-                conditional.draw = f"draw_in_turn(tile, {quoted(name)}, heat, given, "
+                conditional.draw = f"draw_in_turn(tile, {quoted(name)}, temperature, given, "
         elif is_product:
             conditional.printer.write("field +=", f"tile.products({arguments})")
         else:

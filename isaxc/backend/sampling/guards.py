@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from isaxc.analysis.sampling.plan import GibbsPlan, neighbourhood
+from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Agreement, General, Product, gives, score_of
 from isaxc.backend.printing.code import as_tuple
@@ -17,14 +17,14 @@ class Guards:
     def __init__(self, plan: GibbsPlan, inputs: Inputs) -> None:
         self.conditions = {"beta is negative": 'inputs["beta"] >= 0'}  # each under what is wrong if it fails
         self.sizes, self.legal = Printer(inputs), Printer(inputs)
-        if not (plan.packing or plan.moves.annealing or plan.needs_float64):
+        if not (plan.packing or plan.annealing or plan.needs_float64):
             self._guard_precision(plan)
-        if not (plan.packing or plan.moves.annealing):
+        if not (plan.packing or plan.annealing):
             self._guard_zeros(plan, inputs)
 
     def _guard_precision(self, plan: GibbsPlan) -> None:
         counts = dict.fromkeys(plan.fields, 0)
-        for members, count in (own for v in plan.model.variables for own in neighbourhood(v, plan.layout)):
+        for members, count in (own for v in plan.model.variables for own in plan.layout.neighbourhood(v)):
             counts |= {family: max(count, counts.get(family, 0)) for family in members}
         for family, count in counts.items():
             self.sizes.quote(family.span)

@@ -7,8 +7,7 @@ from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, Offset, Stenc
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.families import Agreement, General, Product
 from isaxc.backend.printing.code import as_tuple
-from isaxc.backend.printing.names import Identifiers, Inputs, quoted
-from isaxc.backend.sampling.moves import MoveWriter
+from isaxc.backend.printing.names import Inputs, quoted
 from isaxc.backend.sampling.writer import Conditional, SamplerWriter, worth_a_table
 from isaxc.model.algebra import with_slots
 from isaxc.model.expr import ONE, Expr, Index
@@ -17,15 +16,14 @@ from isaxc.model.objects import Variable
 
 class LatticeWriter(SamplerWriter):
     template = "sampling/lattice.py.j2"
-    searching = "searched(given, block.own, block.heat(heat), "
+    searching = "search_step(given, block.own, block.temperature(temperature), "
 
-    def __init__(self, plan: GibbsPlan, layout: LatticeLayout, inputs: Inputs, globals_: Identifiers) -> None:
-        super().__init__(plan, inputs, globals_)
+    def __init__(self, plan: GibbsPlan, layout: LatticeLayout, inputs: Inputs) -> None:
+        super().__init__(plan, inputs)
         self.layout = layout
         self.terms: dict[Stencil, tuple[str, str]] = {}
         for conditional in self.conditionals:
             self._write(conditional)
-        self.moves = MoveWriter(self)
 
     def _write(self, conditional: Conditional) -> None:
         variable, printer = conditional.variable, conditional.printer

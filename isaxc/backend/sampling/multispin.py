@@ -10,19 +10,18 @@ from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.families import Product
 from isaxc.analysis.terms.simplify import family_total
 from isaxc.backend.printing.code import as_tuple
-from isaxc.backend.printing.names import Identifiers, Inputs, comment, number, quoted
+from isaxc.backend.printing.names import Inputs, comment, number, quoted
 from isaxc.backend.sampling.graph import EDGE_NAMES, incidence_arrays, placement_arrays
 from isaxc.backend.sampling.lattice import as_arguments, difference, placed
-from isaxc.backend.sampling.moves import MoveWriter
 from isaxc.backend.sampling.writer import SamplerWriter
 from isaxc.model import Term
 from isaxc.model.algebra import op, substitute
 from isaxc.model.expr import ONE, ZERO, Expr, sites_of
 
 
-class PackedWriter(SamplerWriter):
-    def __init__(self, plan: GibbsPlan, packing: Packing, inputs: Inputs, globals_: Identifiers) -> None:
-        super().__init__(plan, inputs, globals_)
+class MultispinWriter(SamplerWriter):
+    def __init__(self, plan: GibbsPlan, packing: Packing, inputs: Inputs) -> None:
+        super().__init__(plan, inputs)
         self.layout, (self.variable,), (self.conditional,) = plan.layout, plan.model.variables, self.conditionals
         self.low = int(self.variable.domain.numbers[0])
         self.counts = list(map(_spec, packing.counts))
@@ -44,7 +43,6 @@ class PackedWriter(SamplerWriter):
         self.odds = self.table("odds", "odds", f'odds_by_case(COUNTS, {self.scales}, inputs["beta"], LOW)')
         constant = _constant(plan, packing) if plan.measures_words else ZERO
         self.constant = constant != ZERO and self.table("constant", "constant", self.prepare.print(constant).text)
-        self.moves = MoveWriter(self)
 
     def _on_lattice(self, layout: LatticeLayout, k: int, count: Count) -> None:
         for stencil in (each for family in count.families for each in stencils_of(family) or ()):

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.families import gives
 from isaxc.analysis.terms.simplify import family_total
@@ -15,9 +14,9 @@ from isaxc.model.algebra import op
 from isaxc.model.expr import is_wide, sites_of
 
 
-def strain_body(plan: GibbsPlan, inputs: Inputs) -> list[str]:
+def violations_body(plan: GibbsPlan, inputs: Inputs) -> list[str]:
     """Rules on single sites hold all along the path, so they are kept in `legal`."""
-    printer = Printer(inputs, "last" if isinstance(plan.layout, GraphLayout) else "first", plan.model.names)
+    printer = Printer(inputs, "last" if plan.layout.chain_axis else "first", plan.model.names)
     for term in plan.sampled_terms:
         printer.quote(term.span)
         kind, soft = gives(term, set(plan.model.tunable)), replace(term, hard=False)

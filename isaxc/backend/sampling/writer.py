@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
+from numpy.typing import NDArray
+
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.families import Family, is_binary
 from isaxc.backend.printing.code import Code, as_tuple
@@ -51,8 +53,8 @@ class SamplerWriter:
     template: str
     searching: str  # the start of the call that moves a block in an anneal
 
-    def __init__(self, plan: GibbsPlan, inputs: Inputs, globals_: Identifiers) -> None:
-        self.plan, self.inputs, self.globals = plan, inputs, globals_
+    def __init__(self, plan: GibbsPlan, inputs: Inputs) -> None:
+        self.plan, self.inputs, self.globals = plan, inputs, Identifiers(is_local=False)
         self.prepare = Printer(inputs)
         self.tables: dict[str, str] = {}
         self.constants: list[str] = []
@@ -62,7 +64,7 @@ class SamplerWriter:
         self.functions: list[Function] = []
         self.conditionals = [
             Conditional(
-                variable, globals_.of(("conditional", variable), f"conditional_{variable.name}"), Printer(inputs)
+                variable, self.globals.of(("conditional", variable), f"conditional_{variable.name}"), Printer(inputs)
             )
             for variable in plan.model.variables
         ]
@@ -72,6 +74,11 @@ class SamplerWriter:
         if thing not in self.inputs.keys:
             self.prepare.write(f"tables[{quoted(self.inputs.unique(thing, wish))}] =", text)
         return f"tables[{quoted(self.inputs.keys[thing])}]"
+
+    def arrays(self, name: str, **arrays: NDArray[Any]) -> str:
+        """Store arrays of the plan's own, and return the text that reads them back."""
+        self.inputs.values.update({f"{name}.{part}": array for part, array in arrays.items()})
+        return ", ".join(f"tables[{quoted(f'{name}.{part}')}]" for part in arrays)
 
     def field_of(self, variable: Variable) -> str | None:
         """A variable's terms on single sites, summed in `prepare` and then narrowed."""
@@ -146,12 +153,12 @@ class SamplerWriter:
         scores = ", scores" if conditional.scored else ""
         if self.plan.conditionals[variable] == "potts":
             conditional.draw = "draw_potts(given, "
-        if self.plan.moves.annealing:
+        if self.plan.annealing:
             conditional.draw = self.searching
         text = {
-            "two-valued": f"coin(heat, field, {int(variable.domain.numbers[0])}{scores})",
-            "categorical": f"choice(heat, field{scores})",
-            "potts": f"potts(heat, bonds, {variable.domain.size})",
+            "two-valued": f"bernoulli(temperature, field, {int(variable.domain.numbers[0])}{scores})",
+            "categorical": f"categorical(temperature, field{scores})",
+            "potts": f"potts(temperature, bonds, {variable.domain.size})",
         }[self.plan.conditionals[variable]]
         printer.lines += [""] * bool(printer.lines) + [f"return {text}"]
 

@@ -13,7 +13,11 @@ from isaxc.kernels.common.arrays import namespace
 from isaxc.kernels.common.expressions import position_of
 from isaxc.kernels.common.noise import noise, uniform_below
 
-CLAMPED = "the clamped"  # a state may hold a packed mask under this key: the sites that each chain keeps as they are
+# A state has each variable's codes under its name, each chain's number under "chain", and perhaps these parts.
+CLAMPED = "sweep.clamped"  # a packed mask of the sites that each chain keeps as they are
+LADDERS = "tempering.ladders"  # which replica is at which temperature
+THRESHOLDS = "anneal.thresholds"  # random numbers that an anneal uses again and again
+PART = "anneal.part"  # (k, n), to do only the kth of n parts of a sweep that is very slow
 
 
 class Variable(NamedTuple):

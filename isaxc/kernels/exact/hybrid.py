@@ -29,7 +29,7 @@ class Cancellation(ArithmeticError):
     """A train's parts cancel so nearly that rounding decides the answer."""
 
 
-class Moves(NamedTuple):
+class Transitions(NamedTuple):
     """The legal moves of one site: from a state, with a value, to a state, at a log weight."""
 
     sources: Tensor
@@ -38,8 +38,8 @@ class Moves(NamedTuple):
     logs: Tensor
     shape: tuple[int, int, int]  # the numbers of states before, of values, and of states after
 
-    def flipped(self) -> Moves:
-        return Moves(self.targets, self.values, self.sources, self.logs, self.shape[::-1])
+    def flipped(self) -> Transitions:
+        return Transitions(self.targets, self.values, self.sources, self.logs, self.shape[::-1])
 
     def arrivals(self) -> tuple[Tensor, Tensor, Tensor]:
         """The distinct pairs of a target and a value, and the pair of each move."""
@@ -64,14 +64,14 @@ class Moves(NamedTuple):
         return after.through(core.T, targets, values).at(of_move)
 
 
-def line_of(tables: Sequence[tuple[Tensor, Tensor]]) -> list[Moves]:
+def line_of(tables: Sequence[tuple[Tensor, Tensor]]) -> list[Transitions]:
     """From each site's [states, values] successors and log weights. The first and the last bond have one state."""
     legal = [np.nonzero(logs.real != -np.inf) for _, logs in tables]
     targets = [successors[own].astype(np.int64) for (successors, _), own in zip(tables, legal, strict=True)]
     bonds = zip([np.zeros(1), *targets], [*(sources for sources, _ in legal), np.zeros(1)], strict=True)
     states = [int(max(arriving.max(initial=0), leaving.max(initial=0))) + 1 for arriving, leaving in bonds]
     return [
-        Moves(own[0], own[1], targets[k], logs[own], (states[k], logs.shape[1], states[k + 1]))
+        Transitions(own[0], own[1], targets[k], logs[own], (states[k], logs.shape[1], states[k + 1]))
         for k, ((_, logs), own) in enumerate(zip(tables, legal, strict=True))
     ]
 
@@ -84,7 +84,7 @@ def diagram_steps(diagram: Diagram, factors: Factors) -> Iterator[tuple[int, Any
             yield site, layer, step
 
 
-def diagram_line(diagram: Diagram, factors: Factors, sizes: Sequence[int]) -> list[Moves]:
+def diagram_line(diagram: Diagram, factors: Factors, sizes: Sequence[int]) -> list[Transitions]:
     return line_of(
         [
             (layer.successors[step[0], :, :size], layer.logs(step, np.zeros(layer.successors.shape[1]))[:, :size])
@@ -96,14 +96,14 @@ def diagram_line(diagram: Diagram, factors: Factors, sizes: Sequence[int]) -> li
 class Swept(NamedTuple):
     """A line and a train after the backward sweep. Its methods expect NumPy's warnings to be off."""
 
-    line: Sequence[Moves]
+    line: Sequence[Transitions]
     cores: Sequence[Tensor]
     messages: list[Ranked]  # at each bond
     shifts: list[Tensor]  # taken out of the scales before each site
     log_z: Any
 
     @staticmethod
-    def of(line: Sequence[Moves], cores: Sequence[Tensor], born: bool) -> Swept:
+    def of(line: Sequence[Transitions], cores: Sequence[Tensor], born: bool) -> Swept:
         if not all(len(moves.logs) for moves in line):
             return Swept(line, cores, [], [], -np.inf)
         messages, shifts = [Ranked.ones(1, born)], []

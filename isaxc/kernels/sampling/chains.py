@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-class Stretch(NamedTuple):
+class SweepRange(NamedTuple):
     """Sweeps `start` to `stop` - 1. Measurements follow sweep `first_measured` and every `thin`-th one on."""
 
     start: Any
@@ -17,30 +17,32 @@ class Stretch(NamedTuple):
     thin: Any
 
 
-def run_stretch(
+def run_sweeps(
     cycle: Callable[[Array, Array, Any], Any],
     observe: Callable[[Array, Any, Any], Any],
     key: Array,
-    stretch: Stretch,
+    sweeps: SweepRange,
     state: Any,
     seen: Any,
 ) -> tuple[Any, Any]:
-    """The state after a stretch, and `seen` as `observe(number, state, seen)` has updated it.
+    """The state after some sweeps, and `seen` as `observe(number, state, seen)` has updated it.
 
     All lengths are run-time values, so one compilation serves a whole run.
     """
 
-    def leg(carry: tuple[Array, Array, Any, Any]) -> tuple[Array, Array, Any, Any]:
+    def until_measured(carry: tuple[Array, Array, Any, Any]) -> tuple[Array, Array, Any, Any]:
         start, number, state, seen = carry
-        due = stretch.first_measured + number * stretch.thin + 1
-        stop = jnp.minimum(due, stretch.stop)
+        due = sweeps.first_measured + number * sweeps.thin + 1
+        stop = jnp.minimum(due, sweeps.stop)
         state = lax.fori_loop(start, stop, lambda sweep, state: cycle(key, sweep, state), state)
         # A loop of no turns or one updates `seen` in place, which a conditional does not.
         seen = lax.fori_loop(number, number + (stop == due), lambda number, seen: observe(number, state, seen), seen)
         return stop, number + 1, state, seen
 
-    start = jnp.asarray(stretch.start)
-    return lax.while_loop(lambda carry: carry[0] < stretch.stop, leg, (start, jnp.zeros_like(start), state, seen))[2:]
+    start = jnp.asarray(sweeps.start)
+    return lax.while_loop(
+        lambda carry: carry[0] < sweeps.stop, until_measured, (start, jnp.zeros_like(start), state, seen)
+    )[2:]
 
 
 def now_and_then(period: int, sweep: Array, move: Callable[[Any], Any], state: Any) -> Any:

@@ -21,15 +21,15 @@ LOG2_E = 1.4426950408889634
 MOST_UNROLLED_VALUES = 16
 
 
-class Heat(NamedTuple):
-    """Where each chain is on the path: its log weight is `beta` * score - `strictness` * violations."""
+class Temperature(NamedTuple):
+    """Where each chain is on the path: its log weight is `beta` * score - `penalty` * violations."""
 
     beta: Array
-    strictness: Array
+    penalty: Array
 
 
-def penalty(strictness: Array, violations: Array) -> Array:
-    return jnp.where(violations == 0, 0, strictness * violations)
+def penalise(penalty: Array, violations: Array) -> Array:
+    return jnp.where(violations == 0, 0, penalty * violations)
 
 
 class Scores(NamedTuple):
@@ -85,7 +85,7 @@ def weight_of(logit: Array) -> Array:
     return jnp.where(logit > -64, power_of_two(logit * LOG2_E), 0)
 
 
-class Coin(NamedTuple):
+class Bernoulli(NamedTuple):
     """A spin or a bit: 1 against `low`."""
 
     log_odds: Array
@@ -95,17 +95,19 @@ class Coin(NamedTuple):
         # The rarer value is the one tested, because a probability near 1 has no digits left.
         point, odds = numerator(words[0], 31), power_of_two(jnp.minimum(jnp.abs(self.log_odds) * LOG2_E, 64))
         rare = point * odds + point < 2.0**31
-        return jnp.where(rare != (self.log_odds > 1e-20), 1, self.low)  # less is beta = 0: see `coin`
+        return jnp.where(rare != (self.log_odds > 1e-20), 1, self.low)  # less is beta = 0: see `bernoulli`
 
 
-def coin(heat: Heat, field: Array, low: int, scores: Scores | None = None) -> Coin:
+def bernoulli(temperature: Temperature, field: Array, low: int, scores: Scores | None = None) -> Bernoulli:
     """`field` multiplies the site's value. It is infinite where only one value is allowed."""
     if scores is not None:
-        field += (scores.finite[1] - scores.finite[0]).astype(heat.beta.dtype) / (1 - low)
+        field += (scores.finite[1] - scores.finite[0]).astype(temperature.beta.dtype) / (1 - low)
     if scores is None or scores.broken is None:
-        return Coin((1 - low) * jnp.maximum(heat.beta, 1e-36) * field, low)  # infinity stays infinite at beta = 0
-    pressure = penalty(heat.strictness, (scores.broken[1] - scores.broken[0]).astype(heat.beta.dtype))
-    return Coin(jnp.where(jnp.isinf(field), field, (1 - low) * heat.beta * field - pressure), low)
+        return Bernoulli(
+            (1 - low) * jnp.maximum(temperature.beta, 1e-36) * field, low
+        )  # infinity stays infinite at beta = 0
+    pressure = penalise(temperature.penalty, (scores.broken[1] - scores.broken[0]).astype(temperature.beta.dtype))
+    return Bernoulli(jnp.where(jnp.isinf(field), field, (1 - low) * temperature.beta * field - pressure), low)
 
 
 def in_eights(array: Array, fill: float) -> Array:
@@ -139,7 +141,7 @@ def position_at(weights: Array | Sequence[Array], share: Array) -> tuple[Array, 
     return position, jnp.minimum((point - low) / (high - low), 1 - 2.0**-23)
 
 
-class Choice(NamedTuple):
+class Categorical(NamedTuple):
     logits: Array
 
     def draw(self, words: Noise) -> Array:
@@ -152,18 +154,18 @@ class Choice(NamedTuple):
         return staged(jnp.minimum(position, len(logits) - 1))  # with no weight at all, it would be a pad
 
 
-def choice(heat: Heat, field: Array, scores: Scores | None = None) -> Choice:
+def categorical(temperature: Temperature, field: Array, scores: Scores | None = None) -> Categorical:
     """From an illegal start, a site takes one of the values that break the rules least."""
     barred = field == -jnp.inf
     if scores is not None:
         scores = staged(scores)
-        field += (scores.finite - staged(over_first(lax.max, scores.finite, -jnp.inf))).astype(heat.beta.dtype)
-    logits = heat.beta * field
+        field += (scores.finite - staged(over_first(lax.max, scores.finite, -jnp.inf))).astype(temperature.beta.dtype)
+    logits = temperature.beta * field
     if scores is not None and scores.broken is not None:
         broken = jnp.where(barred, jnp.inf, scores.broken)
         least = staged(over_first(lax.min, broken, jnp.inf))
-        logits -= penalty(heat.strictness, (broken - least).astype(heat.beta.dtype))
-    return Choice(jnp.where(barred, -jnp.inf, logits))
+        logits -= penalise(temperature.penalty, (broken - least).astype(temperature.beta.dtype))
+    return Categorical(jnp.where(barred, -jnp.inf, logits))
 
 
 class Potts(NamedTuple):
@@ -210,9 +212,9 @@ class Potts(NamedTuple):
         return colour
 
 
-def potts(heat: Heat, bonds: Sequence[tuple[Array, Array]], colours: int) -> Potts:
+def potts(temperature: Temperature, bonds: Sequence[tuple[Array, Array]], colours: int) -> Potts:
     """`bonds` pairs each coupling with its neighbour."""
-    return Potts([neighbour for _, neighbour in bonds], [heat.beta * coupling for coupling, _ in bonds], colours)
+    return Potts([neighbour for _, neighbour in bonds], [temperature.beta * coupling for coupling, _ in bonds], colours)
 
 
 def attractive(beta: Array, extremes: Array, neighbours: int) -> Array:

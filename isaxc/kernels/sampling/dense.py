@@ -8,7 +8,7 @@ from jax import Array, lax
 from isaxc.kernels.common.compiling import entry, staged, with_entry
 from isaxc.kernels.common.noise import Noise, uniform
 from isaxc.kernels.common.variables import CLAMPED
-from isaxc.kernels.sampling.conditionals import Coin, Heat
+from isaxc.kernels.sampling.conditionals import Bernoulli, Temperature
 from isaxc.kernels.sampling.graph import Group, Tile
 
 
@@ -29,7 +29,7 @@ def matrix_product(tile: Tile, kind: str, other: str) -> Array:
     return jnp.matmul(matrix, tile.state[other].astype(matrix.dtype), precision=lax.Precision.HIGHEST)
 
 
-def draw_in_turn(tile: Tile, kind: str, heat: Heat, given: Coin, words: Noise) -> Array:
+def draw_in_turn(tile: Tile, kind: str, temperature: Temperature, given: Bernoulli, words: Noise) -> Array:
     """For a tile whose sites are coupled: each sees what those before it have become."""
     own, (log_odds, low) = tile.own, given
     if CLAMPED in tile.state:
@@ -41,7 +41,7 @@ def draw_in_turn(tile: Tile, kind: str, heat: Heat, given: Coin, words: Noise) -
     tail = uniform(words[0], 31) / 2
     margins = log_odds + jnp.where(words[1] >> 31 == 1, 1, -1) * jnp.log(tail / (1 - tail))
     inner, margins, before = staged((inner, margins, own.astype(inner.dtype)))
-    scale = (1 - low) * heat.beta
+    scale = (1 - low) * temperature.beta
 
     def turn(row: Array, changes: Array) -> Array:
         couplings, margin, old = (entry(array, row) for array in (inner, margins, before))

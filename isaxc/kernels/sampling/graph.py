@@ -17,11 +17,10 @@ from jax.typing import ArrayLike
 from isaxc.kernels.common.compiling import settled, staged
 from isaxc.kernels.common.expressions import add_up, selected
 from isaxc.kernels.common.noise import Noise, noise
-from isaxc.kernels.common.variables import CLAMPED, Variable, decode, encode, positions_of
+from isaxc.kernels.common.variables import CLAMPED, PART, Variable, decode, encode, positions_of
 from isaxc.kernels.sampling.conditionals import Scores, split_scores
 
 Group = dict[str, Array]
-PART = "the part"  # a state may hold (k, n) under this key, to do only the kth of n parts of a sweep that is very slow
 
 
 class Family(NamedTuple):

@@ -17,7 +17,7 @@ from isaxc.kernels.common.compiling import held
 from isaxc.kernels.common.expressions import selected
 from isaxc.kernels.common.noise import Noise, noise
 from isaxc.kernels.common.variables import CLAMPED, every_position, positions_of
-from isaxc.kernels.sampling.conditionals import Heat, Scores, split_scores
+from isaxc.kernels.sampling.conditionals import Scores, Temperature, split_scores
 
 Offset = tuple[int, ...]
 Sublattices = dict[Offset, Array]
@@ -121,8 +121,8 @@ class Block(NamedTuple):
     def per_chain(self, values: Array) -> Array:
         return values.reshape(-1, *[1] * len(self.sites))
 
-    def heat(self, heat: Heat) -> Heat:
-        return Heat(*map(self.per_chain, heat))
+    def temperature(self, temperature: Temperature) -> Temperature:
+        return Temperature(*map(self.per_chain, temperature))
 
     def candidates(self, size: int) -> Array:
         return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, *[1] * len(self.sites))

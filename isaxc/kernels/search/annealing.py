@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from isaxc.kernels.common.noise import Noise, sweep_key, uniform
-from isaxc.kernels.common.variables import positions_of
-from isaxc.kernels.sampling.conditionals import Choice, Coin, Heat
+from isaxc.kernels.common.noise import Noise, uniform
+from isaxc.kernels.common.variables import CLAMPED, PART, THRESHOLDS, positions_of
+from isaxc.kernels.sampling.conditionals import Bernoulli, Categorical, Temperature
 
 FROZEN = 1e20  # at this beta a site changes only to gain
 
 
-class Leg(NamedTuple):
+class AnnealSegment(NamedTuple):
     """`count` sweeps from number `first`, at `betas`. Scores are looked at every `period` sweeps, and at the end."""
 
     first: Any
@@ -33,10 +33,10 @@ class Found(NamedTuple):
     violations: Array
 
 
-def searched(given: Coin | Choice, own: Array, heat: Heat, words: Noise) -> Array:
+def search_step(given: Bernoulli | Categorical, own: Array, temperature: Temperature, words: Noise) -> Array:
     """A site's next code. Metropolis's rule moves a two-valued site more often than a fresh draw would."""
-    is_frozen = heat.beta >= FROZEN
-    if isinstance(given, Coin):
+    is_frozen = temperature.beta >= FROZEN
+    if isinstance(given, Bernoulli):
         gain = jnp.where(own == 1, -given.log_odds, given.log_odds)
         return jnp.where(gain > jnp.where(is_frozen, 0, jnp.log(uniform(words[0]))), 1 + given.low - own, own)
     values = jnp.arange(len(given.logits), dtype=jnp.int32).reshape(-1, *[1] * own.ndim)
@@ -51,31 +51,39 @@ def by_chain(chosen: Array, new: Any, old: Any, axis: int) -> Any:
 
 
 def cool(
-    cycle: Callable[..., Any], assess: Callable[[Any], Any], axis: int, key: Array, leg: Leg, now: Found, best: Found
+    cycle: Callable[..., Any],
+    assess: Callable[[Any], Any],
+    axis: int,
+    key: Array,
+    segment: AnnealSegment,
+    now: Found,
+    best: Found,
 ) -> tuple[Found, Found]:
-    """The chains after a leg, and their best states. Fewer violations are better, and then a higher score."""
+    """The chains after a segment, and their best states. Fewer violations are better, and then a higher score."""
 
     def sweep(k: Array, state: Any) -> Any:
-        beta = jnp.maximum(leg.betas[k], leg.least_betas)
-        heat = Heat(beta, jnp.where(beta >= FROZEN, jnp.inf, beta * leg.penalties))
-        return cycle(sweep_key(key, leg.first + k), leg.first + k, state, heat=heat)
+        beta = jnp.maximum(segment.betas[k], segment.least_betas)
+        temperature = Temperature(beta, jnp.where(beta >= FROZEN, jnp.inf, beta * segment.penalties))
+        return cycle(key, segment.first + k, state, temperature=temperature)
 
-    def stretch(number: Array, carry: tuple[Found, Found]) -> tuple[Found, Found]:
-        (now, best), start = carry, number * leg.period
-        state = lax.fori_loop(start, jnp.minimum(start + leg.period, leg.count), sweep, now.state)
+    def one_period(number: Array, carry: tuple[Found, Found]) -> tuple[Found, Found]:
+        (now, best), start = carry, number * segment.period
+        state = lax.fori_loop(start, jnp.minimum(start + segment.period, segment.count), sweep, now.state)
         now = Found(state, *assess(state))
         # A NaN counts as better, so that it is kept and reported.
         higher = (now.violations == best.violations) & ~(now.score <= best.score) & ~jnp.isnan(best.score)
         seen = now._replace(state={name: state[name] for name in best.state})
         return now, by_chain((now.violations < best.violations) | higher, seen, best, axis)
 
-    cooled: tuple[Found, Found] = lax.fori_loop(0, jnp.maximum(-(-leg.count // leg.period), 1), stretch, (now, best))
+    cooled: tuple[Found, Found] = lax.fori_loop(
+        0, jnp.maximum(-(-segment.count // segment.period), 1), one_period, (now, best)
+    )
     return cooled
 
 
 def nothing_found(state: Any, whole: bool = True) -> Found:
     """Unless `whole`, without the tables that a state carries, which are the same in all of a chain's states."""
-    kept = {name: part for name, part in state.items() if whole or not name.startswith("the ")}
+    kept = {name: part for name, part in state.items() if whole or name not in (CLAMPED, PART, THRESHOLDS)}
     return Found(kept, *(jnp.full(state["chain"].shape, worst, float) for worst in (-jnp.inf, jnp.inf)))
 
 
@@ -84,9 +92,11 @@ def plain_anneal(
 ) -> Found:
     """Each chain's best over one geometric schedule, whose range is set by how much random states' scores differ."""
     start, none = nothing_found(state, whole=False), jnp.zeros(len(state["chain"]))
-    hot, _ = cool(cycle, assess, axis, key, Leg(0, 0, 1, none, none, none), nothing_found(state), start)
+    hot, _ = cool(cycle, assess, axis, key, AnnealSegment(0, 0, 1, none, none, none), nothing_found(state), start)
     spread = jnp.where(hot.score.std() > 0, hot.score.std(), 1)
     sites = sum(codes.size for codes in jax.tree.leaves(start.state)) / len(none)
     betas = jnp.geomspace(0.1, 30, sweeps) * sites**0.5 / spread
     penalties = jnp.geomspace(1, 100, len(none)) * spread / sites**0.5
-    return cool(cycle, assess, axis, key, Leg(0, sweeps, 4, betas.at[-8:].set(FROZEN), none, penalties), hot, start)[1]
+    return cool(
+        cycle, assess, axis, key, AnnealSegment(0, sweeps, 4, betas.at[-8:].set(FROZEN), none, penalties), hot, start
+    )[1]

@@ -8,15 +8,16 @@ from jax import Array, lax
 
 from isaxc.kernels.common.compiling import held
 from isaxc.kernels.common.noise import noise, uniform, uniform_below
+from isaxc.kernels.common.variables import THRESHOLDS
 from isaxc.kernels.sampling.graph import Group, Tile, redraw_tiles
 from isaxc.kernels.search.annealing import FROZEN
 
-SPARE_ALLOWANCES = 509  # rows beyond those that one tile reads
+SPARE_THRESHOLDS = 509  # rows beyond those that one tile reads
 
 
-def draw_allowances(key: Array, rows: int, chain: Array) -> Array:
+def draw_thresholds(key: Array, rows: int, chain: Array) -> Array:
     """A table of exponential variates. A search needs no fresh ones, so each tile reads it from a random row on."""
-    numbers = jnp.arange(rows + SPARE_ALLOWANCES, dtype=jnp.uint32)[:, None]
+    numbers = jnp.arange(rows + SPARE_THRESHOLDS, dtype=jnp.uint32)[:, None]
     return -jnp.log(uniform(noise(key, -1, numbers, chain)[0]))
 
 
@@ -26,19 +27,24 @@ def pull_on(tile: Tile) -> Array:
 
 
 def flip_core(key: Array, state: dict[str, Any], groups: Sequence[Group], beta: Array, unit: Array) -> dict[str, Any]:
-    allowances = state["the allowances"]
-    temperature = jnp.where(beta >= FROZEN, 0, 0.5 / (beta * unit)).astype(jnp.float32)
+    thresholds = state[THRESHOLDS]
+    scale = jnp.where(beta >= FROZEN, 0, 0.5 / (beta * unit)).astype(jnp.float32)
 
     def flip(tile: Tile) -> dict[str, Any]:
-        allowed = lax.dynamic_slice_in_dim(allowances, tile.arrays["luck"], len(tile.rows))
+        allowed = lax.dynamic_slice_in_dim(thresholds, tile.arrays["first_threshold"], len(tile.rows))
         loss = (tile.own * (pull_on(tile) + tile.field)).astype(jnp.float32)
-        return tile.write(held(jnp.where(loss < temperature * allowed, -tile.own, tile.own)))
+        return tile.write(held(jnp.where(loss < scale * allowed, -tile.own, tile.own)))
 
-    lucky = [
-        group | {"luck": uniform_below(noise(key, 0, group["first_row"], 0)[0], SPARE_ALLOWANCES).astype(jnp.uint32)}
+    shifted = [
+        group
+        | {
+            "first_threshold": uniform_below(noise(key, 0, group["first_row"], 0)[0], SPARE_THRESHOLDS).astype(
+                jnp.uint32
+            )
+        }
         for group in groups
     ]
-    return state | redraw_tiles(flip, lucky, {"core": state["core"]}, "core")
+    return state | redraw_tiles(flip, shifted, {"core": state["core"]}, "core")
 
 
 def core_score(state: Mapping[str, Any], groups: Sequence[Group], unit: Array) -> Array:

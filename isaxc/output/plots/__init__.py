@@ -16,7 +16,7 @@ from isaxc.results import Result
 from isaxc.stored.files import atomically
 
 if TYPE_CHECKING:
-    from isaxc.compiler import Compilation
+    from isaxc.compilation import Compilation
 
 MOST_POINTS = 64  # of a scan, to draw one by one
 MOST_VARIABLES = 12

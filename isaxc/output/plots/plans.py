@@ -23,7 +23,7 @@ from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.search.plan import AnnealPlan, CorePlan
+from isaxc.analysis.search.plan import AnnealPlan, QuadraticPlan
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
 from isaxc.model.expr import Site, walk
@@ -32,7 +32,7 @@ from isaxc.output.plots import canvas
 from isaxc.output.tables import word
 
 if TYPE_CHECKING:
-    from isaxc.compiler import Compilation
+    from isaxc.compilation import Compilation
 
 MOST_LINES = 14
 MOST_BLOCKS = 16
@@ -56,7 +56,7 @@ def _method_panels(plan: object) -> Iterator[Callable[[Axes], None]]:
             _blocks, [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)], plan.layout.links
         )
         yield partial(_patch, plan.layout)
-    elif isinstance(plan, GibbsPlan | CorePlan) and isinstance(plan.layout, GraphLayout):
+    elif isinstance(plan, GibbsPlan | QuadraticPlan) and isinstance(plan.layout, GraphLayout):
         yield partial(_blocks, *_graph_blocks(plan.layout))
     elif isinstance(plan, ExactPlan | CrossPlan):
         yield (

@@ -1,7 +1,8 @@
 """The answers of `cross` at one point of a scan."""
 
 import time
-from functools import partial
+from collections.abc import Sequence
+from threading import Event
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.terms.observables import measured_numbers, observables, uses_twin
 from isaxc.analysis.terms.simplify import met_undefined
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.kernels.exact.contraction import Beliefs, marginals_in, values_at
 from isaxc.kernels.exact.diagram import Diagram
@@ -19,7 +20,7 @@ from isaxc.model import Report
 from isaxc.model.algebra import is_truth
 from isaxc.model.expr import Energy, Moment, walk
 from isaxc.model.objects import Floats, Ints
-from isaxc.results import Estimate, Listener, Result, widened
+from isaxc.results import Estimate, Result, widened
 from isaxc.runtime import streams
 from isaxc.runtime.approximate.checks import Check
 from isaxc.runtime.approximate.stages import Limits, TemperedCross
@@ -37,21 +38,21 @@ DRAWS_FOR_REPORTS = 10_000
 BLOCKS = 50  # of the jackknife
 
 
-class Crosser:
-    def __init__(self, compilation: Compilation, plan: CrossPlan, point: int, listener: Listener) -> None:
-        self.compilation, self.plan, self.model, self.options = compilation, plan, plan.model, compilation.options
-        self.emitted = compilation.emitted
+class Cross(Runner):
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.plan: CrossPlan = self.compilation.plan
+        self.emitted = self.compilation.emitted
         self.variables = shared_module(self.emitted.logic).VARIABLES
-        self.step_of = np.argsort(plan.schedule.order)
+        self.step_of = np.argsort(self.plan.schedule.order)
         self.random = streams.generator("cross", self.options.seed, point)
-        self.progress = partial(listener.progressed, point)
         self.result = Result.of(self.model, "cross")
 
-    def run(self) -> Result:
+    def run(self) -> list[Result]:
         with jax.enable_x64(True), np.errstate(all="ignore"):
             target, constant = self._target()
             started = time.perf_counter()
-            cross = TemperedCross(target, self._limits(), self.random, self.progress)
+            cross = TemperedCross(target, self._limits(), self.random, self.watch.progress)
             try:
                 with refusing_signs():
                     self._answer(*cross.run(), constant)
@@ -59,7 +60,7 @@ class Crosser:
                 self.result.refusal = error.diagnostics[0]
         self.result.stages, self.result.converged = cross.stages, self.result.refusal is None
         self.result.seconds = {"compile": started - self.compilation.started, "run": time.perf_counter() - started}
-        return self.result
+        return [self.result]
 
     def _limits(self) -> Limits:
         options, budget = self.options, self.plan.budget

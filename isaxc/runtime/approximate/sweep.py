@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lu
 
 from isaxc.kernels.common.arrays import log_sum
-from isaxc.kernels.exact.hybrid import Moves
+from isaxc.kernels.exact.hybrid import Transitions
 from isaxc.kernels.exact.ranked import Ranked, reduced_by
 from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.approximate.target import OutOfTime, Target, first_of_each, raised
@@ -128,7 +128,7 @@ def _log_sums(logs: Floats, groups: Ints, count: int) -> Floats:
     return found
 
 
-def _suffix_masses(line: Sequence[Moves], points: Ints) -> list[Floats]:
+def _suffix_masses(line: Sequence[Transitions], points: Ints) -> list[Floats]:
     """For each bond, the [states, points] log prior weight of the rest of each point."""
     masses = [np.zeros((1, len(points)))]
     for moves, values in zip(line[::-1], points.T[::-1], strict=True):
@@ -143,7 +143,7 @@ def _retried(last: Fit, bond: int, share: float, random: np.random.Generator) ->
     return pivots.joined(spares.only(random.permutation(len(spares.points))[: math.ceil(share * len(pivots.points))]))
 
 
-def _candidates(moves: Moves, before: Pivots) -> tuple[Ints, Pivots]:
+def _candidates(moves: Transitions, before: Pivots) -> tuple[Ints, Pivots]:
     """Each prefix with each value that the prior allows after it, and its row in the core."""
     _, size, states = moves.shape
     logs = before.masses[moves.sources] + moves.logs[:, None]

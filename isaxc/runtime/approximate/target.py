@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from isaxc.kernels.exact.hybrid import Moves
+from isaxc.kernels.exact.hybrid import Transitions
 from isaxc.model.objects import Floats, Ints
 
 FIRST_AT_ONCE, CALL_SECONDS = 32, 0.5
@@ -21,7 +21,7 @@ class OutOfTime(Exception):
 class Target:
     """Points are rows of positions, in the order of the line. None is evaluated twice while the cache has room."""
 
-    def __init__(self, line: Sequence[Moves], log_likelihood: Callable[[Ints], Floats], memory: float) -> None:
+    def __init__(self, line: Sequence[Transitions], log_likelihood: Callable[[Ints], Floats], memory: float) -> None:
         self.line, self.function = line, log_likelihood
         self.sizes = [moves.shape[1] for moves in line]
         self.dtype = np.min_scalar_type(-max(self.sizes))

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from isaxc.kernels.common.arrays import log_sum, shares
-from isaxc.kernels.exact.hybrid import Cancellation, Moves, Swept
+from isaxc.kernels.exact.hybrid import Cancellation, Swept, Transitions
 from isaxc.kernels.exact.ranked import entries_of
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.approximate.target import Target, raised
@@ -22,13 +22,13 @@ SHARES = np.array([0.8, 0.1, 0.05, 0.05])  # of the train, its blur, the stage b
 class Born:
     """The distribution C g^2 / Z."""
 
-    def __init__(self, line: Sequence[Moves], cores: Sequence[Floats]) -> None:
+    def __init__(self, line: Sequence[Transitions], cores: Sequence[Floats]) -> None:
         self.swept = Swept.of(line, cores, born=True)
         if not np.isfinite(self.swept.log_z):
             raise Cancellation
 
     @staticmethod
-    def prior(line: Sequence[Moves]) -> Born:
+    def prior(line: Sequence[Transitions]) -> Born:
         return Born(line, [np.ones((1, moves.shape[1], 1)) for moves in line])
 
     def blurred(self) -> Born:

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener
 from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
-from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model.objects import Floats, Ints, Variable
-from isaxc.results import Best, Estimate, Listener, Result, widened
+from isaxc.options import DEFAULT_SECONDS
+from isaxc.results import Best, Estimate, Result, widened
 from isaxc.runtime.batches.joining import BY_SITE, joined, padding_value, with_leading_axis
 from isaxc.runtime.batches.stacks import Stacked
 from isaxc.runtime.exact.offsets import LARGEST_TIED

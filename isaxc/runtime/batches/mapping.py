@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -21,6 +20,7 @@ from isaxc.kernels.exact.lanes import best_paths
 from isaxc.kernels.exact.markov import Markov
 from isaxc.kernels.exact.scaled import trusted_rows
 from isaxc.model.expr import inputs_of
+from isaxc.runtime.contracts import ContractionProgram
 from isaxc.runtime.exact.kernels import Kernel, kernel_of
 from isaxc.runtime.program import shared_module
 
@@ -58,7 +58,7 @@ class Mapped:
         return log_z, back(weights)[0]
 
     @property
-    def program(self) -> ModuleType:
+    def program(self) -> ContractionProgram:
         return shared_module(self.logic)
 
     def _kernel(self, inputs: Arrays) -> Kernel:

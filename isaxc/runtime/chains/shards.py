@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -15,10 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from isaxc.compilation import Watch
 from isaxc.kernels.common.compiling import xla_options
 from isaxc.kernels.common.host import core_count
-from isaxc.kernels.sampling.chains import Stretch, count_values, empty_counts, run_stretch
+from isaxc.kernels.common.variables import LADDERS
+from isaxc.kernels.sampling.chains import SweepRange, count_values, empty_counts, run_sweeps
 from isaxc.runtime.chains.hosts import LINES, Line, Remote
+from isaxc.runtime.contracts import SamplerProgram
 from isaxc.runtime.program import shared_module
 
 CALL_SECONDS = 0.2  # so that progress shows, and Ctrl-C and the time limit are heard
@@ -26,19 +28,6 @@ CALL_SECONDS = 0.2  # so that progress shows, and Ctrl-C and the time limit are 
 Codes = dict[str, np.ndarray]
 
 compiling = threading.Lock()  # two threads that meet the same new function would both compile it
-
-
-@dataclass
-class Watch:
-    """What may end a run early, and who hears of its progress."""
-
-    stop: threading.Event
-    progress: Callable[[float, str], None]
-    deadline: float = float("inf")
-
-    @property
-    def expired(self) -> bool:
-        return self.stop.is_set() or time.perf_counter() > self.deadline
 
 
 def concatenated(parts: Sequence[Mapping[str, Any]], axis: int = 0) -> dict[str, Any]:
@@ -79,13 +68,10 @@ def in_parallel[T](work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         return list(pool.map(in_float64, items))
 
 
-LADDERS = "the ladders"  # their key in a program's state
-
-
 class Kernels:
     """The compiled functions of one program. Every input is an argument, so they serve a whole scan."""
 
-    def __init__(self, program: ModuleType) -> None:
+    def __init__(self, program: SamplerProgram) -> None:
         self.program = program
         jit = partial(jax.jit, compiler_options=xla_options())
         self.start = jit(self._start, static_argnames="counted")
@@ -114,7 +100,7 @@ class Kernels:
         return self._prepare(inputs), state, counts
 
     def _advance(
-        self, key: Array, inputs: Any, tables: Any, stretch: Stretch, state: Any, counts: Any, capacity: int
+        self, key: Array, inputs: Any, tables: Any, sweeps: SweepRange, state: Any, counts: Any, capacity: int
     ) -> tuple[Any, Any, Any]:
         """Each series is [measurements, target betas, chains, ...]."""
         program = self.program
@@ -122,16 +108,12 @@ class Kernels:
 
         @partial(jax.jit, inline=True)
         def measure(state: Any) -> dict[str, Array]:
-            if hasattr(program, "measure_words"):
-                return {name: array[None] for name, array in program.measure_words(state, inputs | tables).items()}
-            values = jax.tree.map(
-                lambda array: array.reshape(len(betas), -1, *array.shape[1:]), program.values_of(state, inputs)
-            )
             if len(betas) == 1:  # `vmap` would move the axis of chains to where it does not vectorise
-                found = jax.tree.map(
-                    lambda array: array[None], program.measure({name: own[0] for name, own in values.items()}, inputs)
-                )
+                found = {name: array[None] for name, array in program.measure_state(state, inputs | tables).items()}
             else:
+                values = jax.tree.map(
+                    lambda own: own.reshape(len(betas), -1, *own.shape[1:]), program.values_of(state, inputs)
+                )
                 found = jax.vmap(lambda own, beta: program.measure(own, inputs | {"beta": beta}))(values, betas)
             return dict(found) | {
                 f"ladder.{part}": state[LADDERS][part][None] for part in ("score", "violations") if LADDERS in state
@@ -145,16 +127,16 @@ class Kernels:
 
         series = jax.tree.map(lambda row: jnp.zeros((capacity, *row.shape)), measure.eval_shape(state))
         cycle = partial(program.cycle, tables=inputs | tables)
-        state, (series, counts) = run_stretch(cycle, observe, key, stretch, state, (series, counts))
+        state, (series, counts) = run_sweeps(cycle, observe, key, sweeps, state, (series, counts))
         return state, counts, series
 
     def _read(self, inputs: Any, state: Any, counts: Any) -> tuple[Any, Any, Any]:
         """In the variables' own shapes: the measured chains' values, every chain's codes, and the counts."""
         program, stored = self.program, self.program.measured(state, inputs)
-        in_order, natural = getattr(program, "in_order", program.unpack), dict[str, Array]()
+        natural: dict[str, Array] = {}
         for size in {len(program.VARIABLES[name].values) for name in counts}:
             alike = {name: own for name, own in counts.items() if len(program.VARIABLES[name].values) == size}
-            ordered = jax.vmap(lambda own: in_order(stored | own, inputs))(alike)
+            ordered = jax.vmap(lambda own: program.in_order(stored | own, inputs))(alike)
             natural |= {name: ordered[name] for name in alike}
         return program.values_of(state, inputs), program.unpack(state, inputs), natural
 
@@ -202,11 +184,11 @@ class Chains:
     def prepare(self) -> None:
         self.tables = self.kernels.prepare(self.inputs)
 
-    def advance(self, stretch: Sequence[int]) -> dict[str, np.ndarray]:
+    def advance(self, sweeps: Sequence[int]) -> dict[str, np.ndarray]:
         self.state, self.counts, series = self.kernels.advance(
-            self.key, self.inputs, self.tables, Stretch(*np.array(stretch)), self.state, self.counts, self.capacity
+            self.key, self.inputs, self.tables, SweepRange(*np.array(sweeps)), self.state, self.counts, self.capacity
         )
-        taken = len(range(stretch[2], stretch[1], stretch[3]))
+        taken = len(range(sweeps[2], sweeps[1], sweeps[3]))
         return {name: np.asarray(rows)[:taken] for name, rows in series.items()}
 
     def values(self) -> dict[str, np.ndarray]:
@@ -289,8 +271,10 @@ class Shard:
         self.chains.put(codes, {}, {})
 
     def _coldest(self) -> np.ndarray:
-        holder = ladders["holder"][: self.kept] if (ladders := self.chains.ladders()) else np.zeros((self.kept, 1), int)
-        return np.asarray(holder[:, -1] + holder.shape[1] * np.arange(self.kept))
+        replica = (
+            ladders["replica"][: self.kept] if (ladders := self.chains.ladders()) else np.zeros((self.kept, 1), int)
+        )
+        return np.asarray(replica[:, -1] + replica.shape[1] * np.arange(self.kept))
 
     def values(self) -> dict[str, np.ndarray]:
         """[target betas, chains, *shape]"""

@@ -9,6 +9,7 @@ from isaxc.frontend.lowering.observations import given_sites
 from isaxc.model import Model
 from isaxc.model.objects import Floats
 from isaxc.options import Options
+from isaxc.stored.reading import read
 
 
 def given_values(model: Model, options: Options) -> dict[str, Floats]:
@@ -22,8 +23,6 @@ def given_values(model: Model, options: Options) -> dict[str, Floats]:
 
 def stored_best(folder: Path, point: int, model: Model) -> dict[str, Floats]:
     """The best assignment of an earlier run, if that got as far as this point."""
-    from isaxc import read
-
     saved = read(folder)
     results = saved if isinstance(saved, list) else [saved]
     if point >= len(results) or (best := results[point].best) is None:

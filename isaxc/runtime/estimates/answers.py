@@ -14,7 +14,7 @@ from isaxc.model.objects import Floats
 from isaxc.results import Estimate
 from isaxc.runtime.estimates.reports import jackknife, recentred, require_defined, spread_over, support_of
 from isaxc.runtime.estimates.statistics import Batches, Verdict, verdict
-from isaxc.runtime.sampling.rounds import Record, Schedule, joined_histogram
+from isaxc.runtime.sampling.rounds import Record, RoundSchedule, joined_histogram
 
 APART = 10  # marginals this many times short of converging show chains in different modes
 
@@ -51,7 +51,7 @@ class Answers:
 
 
 def answers(
-    model: Model, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]
+    model: Model, records: Sequence[Record], schedule: RoundSchedule, observed: Mapping[Expr, Observable]
 ) -> Answers:
     with np.errstate(all="ignore"):
         return _Reader(records, schedule, observed).answers(model)
@@ -77,14 +77,14 @@ def at_beta(model: Model, beta: float) -> Model:
     return model if beta == model.beta else replace(model, reports=tuple(reports))
 
 
-def judged(batches: Batches) -> Verdict:
+def verdict_on(batches: Batches) -> Verdict:
     # An entry that is not a number is one that a filter drops, or else an error of its report.
     variance = np.nan_to_num(batches.variance(), posinf=0)
     return verdict(variance, batches.between_halves(), batches.error(), batches.means.shape[1], batches.count)
 
 
 class _Reader:
-    def __init__(self, records: Sequence[Record], schedule: Schedule, observed: Mapping[Expr, Observable]) -> None:
+    def __init__(self, records: Sequence[Record], schedule: RoundSchedule, observed: Mapping[Expr, Observable]) -> None:
         self.records, self.schedule, self.observed = records, schedule, observed
         self.count = records[0].taken * schedule.chains
         batches = {
@@ -92,7 +92,7 @@ class _Reader:
             for expr in observed
         }
         self.batches = recentred(batches, observed)
-        self.verdicts = {expr: judged(each) for expr, each in self.batches.items()}
+        self.verdicts = {expr: verdict_on(each) for expr, each in self.batches.items()}
 
     def answers(self, model: Model) -> Answers:
         marginals, of_marginals = {}, {}
@@ -145,7 +145,7 @@ class _Reader:
                 spread_over(report, self.observed[report.value], part) for part in (bins.mean(), bins.error())
             )
             support = support_of(report, values)
-            parts.append(judged(bins))
+            parts.append(verdict_on(bins))
         else:
             value, error = jackknife(report, self.batches, self.observed, apart)
             require_defined(report, value, (self.batches[expr].mean() for expr in measured_for(report)))

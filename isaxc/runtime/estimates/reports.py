@@ -97,7 +97,7 @@ def jackknife(
 ) -> tuple[Floats, Floats]:
     """The value and its error. Leaving out each batch in turn gives a series whose autocorrelation counts too.
 
-    Chains that sit `apart`, in wells whose weights are unknown, add the spread of their answers to the error.
+    Chains that sit `apart`, in modes whose weights are unknown, add the spread of their answers to the error.
     """
     central = replace(report, value=centred(report.value))
     report = central if all(moment.body in batches for moment in moments_of(central)) else report

@@ -2,29 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from threading import Event
 
 import jax
 import numpy as np
 
-from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
 from isaxc.analysis.terms.observables import Observable, measured_numbers, observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE, LARGE, met_undefined
-from isaxc.backend.emit import emit
-from isaxc.compiler import Compilation
+from isaxc.backend.exact.emit import emit_contraction
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, Span
 from isaxc.kernels.common.arrays import Tensor
 from isaxc.kernels.common.variables import chain_count
 from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting, marginals_in, values_at
-from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats
-from isaxc.results import Best, Estimate, Listener, Result, widened
+from isaxc.options import DEFAULT_SECONDS
+from isaxc.results import Best, Estimate, Result, widened
 from isaxc.runtime import streams
 from isaxc.runtime.estimates.answers import answers
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
@@ -44,7 +44,7 @@ from isaxc.runtime.exact.kernels import kernel_of
 from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
 from isaxc.runtime.exact.signs import refusing_signs
 from isaxc.runtime.program import call, shared_module
-from isaxc.runtime.sampling.rounds import Record, Schedule
+from isaxc.runtime.sampling.rounds import Record, RoundSchedule
 
 MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
 NUMBERS_AT_ONCE = 2**23  # sites times draws
@@ -53,26 +53,14 @@ DRAWN_SITES, MEASURED_NUMBERS = 2**24, 2**28  # what estimating reports from dra
 FEWEST_DRAWS, MOST_DRAWS = 400, 200_000
 
 
-def contract(compilation: Compilation, point: int, listener: Listener) -> Result:
-    """Run any plan that is no sampler."""
-    if isinstance(compilation.plan, CrossPlan):
-        from isaxc.runtime.approximate.cross import (
-            Crosser,
-        )  # it imports SciPy, which slows the start of every other run
-
-        return Crosser(compilation, compilation.plan, point, listener).run()
-    assert isinstance(compilation.plan, ExactPlan)
-    listener.progressed(point, 0, "contracting")
-    return Contractor(compilation, compilation.plan, point).run()
-
-
-class Contractor:
-    def __init__(self, compilation: Compilation, plan: ExactPlan, point: int) -> None:
-        self.compilation, self.plan, self.model, self.options = compilation, plan, plan.model, compilation.options
-        self.emitted, self.kernel = compilation.emitted, kernel_of(plan.schedule)
+class Contractor(Runner):
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.plan: ExactPlan = self.compilation.plan
+        self.emitted, self.kernel = self.compilation.emitted, kernel_of(self.plan.schedule)
         self.written, self.offset = self.emitted, 0.0  # the program before any offset is taken out of its score
         self.variables = shared_module(self.emitted.logic).VARIABLES
-        self.point, self.result, self.deadline = point, Result.of(self.model, "exact"), math.inf
+        self.result, self.deadline = Result.of(self.model, "exact"), math.inf
 
     @cached_property
     def observed(self) -> dict[Expr, Observable]:
@@ -82,7 +70,8 @@ class Contractor:
     def random(self) -> np.random.Generator:
         return streams.generator("exact", self.options.seed, self.point)
 
-    def run(self) -> Result:
+    def run(self) -> list[Result]:
+        self.watch.progress(0, "contracting")
         with jax.enable_x64(True), np.errstate(all="ignore"):
             optimizing = self.compilation.task == "optimize"
             factors = call(self.emitted, "factors" if optimizing else "weights")
@@ -96,7 +85,7 @@ class Contractor:
                 self.result = Result(self.result.params, self.result.variables, "exact", refusal=error.diagnostics[0])
         self.result.exact = self.result.converged = self.result.refusal is None
         self.result.seconds = {"compile": started - self.compilation.started, "run": time.perf_counter() - started}
-        return self.result
+        return [self.result]
 
     def _require_defined(self, total: float) -> None:
         if total == -np.inf:
@@ -112,7 +101,10 @@ class Contractor:
             terms, self.offset = relative_to(best, plan, 1 if optimizing else self.model.beta)
             if terms != plan.terms:
                 rebuilt = plan_exact(self.model, terms, plan.support, replace(plan.budget, seconds=math.inf), False)
-                self.plan, self.emitted = replace(rebuilt, terms=plan.terms, budget=plan.budget), emit(rebuilt)
+                self.plan, self.emitted = (
+                    replace(rebuilt, terms=plan.terms, budget=plan.budget),
+                    emit_contraction(rebuilt),
+                )
                 self.kernel = kernel_of(rebuilt.schedule)
                 with contracting(self.kernel, call(self.emitted, "factors" if optimizing else "weights")) as ready:
                     factors = ready
@@ -218,7 +210,7 @@ class Contractor:
         self.options.require_memory(400 * numbers, "entries in the reports")
         affordable = min(DRAWN_SITES // self.model.site_count // copies, MEASURED_NUMBERS // numbers)
         count, step = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)), copies * max(MEASURED_AT_ONCE // numbers, 1)
-        schedule = Schedule(0, count, 1, 0, 1, independent=True)
+        schedule = RoundSchedule(0, count, 1, 0, 1, independent=True)
         record = Record.empty(schedule, self.observed, [r.value for r in self.model.reports if r.histogram])
         for values in self._draws(factors, copies * count):
             for start in range(0, chain_count(values), step):

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
-from isaxc.backend.emit import emit
+from isaxc.backend.exact.emit import emit_contraction
 from isaxc.diagnostics import ModelError
 from isaxc.kernels.exact.contraction import contracting
 from isaxc.model import Model
@@ -19,6 +19,6 @@ def contradiction(model: Model, budget: Budget) -> ModelError:
 
 def _is_impossible(plan: ExactPlan) -> bool:
     kernel = kernel_of(plan.schedule)
-    with suppress(ArithmeticError), contracting(kernel, call(emit(plan), "factors")) as ready:
+    with suppress(ArithmeticError), contracting(kernel, call(emit_contraction(plan), "factors")) as ready:
         return bool(kernel.log_z(ready) == -np.inf)
     return False  # a train's signs leave it open

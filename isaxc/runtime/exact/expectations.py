@@ -14,7 +14,7 @@ from isaxc.analysis.exact.network import Factor, Network, factors_of
 from isaxc.analysis.exact.plan import Budget, ExactPlan, schedule
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.terms.observables import Observable
-from isaxc.analysis.terms.simplify import family_total, scale_and_core, split
+from isaxc.analysis.terms.simplify import family_total, scale_and_rest, split
 from isaxc.diagnostics import Span
 from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting
 from isaxc.model import Term
@@ -159,7 +159,7 @@ class Expectations:
 
     def _product(self, term: Term) -> tuple[float, _Form, _Form] | None:
         """A product of two long sums needs no automaton: it is a covariance."""
-        scale, core = scale_and_core(term.body, term.mask)
+        scale, core = scale_and_rest(term.body, term.mask)
         match core:
             case Op("**", (first, Const(2))):
                 second = first

@@ -2,7 +2,7 @@
 
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan
-from isaxc.analysis.exact.plan import Schedule
+from isaxc.analysis.exact.plan import ContractionPlan
 from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.elimination import Elimination
@@ -12,7 +12,7 @@ from isaxc.kernels.exact.markov import Markov
 Kernel = Markov | Diagram | Elimination | Hybrid
 
 
-def kernel_of(schedule: Schedule) -> Kernel:
+def kernel_of(schedule: ContractionPlan) -> Kernel:
     if isinstance(schedule, MarkovPlan):
         return Markov.read(schedule.arrays)
     if isinstance(schedule, HybridPlan):

@@ -60,6 +60,7 @@ def require_no_large_ties(kernel: Kernel, factors: Factors, plan: ExactPlan, opt
     for scale in {1, min(1, SHARPEST / largest)}:
         with contracting(kernel, tempered(factors, scale)) as ready:
             beliefs = kernel.beliefs(ready, with_tables=True)
+        assert beliefs.tables is not None
         uses = np.concatenate([np.ravel(beliefs.sites), np.ravel(beliefs.tables)])
         if (tied := sizes[(uses > 1e-12) & (sizes > max(limit, LARGEST_TIED / scale))]).size:
             soft = (term for term in plan.terms if term.body.random and not term.hard)

@@ -84,6 +84,6 @@ def disagrees(fresh_gradient: Floats, this: Round) -> bool:
 
 
 def repeats_disagree(fresh_gradients: Floats, this: Round) -> bool:
-    """The same, judged by their own scatter: values that swing as stuck chains change wells inflate a round's noise."""
+    """The same, judged by their own scatter: values that swing as stuck chains change modes inflate a round's noise."""
     mean, scatter = fresh_gradients.mean(axis=0), fresh_gradients.var(axis=0, ddof=1)
     return disagrees(mean / np.sqrt((scatter / this.noise).mean() / len(fresh_gradients) + 1e-3), this)

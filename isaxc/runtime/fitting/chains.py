@@ -18,6 +18,7 @@ from isaxc.kernels.common.variables import CLAMPED, decoded, encode
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.runtime.batches.mapping import Arrays
 from isaxc.runtime.chains.shards import device_kind
+from isaxc.runtime.contracts import SamplerProgram
 from isaxc.runtime.program import shared_module
 
 ANNEALING_SWEEPS = 100
@@ -31,11 +32,11 @@ class Lengths(NamedTuple):
     steady: Any
 
 
-class Moves:
+class GradientKernels:
     """The compiled functions of one program. Each array of `own`, `codes` and `kept` has a row for each chain."""
 
     def __init__(self, logic: str) -> None:
-        self.program = shared_module(logic)
+        self.program: SamplerProgram = shared_module(logic)
         self.run = jax.jit(self._with_gradient, compiler_options=xla_options())
 
     def _score(self, inputs: Arrays, codes: Arrays) -> Array:
@@ -88,11 +89,11 @@ class Moves:
 
 
 @lru_cache(maxsize=16)
-def _moves(logic: str) -> Moves:
-    return Moves(logic)
+def _kernels(logic: str) -> GradientKernels:
+    return GradientKernels(logic)
 
 
-class Chains:
+class PersistentChains:
     """Each row of a phase's batch has `copies` chains of its own."""
 
     def __init__(
@@ -101,7 +102,7 @@ class Chains:
         batch, plan, emitted = phase.batch, phase.compilation.plan, phase.compilation.emitted
         assert isinstance(plan, GibbsPlan)
         self.phase, self.plan, self.random, self.spread = phase, plan, random, spread
-        self.moves, self.is_free = _moves(emitted.logic), phase.is_free
+        self.kernels, self.is_free = _kernels(emitted.logic), phase.is_free
         self.copies, self.sweeps = (copies, sweeps) if self.is_free else (1, 0)
         self.own = {item.name: values for item, values in batch.data.items()}
         with jax.enable_x64(plan.needs_float64):
@@ -128,7 +129,7 @@ class Chains:
         self.log_counts += (known < 0).reshape(len(batch), -1) @ np.log(choices)
         each = np.repeat(known.astype(np.min_scalar_type(-size)), self.copies, axis=0)
         positions: Any = np.where(each < 0, self.random.integers(size, size=each.shape, dtype=each.dtype), each)
-        codes: Any = encode(self.moves.program.VARIABLES[variable.name], positions)
+        codes: Any = encode(self.kernels.program.VARIABLES[variable.name], positions)
         return codes, (known >= 0) & (fixed < 0) & (variable in batch.seen)
 
     def gradient(self, learned: Arrays, rows: Ints, weights: Floats, most_rows: int) -> tuple[Floats, Arrays]:
@@ -146,7 +147,7 @@ class Chains:
     ) -> tuple[Floats, Arrays]:
         """Estimates of log Z and its gradient that owe nothing to the persistent chains, which stay as they are.
 
-        New chains are annealed, and then settle for as many sweeps as `steps` would make. That may fill wells in the
+        New chains are annealed, and then settle for as many sweeps as `steps` would make. That may fill modes in the
         wrong proportions. `weighed` chains anneal all along, and their weights correct it.
         """
         least, more, chains = ANNEALING_SWEEPS if self.is_free else 1, steps * self.sweeps, self._chains_of(rows)
@@ -178,7 +179,9 @@ class Chains:
             own, codes = chains[places], {name: array[places] for name, array in start.items()}
             data, kept = ({name: a[own // self.copies] for name, a in part.items()} for part in (self.own, self.kept))
             with jax.enable_x64(self.plan.needs_float64):
-                found = self.moves.run(key, lengths, self.shared, learned, (shares, data, np.uint32(own), codes, kept))
+                found = self.kernels.run(
+                    key, lengths, self.shared, learned, (shares, data, np.uint32(own), codes, kept)
+                )
             return jax.tree.map(np.asarray, found)
 
         found = list((self.spread if shards > 1 else map)(run, listed, shares.reshape(listed.shape)))

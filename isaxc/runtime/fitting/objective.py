@@ -9,7 +9,7 @@ from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.batches.learning import FitCompilation, Phase
 from isaxc.model.expr import Op, inputs_of, walk
 from isaxc.model.objects import Floats, Ints
-from isaxc.runtime.fitting.chains import Chains
+from isaxc.runtime.fitting.chains import PersistentChains
 from isaxc.runtime.fitting.exact import Contracted
 
 SWEEPS_PER_STEP = 2  # at first
@@ -43,14 +43,14 @@ class Objective:
         self.engines = [
             Contracted(phase) if self.is_exact else self._chains(phase, spread) for phase in compilation.phases
         ]
-        self.chains = [engine for engine in self.engines if isinstance(engine, Chains)]
+        self.chains = [engine for engine in self.engines if isinstance(engine, PersistentChains)]
         self.faulty: tuple[Phase, int, float] | None = None  # the last row whose log Z was not finite, and that log Z
 
-    def _chains(self, phase: Phase, spread: Callable[..., Any]) -> Chains:
+    def _chains(self, phase: Phase, spread: Callable[..., Any]) -> PersistentChains:
         options = self.compilation.options
         share = len(phase.examples) / self.count if len(phase.batch) == 1 else 1 / self.batch  # of one row in a step
         copies = max(1, round((options.chains or 1) * share))
-        return Chains(phase, copies, options.thin or SWEEPS_PER_STEP, self.random, spread)
+        return PersistentChains(phase, copies, options.thin or SWEEPS_PER_STEP, self.random, spread)
 
     def named(self, values: Floats) -> dict[str, Floats]:
         parts = np.split(values, np.cumsum([item.values.size for item in self.learned])[:-1])
@@ -90,7 +90,7 @@ class Objective:
                 continue
             weights = phase.sign * uses / len(chosen)
             arguments = learned, rows, weights, min(len(phase.batch), len(chosen))
-            if afresh is not None and isinstance(engine, Chains):
+            if afresh is not None and isinstance(engine, PersistentChains):
                 log_z, parts = engine.afresh(*arguments, afresh, weighed)
             else:
                 log_z, parts = engine.gradient(*arguments)

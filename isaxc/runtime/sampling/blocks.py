@@ -12,9 +12,9 @@ from jax import Array
 from isaxc.analysis.sampling.layouts.colouring import colours, conflicts
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.moves.plan import Moves
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
-from isaxc.backend.emit import Emitted, emit
+from isaxc.backend.emit import Emitted
+from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.kernels.common.params import in_float64
 from isaxc.kernels.common.variables import CLAMPED
 from isaxc.model.objects import Bools, Ints, Variable
@@ -42,13 +42,13 @@ class Update:
             plain.init(key, params, state["chain"]) | plain.pack(codes, tables) | {CLAMPED: plain.pack(kept, tables)}
         )
         found: dict[str, Any] = self.owner.pack(plain.unpack(plain.cycle(key, 0, start, tables), tables), inputs)
-        return state | found
+        return {**state, **found}
 
 
 def updates(plan: GibbsPlan, owner: ModuleType, load: Callable[[Emitted], ModuleType]) -> dict[str, Update]:
     """`s` redraws all of that variable, and `s.0`, `s.1`, ... each of its colours, whose sites share no local term."""
-    single = plan_gibbs(plan.model, plan.terms, plan.support, "cpu", Moves())
-    plain, found = load(emit(single)), dict[str, Update]()
+    single = plan_gibbs(plan.model, plan.terms, plan.support, "cpu")
+    plain, found = load(emit_sampler(single)), dict[str, Update]()
     for variable in plan.model.variables:
         colour = _colours(single, variable)
         masks = {variable.name: colour >= 0} | {f"{variable.name}.{k}": colour == k for k in range(colour.max() + 1)}

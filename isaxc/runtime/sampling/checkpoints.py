@@ -16,7 +16,7 @@ from isaxc.runtime.program import call
 from isaxc.runtime.sampling.controls import Controls
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.modes import Sightings
-from isaxc.runtime.sampling.rounds import Log, Record, Round, Schedule
+from isaxc.runtime.sampling.rounds import Log, Record, Round, RoundSchedule
 
 SCHEDULE = {
     "start": "start",
@@ -39,12 +39,21 @@ RECORD = {
     "undefined": "undefined",
     "illegal": "illegal",
 }
+REPLICAS = {
+    "rung": "temperature",
+    "holder": "replica",
+    "heading": "heading",
+    "trips": "trips",
+    "round": "round",
+    "score": "score",
+    "violations": "violations",
+}
 PROBES = 16
 
 
 def capture(ensemble: Ensemble, this: Round) -> dict[str, Any]:
     shards = [
-        {"sweep": shard.sweep, "codes": shard.chains.codes(), "ladders": shard.chains.ladders(), "log": _log(log)}
+        {"sweep": shard.sweep, "codes": shard.chains.codes(), "ladders": _replicas(shard), "log": _log(log)}
         for shard, log in zip(ensemble.shards, this.logs, strict=True)
     ]
     return {
@@ -69,11 +78,11 @@ def restore_controls(saved: Mapping[str, Any]) -> Controls:
 
 def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
     """The chains are shared out as they were, whatever this machine and this plan would choose."""
-    schedule = Schedule(**_fields(saved["schedule"], SCHEDULE))
+    schedule = RoundSchedule(**_fields(saved["schedule"], SCHEDULE))
     ensemble.ladder = saved["ladder"] and Ladder(**_fields(saved["ladder"], LADDER))
     ensemble.chains = schedule.chains
     replicas = len(next(iter(saved["shards"][0]["codes"].values())))
-    ensemble.start(saved.get("kept") or replicas // ensemble.copies // ensemble.rungs)
+    ensemble.start(saved.get("kept") or replicas // ensemble.copies // ensemble.temperatures)
     # The first release recorded raw powers for nested expectations. Its chains go on, and are measured anew.
     recorded, observed = saved["shards"][0]["log"]["records"][0]["moments"], ensemble.observed
     is_raw = "central" not in saved and (
@@ -83,7 +92,9 @@ def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
     this = ensemble.round_of(replace(schedule, start=start, earlier=0) if is_raw else schedule)
     for shard, log, own in zip(ensemble.shards, this.logs, saved["shards"], strict=True):
         shard.sweep = own["sweep"]
-        shard.chains.put(_with_spares(own["codes"], shard, ensemble.copies), own["ladders"], {})
+        shard.chains.put(
+            _with_spares(own["codes"], shard, ensemble.copies), own["ladders"] and _fields(own["ladders"], REPLICAS), {}
+        )
         if is_raw:
             continue
         log.trips_before = own["log"]["trips_before"]
@@ -139,6 +150,11 @@ def _with_spares(codes: Codes, shard: Shard, copies: int) -> Codes:
         name: np.concatenate([np.resize(part, wanted[name][::copies].shape) for part in np.split(own, copies)])
         for name, own in codes.items()
     }
+
+
+def _replicas(shard: Shard) -> dict[str, Any] | None:
+    ladders = shard.chains.ladders()
+    return {key: ladders[part] for key, part in REPLICAS.items()} if ladders else None
 
 
 def _log(log: Log) -> dict[str, Any]:

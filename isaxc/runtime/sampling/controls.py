@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from isaxc.analysis.sampling.moves.jumps import MODES, can_jump
+from isaxc.analysis.sampling.moves.jumps import MODES, ModeJumps, mode_jumps
 from isaxc.runtime.estimates.answers import Answers, doubt
 from isaxc.runtime.sampling import modes
 from isaxc.runtime.sampling.ensemble import Ensemble
@@ -39,7 +39,7 @@ class Controls:
 
     def next_starts(self, ensemble: Ensemble, this: Round, is_new_plan: bool) -> Sightings | None:
         """Notes the modes of a round that failed. Gives the states to go on from, unless they are the chains' own."""
-        others, self._others, jumps = self._others, None, can_jump(ensemble.model)
+        others, self._others, jumps = self._others, None, mode_jumps(ensemble.model)
         self.shares_start &= not others
         if is_new_plan and jumps and not others:
             # A chain that left a narrow mode during the round shows only a blend of it with another.
@@ -52,7 +52,7 @@ class Controls:
         return seen if is_new_plan or others else None
 
     def aim_jumps(self, ensemble: Ensemble) -> None:
-        if self.modes and ensemble.plan.moves.jumps:
+        if self.modes and ensemble.plan.uses(ModeJumps):
             ensemble.jump_between(self.modes[0].probabilities())
 
     def _from_far_apart(self, ensemble: Ensemble, this: Round, found: list[Answers]) -> Sightings | None:

@@ -9,11 +9,13 @@ import jax
 import numpy as np
 
 from isaxc.analysis.sampling.costs import Costs, costs, default_chains, lanes, move_period
+from isaxc.analysis.sampling.moves.clusters import ClusterMoves
 from isaxc.analysis.sampling.moves.jumps import mixture
 from isaxc.analysis.sampling.moves.tempering import Ladder, first_ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.backend.emit import Emitted
+from isaxc.compilation import Watch
 from isaxc.diagnostics import InferenceError, plural
 from isaxc.model.expr import volume
 from isaxc.model.objects import Bools, Floats, Ints
@@ -23,7 +25,6 @@ from isaxc.runtime.chains.shards import (
     CALL_SECONDS,
     Codes,
     Shard,
-    Watch,
     chains_at,
     concatenated,
     in_parallel,
@@ -33,7 +34,7 @@ from isaxc.runtime.chains.shards import (
 )
 from isaxc.runtime.chains.starts import given_values
 from isaxc.runtime.estimates.answers import Answers, answers, at_beta
-from isaxc.runtime.sampling.rounds import Log, Record, Round, Schedule
+from isaxc.runtime.sampling.rounds import Log, Record, Round, RoundSchedule
 from isaxc.runtime.violated import no_legal_assignment, violated_statements
 
 SERIES_NUMBERS = 2**16  # what one call may measure
@@ -56,14 +57,14 @@ class Ensemble:
         self.betas = betas
         self.chains = options.chains or default_chains(plan)
         self.copies = 2 if uses_twin(self.model) else 1
-        self.ladder: Ladder | None = first_ladder(plan, betas) if plan.moves.tempering else None
-        self.period = move_period(plan) if plan.moves.tempering or plan.moves.clusters else 1
+        self.ladder: Ladder | None = first_ladder(plan, betas) if plan.tempering else None
+        self.period = move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
         self.shards: list[Shard] = []
         self.mixture: dict[str, Floats] = {}  # for jumps between modes
         self.compile_seconds, self._earlier_updates, self._counted_from = 0.0, 0, 0
 
     @property
-    def rungs(self) -> int:
+    def temperatures(self) -> int:
         return len(self.ladder.places) if self.ladder else 1
 
     @property
@@ -72,7 +73,7 @@ class Ensemble:
 
     @property
     def costs(self) -> Costs:
-        found = costs(self.plan, self.chains * self.copies, self.rungs)
+        found = costs(self.plan, self.chains * self.copies, self.temperatures)
         return replace(
             found, measurement=found.measurement * self.targets, marginal_memory=found.marginal_memory * self.targets
         )
@@ -88,7 +89,7 @@ class Ensemble:
     @property
     def updates(self) -> int:
         sweeps = sum((shard.sweep - self._counted_from) * shard.kept for shard in self.shards)
-        return self._earlier_updates + sweeps * self.copies * self.rungs * self.plan.free_sites
+        return self._earlier_updates + sweeps * self.copies * self.temperatures * self.plan.free_sites
 
     @property
     def program(self) -> Emitted:
@@ -107,7 +108,7 @@ class Ensemble:
         size += -size % lanes(self.plan)
         step = kept or size
         numbers = self.chains * (
-            self.targets * sum(volume(each.axes) for each in self.observed.values()) + self.rungs // 4
+            self.targets * sum(volume(each.axes) for each in self.observed.values()) + self.temperatures // 4
         )
         capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
         keys = streams.keys("chains", *self.seed)
@@ -132,9 +133,9 @@ class Ensemble:
         self.watch.deadline += time.perf_counter() - began
 
     def new_round(self, start: int, sweeps: int, thin: int) -> Round:
-        return self.round_of(Schedule(start, sweeps, thin, self.options.draws, self.chains))
+        return self.round_of(RoundSchedule(start, sweeps, thin, self.options.draws, self.chains))
 
-    def round_of(self, schedule: Schedule) -> Round:
+    def round_of(self, schedule: RoundSchedule) -> Round:
         counted = [report.value for report in self.model.reports if report.histogram]
         logs = [Log([Record.empty(schedule, self.observed, counted) for _ in range(self.targets)]) for _ in self.shards]
         return Round(schedule, logs, self.observed, self.ladder)
@@ -222,16 +223,19 @@ class Ensemble:
                 shard.chains.restore()
 
     def tune(self, most_sweeps: float) -> None:
-        """Moves the rungs until their swap rates are even, and then measures the steps of log Z between them."""
+        """Moves the temperatures until their swap rates are even, and then measures the steps of log Z between them."""
         swaps = np.array(TUNING_SWAPS) * min(1, most_sweeps / self.period / sum(TUNING_SWAPS))
         lengths = [int(count) for count in swaps if count >= 4] if self.ladder else []
         for number, count in enumerate(lengths, 1):
-            self.watch.progress(0, f"tuning a ladder of {self.rungs} rungs")
+            self.watch.progress(0, f"tuning a ladder of {self.temperatures} temperatures")
             series = self.observe(count * self.period, self.period)
             self.take_counts()
             if self.watch.expired or not self.ladder or np.isnan(series["ladder.score"]).any():
                 return
-            path = [series[f"ladder.{part}"][count // 2 :].reshape(-1, self.rungs) for part in ("score", "violations")]
+            path = [
+                series[f"ladder.{part}"][count // 2 :].reshape(-1, self.temperatures)
+                for part in ("score", "violations")
+            ]
             if number == len(lengths):
                 self.ladder = self.ladder.with_offsets(*path)
             else:
@@ -247,11 +251,11 @@ class Ensemble:
             for shard in self.shards:
                 shard.chains.put({}, {}, new.arrays())
             return
-        # Each new rung starts from the chain on the next colder old one, which is at least as legal.
-        rungs, saved = old.places.searchsorted(new.places), []
+        # Each new temperature starts from the chain on the next colder old one, which is at least as legal.
+        temperatures, saved = old.places.searchsorted(new.places), []
         for shard in self.shards:
-            holder = shard.chains.ladders()["holder"]
-            chosen = (holder[:, rungs] + len(old.places) * np.arange(len(holder))[:, None]).ravel()
+            replica = shard.chains.ladders()["replica"]
+            chosen = (replica[:, temperatures] + len(old.places) * np.arange(len(replica))[:, None]).ravel()
             saved.append({name: codes[chosen] for name, codes in shard.chains.codes().items()})
         self.start(self.shards[0].kept, self.sweep)
         self._earlier_updates = updates
@@ -268,7 +272,7 @@ class Ensemble:
 
     def observe(self, sweeps: int, thin: int) -> dict[str, Floats]:
         """Some sweeps outside any round, and their measurements. The caller takes their counts."""
-        schedule = Schedule(self.sweep, sweeps, thin, 0, self.chains)
+        schedule = RoundSchedule(self.sweep, sweeps, thin, 0, self.chains)
 
         def run(shard: Shard) -> dict[str, Floats]:
             parts = [shard.advance(shard.sweep, shard.sweep, 1)]

@@ -5,7 +5,7 @@ are put in the best state that a short search finds, and must soon come back to 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Sightings:
     marginals: dict[str, Floats]
 
     @staticmethod
-    def of(states: Codes, counts: dict[str, Ints], measurements: int) -> Sightings:
+    def of(states: Codes, counts: Mapping[str, Ints], measurements: int) -> Sightings:
         flat = {name: own.reshape(*own.shape[:2], math.prod(own.shape[2:])) for name, own in counts.items()}
         return Sightings(
             states, {name: np.moveaxis(own, 0, -1) / np.float32(measurements) for name, own in flat.items()}

@@ -9,11 +9,11 @@ import numpy as np
 
 from isaxc.analysis.sampling.moves.tempering import Ladder
 from isaxc.analysis.terms.observables import Observable
+from isaxc.compilation import Watch
 from isaxc.diagnostics import ModelError
 from isaxc.model.expr import Deviations, Energy, Expr, volume
 from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.chains.shards import Shard
-from isaxc.runtime.chains.shards import Watch as Watch
 from isaxc.runtime.estimates.reports import MOST_BINS, histogram_bins, product_of
 from isaxc.runtime.estimates.statistics import Batches, HistogramRecorder, MomentRecorder
 
@@ -24,7 +24,7 @@ LONGEST_TRACE = 2**21  # energies, over all chains; a longer run keeps every sec
 
 
 @dataclass(frozen=True)
-class Schedule:
+class RoundSchedule:
     start: int  # the first sweep that counts
     sweeps: int
     thin: int
@@ -68,7 +68,7 @@ class Record:
     illegal: bool = False
 
     @staticmethod
-    def empty(schedule: Schedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr]) -> Record:
+    def empty(schedule: RoundSchedule, observed: Mapping[Expr, Observable], counted: Sequence[Expr]) -> Record:
         numbers = schedule.chains * sum(volume(each.axes) for each in observed.values())
         batches = int(np.clip(BATCH_NUMBERS // numbers // 2 * 2, 8, MOST_BATCHES))
         return Record(
@@ -128,7 +128,7 @@ class Log:
 
 @dataclass
 class Round:
-    schedule: Schedule
+    schedule: RoundSchedule
     logs: list[Log]
     observed: Mapping[Expr, Observable]
     ladder: Ladder | None

@@ -8,22 +8,22 @@ import math
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
+from threading import Event
 
 import jax
 import numpy as np
 
 from isaxc.analysis.sampling.irreducibility import scopes
-from isaxc.analysis.sampling.moves.jumps import can_jump
-from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.sampling.policy import stronger, tempering_seconds
+from isaxc.analysis.sampling.moves.flips import GlobalFlips
+from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
+from isaxc.analysis.sampling.policy import method_of, stronger, tempering_seconds
 from isaxc.analysis.terms.simplify import HUGE, met_undefined
-from isaxc.backend.emit import emit
-from isaxc.compiler import Compilation
+from isaxc.backend.sampling.emit import emit_sampler
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
-from isaxc.methods import DEFAULT_SECONDS
+from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Result, widened
-from isaxc.runtime.chains.shards import Watch, concatenated, device_kind, kernels_for, places, shard_count
+from isaxc.runtime.chains.shards import concatenated, device_kind, kernels_for, places, shard_count
 from isaxc.runtime.estimates.answers import Answers, doubt
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.sampling import checkpoints
@@ -44,17 +44,18 @@ CHECKPOINT_SECONDS = 30.0
 LEAVE_IT_TO_AUTO = "leave out `method`, and isaxc adds the moves that the rule needs"
 
 
-class Sampler:
-    """Samples one point of a scan or, on one ladder, several that differ only in beta."""
+class Sampler(Runner):
+    watches = shares_cores = True
 
-    def __init__(
-        self, group: Sequence[Compilation], plan: GibbsPlan, point: int, watch: Watch, folder: Path | None
-    ) -> None:
-        self.compilation, self.point, self.watch, self.folder = group[0], point, watch, folder
-        self.model, self.options = plan.model, group[0].options
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.folder = listener.checkpoint_folder()
         self.betas = [each.model.beta for each in group]
         self.models = [each.model for each in group]
-        self.ensemble = Ensemble(plan, group[0].emitted, self.options, self.betas, (self.options.seed, point), watch)
+        self.ensemble = Ensemble(
+            group[0].plan, group[0].emitted, self.options, self.betas, (self.options.seed, point), self.watch
+        )
+        self.chains = self.ensemble.chains
         self.round: Round | None = None
         self._finished: Round | None = None  # its trace stands in while the next has none
         self.complaints: list[str] = []  # one for each time that the moves were made stronger
@@ -190,9 +191,9 @@ class Sampler:
 
     def _is_worth_strengthening(self, needed_seconds: float) -> bool:
         plan = self.ensemble.plan
-        if plan.moves.tempering:
-            return bool(self.controls.missed) and can_jump(self.model) and not plan.moves.jumps
-        if not plan.moves.relabel:
+        if plan.tempering:
+            return bool(self.controls.missed and mode_jumps(self.model)) and not plan.uses(ModeJumps)
+        if not plan.uses(GlobalFlips):
             return needed_seconds >= PATIENCE_SECONDS
         # Tempering is the last resort, and its cost is known only roughly.
         tempering = tempering_seconds(plan)
@@ -201,10 +202,10 @@ class Sampler:
 
     def _strengthen(self, complaint: str) -> None:
         old, began = self.ensemble, time.perf_counter()
-        plan = stronger(old.plan, device_kind(), complaint)
+        plan = stronger(old.plan, complaint)
         self.complaints.append(complaint)
         self.ensemble = Ensemble(
-            plan, emit(plan), self.options, self.betas, (*old.seed, len(self.complaints)), self.watch
+            plan, emit_sampler(plan), self.options, self.betas, (*old.seed, len(self.complaints)), self.watch
         )
         self._spent_updates += old.updates
         self._spent_compiling += old.compile_seconds + time.perf_counter() - began
@@ -242,7 +243,7 @@ class Sampler:
                 None,
                 "raise `time_limit`, or go on with `--resume FOLDER`",
             )
-        moves = " with " + listed(names) if (names := self.ensemble.plan.moves.names) else ""
+        moves = " with " + listed(names) if (names := self.ensemble.plan.move_names) else ""
         hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
         return InferenceError(
             f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}", None, hint
@@ -251,8 +252,8 @@ class Sampler:
     def _accept(self, result: Result, found: Answers, target: int) -> None:
         assert self.round
         records, program = [log.records[target] for log in self.round.logs], self.ensemble.program
-        moves, energy = self.ensemble.plan.moves, float(found.energy.value)
-        adds_huge = moves.tempering or moves.relabel or moves.windows or self.ensemble.plan.largest_sum > HUGE
+        energy = float(found.energy.value)
+        adds_huge = self.ensemble.plan.reads_scores or self.ensemble.plan.largest_sum > HUGE
         if adds_huge and abs(max(self.betas) * energy) > HUGE:
             message = f"float64 cannot weigh whole assignments against each other at an energy of {energy:.3g}"
             raise InferenceError(message, None, "take the large constants and rewards out of the score, or use `exact`")
@@ -274,7 +275,7 @@ class Sampler:
     def _describe(self, result: Result, target: int) -> None:
         """What a refused run keeps too."""
         ensemble, this = self.ensemble, self.round
-        result.method = ensemble.plan.moves.method
+        result.method = method_of(ensemble.plan)
         result.notes[:0] = [f"added {reason}" for reason in ensemble.plan.reasons]
         if (self.complaints or ensemble.ladder) and target == self._targets()[0]:
             result.program = ensemble.program
@@ -289,7 +290,7 @@ class Sampler:
 
     @cached_property
     def _identity(self) -> dict[str, object]:
-        return resuming.identity(self.model, self.betas, self.options)
+        return resuming.identity(self.model, self.betas, vars(self.options))
 
     def _save_if_due(self) -> None:
         if time.perf_counter() > self._saved_at + CHECKPOINT_SECONDS / 2:
@@ -312,10 +313,10 @@ class Sampler:
         if not folder:
             return None
         if not (path := resuming.checkpoint_path(folder, self.point)).exists():
-            resuming.require_later_point(folder, self.model, self.options)
+            resuming.require_later_point(folder, self.model, vars(self.options))
             return None
         saved = resuming.load(path)
-        resuming.require_same(folder, saved, self.model, self.betas, self.options)
+        resuming.require_same(folder, saved, self.model, self.betas, vars(self.options))
         for complaint in saved["complaints"]:
             self._strengthen(complaint)
         this = checkpoints.restore(saved, self.ensemble)

@@ -8,7 +8,7 @@ import numpy as np
 from isaxc.analysis.sampling.moves.tempering import Ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.results import Estimate
-from isaxc.runtime.estimates.answers import judged
+from isaxc.runtime.estimates.answers import verdict_on
 from isaxc.runtime.estimates.statistics import Batches, Verdict, standard_error
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.rounds import Round
@@ -19,7 +19,7 @@ TRIPS_PER_LADDER = 5
 def ladder_summary(ensemble: Ensemble, this: Round, ladder: Ladder) -> dict[str, Any]:
     trips = sum(shard.round_trips() - log.trips_before for shard, log in zip(ensemble.shards, this.logs, strict=True))
     rates = Batches.joined([log.swaps.result() for log in this.logs]).mean()
-    softened = {"strictness": ladder.strictness} if ladder.hardness else {}
+    softened = {"strictness": ladder.penalty} if ladder.hardness else {}
     return {"betas": ladder.betas, **softened, "swap_rates": rates, "round_trips": trips}
 
 
@@ -32,14 +32,14 @@ def round_trip_verdict(trips: int, ladders: int) -> dict[str, Verdict]:
 
 def log_z(plan: GibbsPlan, this: Round, ladder: Ladder, target: int) -> tuple[Estimate, Verdict]:
     """From the uniform end, gap by gap, with the error of the linearised sum."""
-    gaps = ladder.target_rungs[target]
+    gaps = ladder.target_temperatures[target]
     whole = Batches.joined([log.bridges.result() for log in this.logs])
     bridges = Batches(whole.sizes, whole.means[..., :gaps], whole.variances[..., :gaps])
     with np.errstate(all="ignore"):
         means, signs = bridges.mean(), np.array([[1], [-1]])
         value = _log_assignments(plan) + ladder.offsets[:gaps].sum() + (signs * np.log(means)).sum()
         moved = (signs * (bridges.means / means - 1) * bridges.weights).sum(axis=(2, 3))
-        found = judged(bridges)
+        found = verdict_on(bridges)
         estimate = Estimate(float(value), float(standard_error(moved * moved.size)), None, found.r_hat, found.ess)
     return estimate, found if math.isfinite(value) else Verdict(math.inf, 0, False, math.inf)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -11,14 +10,15 @@ import numpy as np
 
 from isaxc.backend.emit import Emitted
 from isaxc.kernels.common.compiling import xla_options
-from isaxc.kernels.sampling.graph import PART
-from isaxc.kernels.search.annealing import FROZEN, Found, Leg, cool, nothing_found
+from isaxc.kernels.common.variables import PART
+from isaxc.kernels.search.annealing import FROZEN, AnnealSegment, Found, cool, nothing_found
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.chains.shards import compiling, in_parallel, local_places, shard_count
+from isaxc.runtime.contracts import AnnealerProgram
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.streams import keys
 
-LONGEST_LEG = 512
+LONGEST_SEGMENT = 512
 
 Codes = dict[str, np.ndarray]
 
@@ -52,7 +52,7 @@ class Pool:
 
 
 class _Kernels:
-    def __init__(self, program: ModuleType) -> None:
+    def __init__(self, program: AnnealerProgram) -> None:
         jit = partial(jax.jit, compiler_options=xla_options())
 
         def start(key: Any, inputs: Any, chains: Any, given: Any) -> tuple[Any, Found, Found]:
@@ -60,9 +60,9 @@ class _Kernels:
             tables = {name: table for name, table in program.prepare(inputs).items() if name not in inputs}
             return tables, nothing_found(state), nothing_found(state, whole=False)
 
-        def advance(key: Any, tables: Any, leg: Leg, now: Found, best: Found) -> tuple[Found, Found]:
+        def advance(key: Any, tables: Any, segment: AnnealSegment, now: Found, best: Found) -> tuple[Found, Found]:
             cycle, assess = (partial(function, tables=tables) for function in (program.cycle, program.assess))
-            return cool(cycle, assess, program.CHAIN_AXIS, key, leg, now, best)
+            return cool(cycle, assess, program.CHAIN_AXIS, key, segment, now, best)
 
         def values(codes: Any, inputs: Any) -> Any:
             return program.values_of(program.pack(codes, inputs), inputs)
@@ -77,7 +77,7 @@ def _kernels_for(logic: str) -> _Kernels:
 
 
 @dataclass
-class Squad:
+class AnnealShard:
     """The chains of one shard."""
 
     kernels: _Kernels
@@ -107,11 +107,11 @@ class Squad:
             self.sweeps += 1
 
     def _call(self, betas: Floats, part: int, period: int, least_betas: Floats, penalties: Floats) -> None:
-        padded = np.zeros(LONGEST_LEG)
+        padded = np.zeros(LONGEST_SEGMENT)
         padded[: len(betas)] = betas
-        leg = Leg(self.sweeps * self.parts + part, len(betas), period, padded, least_betas, penalties)
+        segment = AnnealSegment(self.sweeps * self.parts + part, len(betas), period, padded, least_betas, penalties)
         now = self.now._replace(state=self.now.state | {PART: (part, self.parts)}) if self.parts > 1 else self.now
-        self.now, self.best = self.kernels.advance(self.key, self.tables, leg, now, self.best)
+        self.now, self.best = self.kernels.advance(self.key, self.tables, segment, now, self.best)
         jax.block_until_ready(self.best)
 
     def note_energies(self) -> None:
@@ -149,43 +149,43 @@ class Population:
         self.chains, self.parts, self.inputs = chains, parts, jax.device_put(emitted.inputs)
         self.start_key, self.key = keys("annealing chains", *seed)
         self.kernels = _kernels_for(emitted.logic)
-        self.squads: list[Squad] = []
+        self.shards: list[AnnealShard] = []
 
     def start(self, given: Mapping[str, np.ndarray]) -> None:
         """Random states, except for the given values, with everything compiled."""
-        places, done = local_places(), max((squad.sweeps for squad in self.squads), default=0)
+        places, done = local_places(), max((shard.sweeps for shard in self.shards), default=0)
         size = -(-self.chains // shard_count(self.chains, len(places)))
 
-        def started(first: int) -> Squad:
+        def started(first: int) -> AnnealShard:
             # Spare chains, which give every shard one shape, repeat the last. Even numbers start at random.
             own = np.minimum(np.arange(first, first + size), self.chains - 1)
             key, inputs = jax.device_put((self.start_key, self.inputs), places[first // size])
             with compiling:
                 tables, now, best = self.kernels.start(key, inputs, 2 * own.astype(np.uint32), given)
-                squad = Squad(self.kernels, self.key, inputs | tables, own, now, best, self.parts, done)
-                squad.put(squad.read(now).codes)
-            return squad
+                shard = AnnealShard(self.kernels, self.key, inputs | tables, own, now, best, self.parts, done)
+                shard.put(shard.read(now).codes)
+            return shard
 
-        self.squads = in_parallel(started, range(0, self.chains, size))
+        self.shards = in_parallel(started, range(0, self.chains, size))
 
     def put(self, codes: Codes, counting: bool = True) -> None:
-        self.each(lambda squad: squad.put({name: array[squad.chains] for name, array in codes.items()}, counting))
+        self.each(lambda shard: shard.put({name: array[shard.chains] for name, array in codes.items()}, counting))
 
-    def each(self, work: Callable[[Squad], object]) -> None:
-        in_parallel(work, self.squads)
+    def each(self, work: Callable[[AnnealShard], object]) -> None:
+        in_parallel(work, self.shards)
 
     def now(self) -> Pool:
-        return Pool.joined([squad.read(squad.now) for squad in self.squads]).rows(slice(self.chains))
+        return Pool.joined([shard.read(shard.now) for shard in self.shards]).rows(slice(self.chains))
 
     def best(self) -> Pool:
-        return Pool.joined([squad.read(squad.best) for squad in self.squads]).rows(slice(self.chains))
+        return Pool.joined([shard.read(shard.best) for shard in self.shards]).rows(slice(self.chains))
 
     def trace(self, offset: float) -> dict[str, Any]:
         """Each chain's energy at the first shard's stops. Another shard gives what it had at its nearest one."""
-        if not all(squad.energies for squad in self.squads):
+        if not all(shard.energies for shard in self.shards):
             return {}
-        sweeps, rows = np.array(list(self.squads[0].energies)), []
-        for own in (squad.energies for squad in self.squads):
+        sweeps, rows = np.array(list(self.shards[0].energies)), []
+        for own in (shard.energies for shard in self.shards):
             nearest = np.rint(np.interp(sweeps, list(own), range(len(own)))).astype(int)
             rows.append(np.array(list(own.values()))[nearest].T)
         return {"sweep": sweeps, "energy": np.concatenate(rows)[: self.chains] - offset}
@@ -195,4 +195,4 @@ class Population:
 
     @property
     def sweeps(self) -> int:
-        return sum(squad.sweeps for squad in self.squads) // len(self.squads)
+        return sum(shard.sweeps for shard in self.shards) // len(self.shards)

@@ -3,30 +3,37 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 
 import jax
 import numpy as np
 
-from isaxc.analysis.search.plan import AnnealPlan, CorePlan, default_chains, memory_needed, sweep_parts, sweep_seconds
+from isaxc.analysis.search.plan import (
+    AnnealPlan,
+    QuadraticPlan,
+    default_chains,
+    memory_needed,
+    sweep_parts,
+    sweep_seconds,
+)
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE, met_undefined
-from isaxc.compiler import Compilation
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import UsageError
-from isaxc.methods import DEFAULT_SECONDS
 from isaxc.model.objects import Floats, Ints
+from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
 from isaxc.runtime.chains.shards import device_kind, local_places
 from isaxc.runtime.chains.starts import given_values, stored_best
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import weighted_report
 from isaxc.runtime.program import call
-from isaxc.runtime.sampling.rounds import Watch
 from isaxc.runtime.search.cooling import Cooling, Probe, adapted_penalties, spread
 from isaxc.runtime.search.crossover import Crossover
-from isaxc.runtime.search.population import LONGEST_LEG, Codes, Pool, Population, Squad
+from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Codes, Pool, Population
 from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.streams import generator
 from isaxc.runtime.violated import no_legal_assignment
@@ -34,7 +41,7 @@ from isaxc.schedules import betas_of
 
 STAGE_SWEEPS = 8
 LIKELY_STAGES = 64  # of one probe
-LEG_SECONDS = 0.05
+SEGMENT_SECONDS = 0.05
 PERIOD_SECONDS = 0.5  # the most that the sweeps between two looks at the scores may take
 SAVE_SECONDS = 20.0
 FEWEST_SWEEPS = 50  # that a probe and an anneal need
@@ -48,21 +55,19 @@ ELITE = 0.25  # the share of the chains that the others are replaced by
 
 
 @dataclass(frozen=True)
-class Span:
+class Duration:
     """How long a round lasts: some sweeps, or until a time."""
 
     sweeps: float = math.inf
     until: float = math.inf
 
 
-class Search:
-    def __init__(
-        self, compilation: Compilation, point: int, watch: Watch, improved: Callable[[Result], None] | None = None
-    ) -> None:
-        assert isinstance(compilation.plan, AnnealPlan)
-        self.compilation, self.plan, self.watch = compilation, compilation.plan, watch
-        self.improved = improved
-        self.model, self.options = compilation.model, compilation.options
+class Search(Runner):
+    watches = True
+
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.plan: AnnealPlan = self.compilation.plan
         schedule, sweeps = self.options.schedule, self.options.sweeps
         self.sweeps = len(schedule) if isinstance(schedule, tuple) else sweeps
         if sweeps not in (None, self.sweeps):
@@ -74,7 +79,7 @@ class Search:
             self.plan, 2 if self.sweeps else len(local_places()), device_kind()
         )
         self.seed, self.random = (self.options.seed, point), generator("annealing", self.options.seed, point)
-        core = self.plan.sweeps if isinstance(self.plan.sweeps, CorePlan) else None
+        core = self.plan.sweeps if isinstance(self.plan.sweeps, QuadraticPlan) else None
         self.crossover = Crossover(core.form.couplings) if core else None
         self.sites = len(core.form.core) - 1 if core else self.model.site_count
         cores = 2 if self.sweeps else len(local_places())  # so that a seed repeats a run on any number of them
@@ -86,7 +91,7 @@ class Search:
         self.saving, self.saved_score, self.saved_at = threading.Lock(), -math.inf, 0.0
         self.warmup: int | None = None  # sweeps, once the probe has ended
         self.is_rounded, self.is_confirmed = bool(core and core.bits > 16), False
-        self.penalties, self.ceiling, self.sweep_seconds = np.ones(self.chains), self.plan.ceiling, LEG_SECONDS
+        self.penalties, self.ceiling, self.sweep_seconds = np.ones(self.chains), self.plan.ceiling, SEGMENT_SECONDS
 
     def run(self) -> list[Result]:
         self.options.require_memory(memory_needed(self.plan, self.chains), "chains")
@@ -98,7 +103,7 @@ class Search:
                 result.trace |= self.population.trace(self.board.offset) if result.best else {}
             finally:
                 self.model.raise_extern_failure()
-        return [result]
+        return [replace(result, unfinished=self.watch.stop.is_set())]
 
     def _start(self) -> None:
         self.population = Population(self.compilation.emitted, self.chains, self.seed, self.parts)
@@ -183,29 +188,29 @@ class Search:
             return pool.rows(np.full(self.chains, pool.ranking[0]))
         return pool.rows(np.resize(pool.ranking[: math.ceil(ELITE * self.chains)], self.chains))
 
-    def _span(self, start: float, end: float) -> Span:
+    def _span(self, start: float, end: float) -> Duration:
         if self.sweeps:
-            return Span(sweeps=round(end * self.sweeps) - round(start * self.sweeps))
-        return Span(until=self.searching_from + end * (self.watch.deadline - self.searching_from))
+            return Duration(sweeps=round(end * self.sweeps) - round(start * self.sweeps))
+        return Duration(until=self.searching_from + end * (self.watch.deadline - self.searching_from))
 
-    def _round(self, betas_at: Callable[[Floats, Ints], Floats], span: Span, least_betas: Floats) -> Pool:
+    def _round(self, betas_at: Callable[[Floats, Ints], Floats], span: Duration, least_betas: Floats) -> Pool:
         """One fall of the temperature. `betas_at` gets each sweep's share of the round, and its number."""
         began = time.perf_counter()
 
-        def run(squad: Squad) -> None:
-            first, pace = squad.sweeps, self.sweep_seconds
-            while (done := squad.sweeps - first) < span.sweeps and not self._is_over():
+        def run(shard: AnnealShard) -> None:
+            first, pace = shard.sweeps, self.sweep_seconds
+            while (done := shard.sweeps - first) < span.sweeps and not self._is_over():
                 if (now := time.perf_counter()) >= span.until:
                     return
-                count = int(np.clip(min(LEG_SECONDS, span.until - now) / pace, 1, LONGEST_LEG))
+                count = int(np.clip(min(SEGMENT_SECONDS, span.until - now) / pace, 1, LONGEST_SEGMENT))
                 if self.sweeps:  # whole periods, so that the clock does not decide which states are looked at
                     periods = max(min(count, self.sweeps // FEWEST_TRACED) // self.period, 1)
                     count = min(periods * self.period, int(span.sweeps) - done)
                 numbers = done + np.arange(count)
                 times = (now - began + pace * np.arange(1, count + 1)) / (span.until - began)
                 shares = numbers / max(span.sweeps - 1, 1) if self.sweeps else np.minimum(times, 1)
-                self._advance(squad, betas_at(shares, numbers), least_betas)
-                squad.note_energies()
+                self._advance(shard, betas_at(shares, numbers), least_betas)
+                shard.note_energies()
                 pace = (time.perf_counter() - now) / count
 
         self.population.each(run)
@@ -215,24 +220,24 @@ class Search:
             self.penalties = adapted_penalties(self.penalties, ended, 0.5, self.random)
         return found
 
-    def _advance(self, squad: Squad, betas: Floats, least_betas: Floats) -> None:
+    def _advance(self, shard: AnnealShard, betas: Floats, least_betas: Floats) -> None:
         def noted_and_over() -> bool:
-            self._note(np.asarray(squad.best.score), np.asarray(squad.best.violations))
+            self._note(np.asarray(shard.best.score), np.asarray(shard.best.violations))
             self._save_if_due()
             return self.watch.expired
 
-        squad.advance(betas, self.period, least_betas, self.penalties, noted_and_over)
+        shard.advance(betas, self.period, least_betas, self.penalties, noted_and_over)
         noted_and_over()
 
     def _save_if_due(self) -> None:
         """So that a run that is killed loses little. One thread saves, and the others search on."""
         board = self.board
         is_due = board.best > self.saved_score and board.seconds > self.saved_at + SAVE_SECONDS
-        if self.improved and is_due and not board.is_undefined and self.saving.acquire(blocking=False):
+        if is_due and not board.is_undefined and self.saving.acquire(blocking=False):
             try:
                 self.saved_score, self.saved_at = board.best, board.seconds
                 if (result := self._result(self.kept.or_better(self.population.best()))).best:
-                    self.improved(replace(result, unfinished=True))
+                    self.listener.improved(self.point, replace(result, unfinished=True))
             finally:
                 self.saving.release()
 
@@ -246,7 +251,7 @@ class Search:
             self._save_if_due()
             return time.perf_counter() > grace
 
-        self.population.each(lambda squad: squad.polish(out_of_time))
+        self.population.each(lambda shard: shard.polish(out_of_time))
         found = self.population.best()
         self._note(found.score, found.violations)
         if self.board.is_undefined:

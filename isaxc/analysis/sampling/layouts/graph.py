@@ -5,7 +5,7 @@ which takes fewer and fuller tiles. A site under a wide term is a tile of its ow
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -14,8 +14,10 @@ import numpy as np
 from isaxc.analysis.rows import ranks
 from isaxc.analysis.sampling.layouts.colouring import among, colours, conflicts, evened
 from isaxc.analysis.sampling.layouts.incidence import Incidence, Listing, incidences, is_dense, is_tabulated
+from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Family, General, Opaque
+from isaxc.diagnostics import plural
 from isaxc.model.objects import Bools, Floats, Ints, Variable
 
 # Costs, in units of one neighbour of one site.
@@ -72,10 +74,44 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class GraphLayout:
+class GraphLayout(Layout):
+    name, chain_axis, skips_observed = "graph", -1, True
+
     placements: Mapping[Variable, Placement]
     incidences: tuple[Incidence, ...]
-    opaque: tuple[Opaque, ...]
+    opaque: tuple[Opaque, ...] = ()
+
+    def neighbourhood(self, variable: Variable) -> list[tuple[Sequence[Family], int]]:
+        own = (incidence for incidence in self.incidences if incidence.variable is variable)
+        listed = [(incidence.families, int(np.bincount(incidence.own).max(initial=0))) for incidence in own]
+        return [*listed, *(([family], 1) for family in self._opaque_on(variable))]
+
+    def visits(self, variable: Variable) -> list[tuple[Family, int]]:
+        listed = [(each.families[0], len(each.own)) for each in self.incidences if each.variable is variable]
+        return [*listed, *((family, variable.size) for family in self._opaque_on(variable))]
+
+    def _opaque_on(self, variable: Variable) -> list[Opaque]:
+        return [family for family in self.opaque if any(site.variable is variable for site in family.sites)]
+
+    def calls(self, variables: int) -> int:
+        return sum(len(group.sites) for placement in self.placements.values() for group in placement.groups)
+
+    @property
+    def most_parts(self) -> int:
+        return max((len(group.sites) for each in self.placements.values() for group in each.groups), default=1)
+
+    def describe(self) -> Iterator[str]:
+        for variable, placement in self.placements.items():
+            parts = []
+            if sizes := placement.colour_sizes:
+                listed = ", ".join(f"{size:,}" for size in sizes[:8]) + ", ..." * (len(sizes) > 8)
+                tiles = sum(len(group.sites) for group in placement.groups if not group.sequential)
+                parts.append(f"{plural(len(sizes), 'colour')} ({listed}) in {plural(tiles, 'tile')}")
+            if placement.in_turn:
+                parts.append(f"dense, so {plural(len(placement.groups[0].sites), 'tile')} with a matrix product each")
+            if placement.sequential_count:
+                parts.append(f"{plural(placement.sequential_count, 'site')} in sequence, under a wide term")
+            yield (f"{variable.name}: {'; '.join(parts) or 'observed'}")
 
 
 def graph_layout(

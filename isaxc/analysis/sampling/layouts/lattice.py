@@ -4,16 +4,18 @@ Nothing here grows with the number of sites.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import Any
 
 import networkx as nx
 
+from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Family, General, Opaque
 from isaxc.analysis.terms.simplify import points_of
+from isaxc.diagnostics import plural
 from isaxc.model.algebra import affine, substitute
 from isaxc.model.expr import Expr, Index, Site, volume
 from isaxc.model.objects import Variable
@@ -42,7 +44,9 @@ class Stencil:
 
 
 @dataclass(frozen=True)
-class LatticeLayout:
+class LatticeLayout(Layout):
+    name, chain_axis, skips_observed = "lattice", 0, False
+
     shape: Offset
     periodic: tuple[bool, ...]
     period: Offset
@@ -50,6 +54,25 @@ class LatticeLayout:
     stencils: tuple[Stencil, ...]
     colours: tuple[tuple[tuple[range, ...], ...], ...]  # the blocks of each colour, as a range on each axis
     links: tuple[tuple[int, int], ...]  # the pairs of colours that share a term
+
+    def neighbourhood(self, variable: Variable) -> list[tuple[Sequence[Family], int]]:
+        counts = [([s.family], sum(site.variable is variable for site in s.family.sites)) for s in self.stencils]
+        return [(members, count) for members, count in counts if count]
+
+    def visits(self, variable: Variable) -> list[tuple[Family, int]]:
+        return [(members[0], count * variable.size) for members, count in self.neighbourhood(variable)]
+
+    def calls(self, variables: int) -> int:
+        return 3 * sum(map(len, self.colours)) * variables
+
+    def describe(self) -> Iterator[str]:
+        blocks_in_all = plural(sum(map(len, self.colours)), "block")
+        cell = " x ".join(map(str, self.period))
+        yield f"{plural(len(self.colours), 'colour')} in {blocks_in_all}, from a unit cell of {cell}"
+        for colour, blocks in enumerate(self.colours):
+            sites = sum(math.prod(map(len, block)) for block in blocks)
+            others = [str(a + b - colour) for a, b in self.links if colour in (a, b)]
+            yield (f"colour {colour}: {plural(sites, 'site')}" + f", next to {', '.join(others)}" * bool(others))
 
 
 def lattice_layout(variables: Sequence[Variable], interactions: Sequence[Family], insist: bool) -> LatticeLayout | str:

@@ -7,7 +7,6 @@ import numpy as np
 from isaxc.analysis.sampling.layouts.graph import WORD_TILES, graph_layout, padded_width
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, stencils_of
 from isaxc.analysis.sampling.layouts.multispin import MOST_CASES, WORD, packing
-from isaxc.analysis.sampling.moves.plan import Moves
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of
 from isaxc.analysis.terms.families import Family, Product, is_binary
 from isaxc.model.expr import volume
@@ -22,7 +21,7 @@ Groups = dict[tuple[Family, ...], tuple[int, bool]]
 def packed_if_faster(plan: GibbsPlan, chains: int, device: str) -> GibbsPlan:
     """This looks at nothing that a resumed run may change."""
     model, layout = plan.model, plan.layout
-    if plan.moves != Moves() or plan.support.rules or model.learned or len(model.variables) > 1:
+    if plan.move_names or plan.support.rules or model.learned or len(model.variables) > 1:
         return plan
     if not is_binary(model.variables[0].domain) or chains * model.site_count < FEWEST_UPDATES:
         return plan

@@ -1,19 +1,35 @@
 """Where jumps between modes can work, and the mixture that proposes them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from isaxc.analysis.sampling.moves.move import Cost, Move, Prices
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.model import Model
 from isaxc.model.objects import Floats
 
 MODES = 4
+PERIODS = 4  # between two jumps
+MARGINAL = 3.0  # nanoseconds for each value of each site
 MOST_MARGINALS = 2048  # the noise in more of them would have every proposal refused
 
 
-def can_jump(model: Model) -> bool:
-    return sum(variable.size * variable.domain.size for variable in model.variables) <= MOST_MARGINALS
+@dataclass(frozen=True)
+class ModeJumps(Move):
+    name, when = "mode jumps", "after each period"
+
+    marginals: int
+
+    def cost(self, prices: Prices) -> Cost:
+        return Cost(MARGINAL * self.marginals / PERIODS)
+
+
+def mode_jumps(model: Model) -> tuple[ModeJumps, ...]:
+    """None in a model that is too large for them."""
+    marginals = sum(variable.size * variable.domain.size for variable in model.variables)
+    return (ModeJumps(marginals),) if marginals <= MOST_MARGINALS else ()
 
 
 def mixture(plan: GibbsPlan, marginals: Mapping[str, Floats]) -> dict[str, Floats]:

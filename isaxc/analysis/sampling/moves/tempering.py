@@ -1,4 +1,4 @@
-"""The path from the uniform distribution to the model, and ladders of rungs along it.
+"""The path from the uniform distribution to the model, and ladders of temperatures along it.
 
 A place on the path runs from 0 to the number of target betas. Up to 1, beta rises to the first target while the
 rules harden; each further unit leads to the next target.
@@ -17,42 +17,44 @@ from isaxc.model.objects import Floats, Ints
 if TYPE_CHECKING:
     from isaxc.analysis.sampling.plan import GibbsPlan
 
-RUNG_DISTANCE = 0.9  # in standard deviations of the log weight, which lets about half of the swaps through
-MOST_RUNGS = 512
+SPACING = 0.9  # in standard deviations of the log weight, which lets about half of the swaps through
+MOST_TEMPERATURES = 512
 
 
 @dataclass(frozen=True)
 class Ladder:
     targets: Floats  # the betas asked for, rising
-    hardness: float  # the strictness half way to the first target
+    hardness: float  # the penalty half way to the first target
     places: Floats
-    offsets: Floats  # a guess of how much log Z rises from each rung to the next
+    offsets: Floats  # a guess of how much log Z rises from each temperature to the next
 
     @property
     def betas(self) -> Floats:
         return np.asarray(np.interp(self.places, np.arange(len(self.targets) + 1), [0, *self.targets]))
 
     @property
-    def strictness(self) -> Floats:
+    def penalty(self) -> Floats:
         with np.errstate(divide="ignore"):
             return self.hardness * self.places / np.maximum(1 - self.places, 0) if self.hardness else 0 * self.places
 
     @property
-    def target_rungs(self) -> Ints:
+    def target_temperatures(self) -> Ints:
         return self.places.searchsorted(np.arange(1, len(self.targets) + 1))
 
     def arrays(self) -> dict[str, Any]:
-        strictness = np.where(self.places >= 1, np.inf, self.strictness)
-        parts = {"betas": self.betas, "strictness": strictness, "targets": self.target_rungs, "places": self.places}
+        penalty = np.where(self.places >= 1, np.inf, self.penalty)
+        parts = {"betas": self.betas, "penalty": penalty, "targets": self.target_temperatures, "places": self.places}
         return {f"ladder.{name}": part for name, part in parts.items()}
 
     def steps(self, score: Floats, violations: Floats) -> tuple[Floats, Floats]:
         """What going up each gap adds to the log weight: of the chains below it, and of those above it."""
         with np.errstate(invalid="ignore"):
-            stricter = np.nan_to_num(np.diff(self.strictness), posinf=np.inf)
+            extra_penalty = np.nan_to_num(np.diff(self.penalty), posinf=np.inf)
             rises = (
                 np.diff(self.betas) * score[..., side]
-                - np.where((violations[..., side] == 0) | (stricter == 0), 0, stricter * violations[..., side])
+                - np.where(
+                    (violations[..., side] == 0) | (extra_penalty == 0), 0, extra_penalty * violations[..., side]
+                )
                 for side in (slice(-1), slice(1, None))
             )
             return next(rises), next(rises)
@@ -68,7 +70,7 @@ class Ladder:
         return np.asarray((1 + np.tanh(np.stack([below - self.offsets, self.offsets - above], axis=-2) / 2)) / 2)
 
     def with_offsets(self, score: Floats, violations: Floats) -> Ladder:
-        """From [samples, rungs] arrays."""
+        """From [samples, temperatures] arrays."""
         above = self.steps(score, violations)[1]
         ladder = replace(self, offsets=np.median(np.where(np.isfinite(above), above, 0), axis=0))
         for _ in range(30):
@@ -77,13 +79,13 @@ class Ladder:
         return ladder
 
     def respaced(self, chances: Floats, resize: bool) -> Ladder:
-        """Rungs at equal distances, as the swap rates measure them (Syed et al., 2022), and as many as that needs."""
+        """Equally spaced by the swap rates (Syed et al., 2022), with as many temperatures as that needs."""
         quantile = np.vectorize(NormalDist().inv_cdf)
         along = np.append(0, np.cumsum(1e-2 - math.sqrt(2) * quantile(np.clip(chances, 1e-4, 1) / 2)))
-        ends = along[[0, *self.target_rungs]]
-        gaps, wanted = len(self.places) - 1, np.maximum(np.diff(ends) / RUNG_DISTANCE, 1).sum()
+        ends = along[[0, *self.target_temperatures]]
+        gaps, wanted = len(self.places) - 1, np.maximum(np.diff(ends) / SPACING, 1).sum()
         if resize and not 0.55 * gaps < wanted < 1.15 * gaps:
-            gaps = _round_size(min(wanted, MOST_RUNGS), len(self.targets))
+            gaps = _round_size(min(wanted, MOST_TEMPERATURES), len(self.targets))
         counts = np.ones(len(self.targets), int)
         for _ in range(gaps - len(counts)):
             counts[np.argmax(np.diff(ends) / counts)] += 1
@@ -97,18 +99,18 @@ class Ladder:
 
 
 def _round_size(gaps: float, targets: int) -> int:
-    """Rungs come in fours, so that chains fill the vector units and few sizes are compiled."""
+    """Temperatures come in fours, so that chains fill the vector units and few sizes are compiled."""
     return 4 * math.ceil(max(gaps + 1, targets + 1, 4) / 4) - 1
 
 
-def expected_rungs(plan: GibbsPlan) -> int:
-    return _round_size(min(0.9 * math.sqrt(plan.free_sites) + 2, MOST_RUNGS), 1) + 1
+def expected_temperatures(plan: GibbsPlan) -> int:
+    return _round_size(min(0.9 * math.sqrt(plan.free_sites) + 2, MOST_TEMPERATURES), 1) + 1
 
 
 def first_ladder(plan: GibbsPlan, targets: Sequence[float]) -> Ladder:
     """Before any tuning. The rules harden faster than the score could pay for breaking them."""
     rising = np.unique(targets)
     hardness = 2 + rising[0] * min(plan.largest_change, 1e6) if plan.support.rules else 0.0
-    gaps = _round_size(min(expected_rungs(plan) - 1, 63) + len(rising) - 1, len(rising))
+    gaps = _round_size(min(expected_temperatures(plan) - 1, 63) + len(rising) - 1, len(rising))
     places = np.append(np.linspace(0, 1, gaps + 2 - len(rising)), np.arange(2, len(rising) + 1)).astype(float)
     return Ladder(rising, hardness, places, np.zeros(gaps))

@@ -13,18 +13,18 @@ from jax import Array
 from isaxc.kernels.common.compiling import held
 from isaxc.kernels.common.noise import noise, uniform, uniform_below
 from isaxc.kernels.common.variables import Variable, encode, positions_of
-from isaxc.kernels.sampling.conditionals import Heat
-from isaxc.kernels.sampling.moves.metropolis import Codes, Strain, metropolis
+from isaxc.kernels.sampling.conditionals import Temperature
+from isaxc.kernels.sampling.moves.metropolis import Assess, Codes, metropolis
 
 
 def jump_between_modes(
     key: Array,
     stream: int,
     chain: Array,
-    heat: Heat,
+    temperature: Temperature,
     variables: Mapping[str, Variable],
     tables: Mapping[str, Any],
-    strain: Strain,
+    assess: Assess,
     codes: Codes,
 ) -> Codes:
     """Each variable has the `logs` of its probabilities and their running sums, the `ends`: [modes, sites, values]."""
@@ -41,4 +41,4 @@ def jump_between_modes(
         )
         proposal[name] = encode(variable, new).reshape(codes[name].shape)
     back, forth = jax.nn.logsumexp(log_densities, axis=-1)
-    return metropolis(verdict, heat, (codes, *strain(codes)), proposal, strain, back - forth)[0]
+    return metropolis(verdict, temperature, (codes, *assess(codes)), proposal, assess, back - forth)[0]

@@ -9,7 +9,7 @@ from jax import Array, lax
 from isaxc.kernels.common.compiling import entry, with_entry
 from isaxc.kernels.common.noise import noise, uniform, uniform_below
 from isaxc.kernels.common.variables import Variable, encode
-from isaxc.kernels.sampling.conditionals import Heat, choice
+from isaxc.kernels.sampling.conditionals import Temperature, categorical
 
 
 class Edges(NamedTuple):
@@ -76,18 +76,18 @@ def cluster_roots(ends: Array, joined: Array, sites: int) -> Array:
     return roots(parents.ravel(), first, second, joined[:, sites:].ravel()).reshape(-1, sites)
 
 
-def redraw_clusters(
+def swendsen_wang(
     key: Array,
     stream: int,
     codes: Array,
     chain: Array,
-    heat: Heat,
+    temperature: Temperature,
     variable: Variable,
     edges: Edges,
     field: Array | None,
 ) -> Array:
     """`field` is as a sweep has it, over the sites in row-major order, and is infinite where it allows one value."""
-    flat, size, beta = codes.reshape(len(chain), -1), len(variable.values), heat.beta[:, None]
+    flat, size, beta = codes.reshape(len(chain), -1), len(variable.values), temperature.beta[:, None]
     (first, second), sites, couplings = edges.ends, flat.shape[1], edges.couplings
     is_bit, is_spin = variable.values == range(2), variable.values == (-1, 1)
     at = flat.at
@@ -110,7 +110,9 @@ def redraw_clusters(
         if field is None:
             return encode(variable, uniform_below(words[0], size)).reshape(codes.shape)
         fields = of_cluster(jnp.broadcast_to(field.T.astype(float), (len(chain), sites, size)))
-        drawn = choice(Heat(beta, beta), jnp.moveaxis(fields - fields.max(axis=-1, keepdims=True), -1, 0)).draw(words)
+        drawn = categorical(
+            Temperature(beta, beta), jnp.moveaxis(fields - fields.max(axis=-1, keepdims=True), -1, 0)
+        ).draw(words)
         return encode(variable, drawn).reshape(codes.shape)
     other = -flat if is_spin else 1 - flat
     flipped = proposed_flips(key, stream + 2, roots, chain, words[1])

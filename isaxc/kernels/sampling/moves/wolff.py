@@ -13,15 +13,21 @@ from jax import Array, lax
 
 from isaxc.kernels.common.compiling import held
 from isaxc.kernels.common.noise import noise, uniform_below
-from isaxc.kernels.sampling.conditionals import Heat
+from isaxc.kernels.sampling.conditionals import Temperature
 from isaxc.kernels.sampling.multispin.words import draw_words, from_words, odds_of, packed_along
 
 SEEDS = {2: 4, 3: 10}  # by the number of axes
 STEPS_AT_ONCE = 8
 
 
-def flip_flooded(
-    key: Array, stream: int, spins: Array, chain: Array, heat: Heat, periodic: Sequence[bool], couplings: Array
+def wolff(
+    key: Array,
+    stream: int,
+    spins: Array,
+    chain: Array,
+    temperature: Temperature,
+    periodic: Sequence[bool],
+    couplings: Array,
 ) -> Array:
     """`couplings` has one for each axis. The seeds do not depend on the spins, so the move needs no test."""
     shape, rank = spins.shape[1:], len(periodic)
@@ -37,12 +43,12 @@ def flip_flooded(
         inside[tuple(slice(n - (k == axis and not periodic[k])) for k, n in enumerate(shape))] = True
         is_bond = np.packbits(inside, bitorder="little").view("<u4")
         satisfied = held((flat ^ following ^ -(couplings[axis] > 0).astype(jnp.uint32)) & is_bond)
-        joins = jnp.log(jnp.expm1(2 * heat.beta * jnp.abs(couplings[axis])))[:, None]
+        joins = jnp.log(jnp.expm1(2 * temperature.beta * jnp.abs(couplings[axis])))[:, None]
         number = axis * flat.shape[1] + jnp.arange(flat.shape[1], dtype=jnp.uint32)
         bonds.append(
             held(satisfied & draw_words(key, stream, number, chain[:, None], [], odds_of(joins[None]))).ravel()
         )
-    reached = flooded(seeds_for(key, stream + 2, chain, shape, words.shape), bonds, strides, shape, periodic)
+    reached = grow_clusters(seeds_for(key, stream + 2, chain, shape, words.shape), bonds, strides, shape, periodic)
     is_flipped = held(lax.collapse(from_words(reached, -1), rank))[(slice(None), *map(slice, shape))]
     return jnp.where(is_flipped == 1, -spins, spins)
 
@@ -60,7 +66,7 @@ def seeds_for(key: Array, stream: int, chain: Array, shape: Sequence[int], store
     return lax.scan(sow, seeds, noise(key, stream, numbers, chain)[0])[0]
 
 
-def flooded(
+def grow_clusters(
     seeds: Array, bonds: Sequence[Array], strides: Sequence[int], shape: Sequence[int], periodic: Sequence[bool]
 ) -> Array:
     """The sites that bonds join to the seeds. A bond is stored with the earlier of its sites."""

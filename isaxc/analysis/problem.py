@@ -1,0 +1,32 @@
+"""A model in the one normal form that every method plans from."""
+
+import math
+from dataclasses import dataclass
+
+from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.support import Support, support
+from isaxc.model import Model, Term
+from isaxc.options import DEFAULT_SECONDS, Options
+
+
+class Unsuitable(Exception):
+    """Why `auto` should pass a method over."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    terms: list[Term]  # the smallest that add up to the model's
+    support: Support
+    task: str
+    options: Options
+    device: str
+
+    @property
+    def time_limit(self) -> float:
+        return self.options.time_limit or (math.inf if self.options.method == "exact" else DEFAULT_SECONDS[self.task])
+
+
+def normalise(model: Model, task: str, options: Options, device: str) -> Problem:
+    terms = simple_terms(model)
+    return Problem(model, terms, support(model, terms), task, options, device)

@@ -1,0 +1,48 @@
+"""What a sampler needs to know of a move."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from isaxc.model.objects import Input, Ints, Variable
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What moves are made of, in nanoseconds for one chain."""
+
+    score: float  # of a whole assignment
+    redraw: Callable[[Variable], float]  # of each of a variable's sites once
+
+
+@dataclass(frozen=True)
+class Cost:
+    nanoseconds: float  # for one chain, each time that the move is made
+    calls: int = 0  # compiled loops, which all chains share
+    memory: int = 0  # bytes for one chain
+
+
+class Move:
+    """Each kind has a writer in `backend.sampling.moves`, and a kernel in `kernels.sampling.moves`."""
+
+    name: ClassVar[str]
+    when: ClassVar[Literal["in each sweep", "after each sweep", "after each period"]]
+    reads_scores: ClassVar[bool] = True  # whether it compares the scores of whole assignments
+
+    def cost(self, prices: Prices) -> Cost:
+        raise NotImplementedError
+
+    @property
+    def period(self) -> int | None:
+        """The sweeps in a period, if this move needs that many. Otherwise the costs decide."""
+        return None
+
+    @property
+    def structure(self) -> set[Input]:
+        """The inputs whose values it was planned from."""
+        return set()
+
+    @property
+    def picked_sites(self) -> dict[Variable, Ints]:
+        """The sites that it picks one by one, which the layout must therefore allow."""
+        return {}

@@ -1,0 +1,92 @@
+"""What passes between the compiler and the runtime: a method, its plan and program, and whatever runs those."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from isaxc.analysis.problem import Problem
+from isaxc.backend.emit import Emitted
+from isaxc.model import Model
+from isaxc.options import Options
+from isaxc.results import Result
+
+type Sections = Iterable[tuple[str, list[str]]]  # headings, and the lines under each
+
+
+@dataclass(frozen=True)
+class Method[Plan]:
+    name: str
+    options: Mapping[str, Set[str]]  # for each task that it does, those that it takes beyond what every method does
+    plan: Callable[[Problem], Plan]  # under `auto`, it raises `Unsuitable` if the method does not apply or is dear
+    emit: Callable[[Plan], Emitted]
+    describe: Callable[[Plan, Options], Sections]  # the first is its own line of `isaxc check`
+    runner: Callable[[], type[Runner]]  # a function, so that JAX is imported only for a run
+    is_automatic: bool = True  # whether `auto` considers it
+    may_fail: bool = False  # whether `auto` goes on to the next method when this one refuses
+
+
+@dataclass(frozen=True)
+class Compilation:
+    model: Model
+    task: str
+    options: Options
+    method: Method[Any]
+    plan: Any
+    reason: str  # for the method
+    started: float
+    fallback: Callable[[], Compilation] | None = None
+    _emitted: list[Emitted] = field(default_factory=list, repr=False)  # which its copies share
+
+    @property
+    def emitted(self) -> Emitted:
+        if not self._emitted:
+            self._emitted.append(self.method.emit(self.plan))
+        return self._emitted[0]
+
+
+class Listener:
+    """Hears of a scan as it goes. Points are compiled and finish in order."""
+
+    def compiled(self, point: int, compilation: Compilation) -> None: ...
+
+    def progressed(self, point: int, share: float, doing: str) -> None: ...
+
+    def checkpoint_folder(self) -> Path | None: ...
+
+    def improved(self, point: int, result: Result) -> None:
+        """The best so far of a point that is still running, to keep in case the process is killed."""
+
+    def finished(self, point: int, result: Result) -> None: ...
+
+
+@dataclass
+class Watch:
+    """What may end a run early, and who hears of its progress."""
+
+    stop: threading.Event
+    progress: Callable[[float, str], None]
+    deadline: float = float("inf")
+
+    @property
+    def expired(self) -> bool:
+        return self.stop.is_set() or time.perf_counter() > self.deadline
+
+
+class Runner:
+    """Answers one point of a scan or, under tempering, several that differ only in beta."""
+
+    watches: ClassVar[bool] = False  # whether it stops when told; if not, it must run in the thread that hears Ctrl-C
+    shares_cores: ClassVar[bool] = False  # whether other points may run beside it
+    chains = 1  # each can keep a core busy
+
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: threading.Event) -> None:
+        self.compilation, self.point, self.listener = group[0], point, listener
+        self.model, self.options = group[0].model, group[0].options
+        self.watch = Watch(stop, partial(listener.progressed, point))
+
+    def run(self) -> list[Result]:
+        raise NotImplementedError

@@ -1,0 +1,67 @@
+"""The plan of a sampler or an annealer in words."""
+
+import math
+
+from isaxc.analysis.sampling.costs import costs, default_chains
+from isaxc.analysis.sampling.moves.tempering import expected_temperatures
+from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import method_of
+from isaxc.analysis.search import plan as annealing
+from isaxc.analysis.search.plan import AnnealPlan
+from isaxc.compilation import Sections
+from isaxc.diagnostics import in_bytes, plural
+from isaxc.options import Options
+
+CONDITIONALS = {
+    "two-valued": "one exponential a site",
+    "potts": "Potts, at a cost that does not grow with the number of colours",
+    "categorical": "a weight for each value",
+}
+
+
+def describe_sampler(plan: GibbsPlan, options: Options) -> Sections:
+    chains = options.chains or default_chains(plan)
+    cost = costs(plan, chains, expected_temperatures(plan) if plan.tempering else 1)
+    length = plural(options.sweeps, "sweep") if options.sweeps else "until converged"
+    often = "every" if options.thin or options.sweeps else "at least every"
+    measured = f"measured {often} {plural(options.thin or cost.thin(options.sweeps), 'sweep')}"
+    yield "method", [f"{method_of(plan)}: {plural(chains, 'chain')}, {length}, {measured}"]
+    yield "why", list(plan.reasons)
+    if rule := plan.freezing_rule:
+        yield "refused", [f"line {rule.span.line} may freeze this method, and a run would then exit 3"]
+    yield from _sweeps(plan)
+    yield "memory", [f"about {in_bytes(cost.memory + cost.marginal_memory)}"]
+
+
+def describe_annealer(plan: AnnealPlan, options: Options) -> Sections:
+    sweeps = plan.sweeps
+    chains = options.chains or annealing.default_chains(plan, 2, "cpu")
+    length = plural(options.sweeps, "sweep") if options.sweeps else "until the time limit"
+    schedule = "the schedule given" if options.schedule else "a schedule measured on the model"
+    yield "method", [f"anneal: {plural(chains, 'chain')}{' on two cores' * (not options.chains)}, {length}, {schedule}"]
+    if isinstance(sweeps, GibbsPlan):
+        yield "moves", ["single sites", *sweeps.move_names]
+        yield from _sweeps(sweeps)
+    else:
+        left = f"{len(sweeps.form.core) - 1:,} of {plural(plan.model.site_count, 'site')}"
+        yield "layout", [f"fields and pairs of spins; {left} are free and have over three neighbours"]
+        yield "blocks", list(sweeps.layout.describe())
+        yield "precision", [f"{sweeps.bits}-bit integers, and float64 for the answer"]
+    yield "memory", [f"about {in_bytes(annealing.memory_needed(plan, chains))}"]
+
+
+def _sweeps(plan: GibbsPlan) -> Sections:
+    layout = plan.layout
+    yield ("layout", [f"{layout.name}, because {plan.layout_reason}"])
+    yield "blocks", list(layout.describe())
+    if plan.packing:
+        along = "chains" if layout.chain_axis else "sites"
+        cases = plural(math.prod(count.largest + 1 for count in plan.packing.counts), "value")
+        yield "updates", [f"multi-spin coding, 32 {along} in a word, because a site's field takes only {cases}"]
+        yield "precision", ["44 bits for each probability"]
+        return
+    yield ("updates", [f"{variable.name}: {CONDITIONALS[kind]}" for variable, kind in plan.conditionals.items()])
+    yield (
+        "precision",
+        ["float64, because the couplings are large" if plan.needs_float64 else "float32, on tables centred in float64"],
+    )

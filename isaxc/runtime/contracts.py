@@ -1,0 +1,49 @@
+"""What the runtime may ask of an emitted program. `inputs` are the model's arrays, and `tables` those of `prepare`."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from jax import Array
+
+from isaxc.kernels.common.variables import Variable
+from isaxc.kernels.exact.contraction import Factors
+from isaxc.kernels.sampling.conditionals import Temperature
+
+type Arrays = dict[str, Any]
+type State = dict[str, Any]  # its parts are listed in `kernels.common.variables`
+
+
+class ModelProgram(Protocol):
+    """`values` and `codes` hold a [chains, *shape] array for each variable."""
+
+    VARIABLES: Mapping[str, Variable]
+
+    def score(self, values: Arrays, inputs: Arrays, /) -> Array: ...
+    def measure(self, values: Arrays, inputs: Arrays, /) -> Arrays: ...
+
+
+class ContractionProgram(ModelProgram, Protocol):
+    def factors(self, inputs: Arrays, /) -> Factors: ...
+    def weights(self, inputs: Arrays, /) -> Factors: ...
+
+
+class ChainProgram(ModelProgram, Protocol):
+    def prepare(self, inputs: Arrays, /) -> Arrays: ...
+    def init(self, key: Array, inputs: Arrays, chains: Array, values: Arrays | None = None, /) -> State: ...
+    def pack(self, codes: Arrays, inputs: Arrays, /) -> State: ...
+    def unpack(self, state: State, inputs: Arrays, /) -> Arrays: ...
+    def values_of(self, state: State, inputs: Arrays, /) -> Arrays: ...
+
+
+class SamplerProgram(ChainProgram, Protocol):
+    def cycle(self, key: Array, number: Array, state: State, tables: Arrays) -> State: ...
+    def measure_state(self, state: State, tables: Arrays, /) -> Arrays: ...
+    def measured(self, state: State, inputs: Arrays, /) -> Arrays: ...
+    def in_order(self, stored: Arrays, inputs: Arrays, /) -> Arrays: ...
+
+
+class AnnealerProgram(ChainProgram, Protocol):
+    CHAIN_AXIS: int
+
+    def cycle(self, key: Array, number: Array, state: State, tables: Arrays, temperature: Temperature) -> State: ...
+    def assess(self, state: State, tables: Arrays) -> tuple[Array, Array]: ...

@@ -1,0 +1,125 @@
+"""The emitted program as a product: it runs alone, reads well, and keeps users' text as text."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import generated
+import jax
+import numpy as np
+import pytest
+from known import CASES, EXPECTED, ROOT
+from oracle import Oracle
+
+import isaxc
+
+GOLDEN = Path(__file__).parent.parent / "golden"
+SHARED_PART = "# The rest is the same for every model."
+WITHOUT_ISAXC = """
+import runpy, sys
+sys.modules["isaxc"] = None
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def source_of(text, method="gibbs", **bindings):
+    return isaxc.loads(text, **bindings).compilations("infer", {"method": method})[0]("cpu").emitted.source
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.isx")), ids=lambda path: path.stem)
+def test_golden_programs(path):
+    """Set REWRITE_GOLDEN=1 to accept a change, and read the diff."""
+    source = isaxc.load(path).compilations("infer", {})[0]("cpu").emitted.source.split(SHARED_PART)[0]
+    if os.environ.get("REWRITE_GOLDEN"):
+        path.with_suffix(".txt").write_text(source)
+    assert source == path.with_suffix(".txt").read_text()
+
+
+def test_programs_are_clean_under_ruff(tmp_path):
+    for kind in (generated.local_model, generated.wide_model, generated.lattice_model):
+        for seed in range(12):
+            (tmp_path / f"{kind.__name__}_{seed}.py").write_text(source_of(kind(seed)))
+    rules = [
+        "--isolated",
+        "--target-version",
+        "py315",
+        "--select",
+        "E,F,I,W",
+        "--ignore",
+        "E741",
+        "--line-length",
+        "120",
+    ]
+    found = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True)
+    assert found.returncode == 0, found.stdout[:5000]
+
+
+def test_the_program_runs_without_isaxc(run_cli):
+    assert run_cli("emit", CASES / "mixed_axes.isx", "--method", "gibbs", "-o", "out")[0] == 0
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_ISAXC, "out/program.py", "20000", "16"], text=True)
+    found = {name: float(value) for name, value in (line.split(" = ") for line in printed.splitlines())}
+    assert found["wrapped"] == pytest.approx(EXPECTED["mixed_axes"]["reports"]["wrapped"], abs=5 / np.sqrt(32_000))
+
+
+def test_length_does_not_grow_with_the_lattice():
+    text = (ROOT / "examples" / "ising.isx").read_text()
+    assert len({len(source_of(text, L=side).splitlines()) for side in (1024, 16384)}) == 1
+
+
+def test_many_single_terms_share_one_family():
+    lines = [f"edge {k / 50 + 0.01} on s[{k}], s[{(7 * k + 1) % 60}]" for k in range(60)]
+    text = "\n".join(["spin s[60]", *lines])
+    program = isaxc.loads(text).compile(method="gibbs")
+    assert program.source.count("total +=") == 1
+    spins = np.random.default_rng(0).integers(0, 2, 60)
+    assert program.score({"s": 2 * spins[None] - 1}, program.params)[0] == pytest.approx(
+        Oracle(text).score({"s": spins}), abs=1e-4
+    )
+
+
+def test_output_is_the_same_under_any_hash_seed(start_cli, monkeypatch):
+    Path("model.isx").write_text(generated.constrained_model(3) + "\n")
+    sources = set()
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        sources.add(start_cli("emit", "model.isx", "--method", "gibbs").communicate()[0])
+    assert len(sources) == 1 and "def step" in sources.pop()
+
+
+def test_any_name_and_label_is_safe():
+    text = """
+    domain lambda = {"a'); import os #", "\\\\"}
+    param jnp = 0.3  param ϕ = 0.2  param φ = -0.4  param x² = 0.1
+    data file[2] = [0.5, -0.5]
+    spin jax[5]  bit key  var None in lambda
+    let tables = sum(jax)
+    edge jnp on jax over grid
+    score ϕ * key * jax[0] + φ * jax[1] + x² * tables**2
+    score file[None] * jax[def] for def  # \"\"\" \x1b[2J
+    report print = jax[0] * (None == "a'); import os #")
+    """
+    result = isaxc.loads(text).infer(method="gibbs")
+    assert abs(result.reports["print"].value - Oracle(text).reports["print"]) < 5 * result.reports["print"].error
+
+
+def test_params_change_without_recompiling():
+    program = isaxc.loads("param n = 40 param J = 1 var x[n] in range(3) potts J on x over grid").compile(
+        method="gibbs"
+    )
+    assert set(program.params) == {"beta", "J"}
+
+    @jax.jit
+    def agreement(params):
+        state = program.init(jax.random.key(0), params, chains=256)
+        keys = jax.random.split(jax.random.key(1), 60)
+        state, _ = jax.lax.scan(lambda state, key: (program.sweep(key, state, params), None), state, keys)
+        return program.score(program.values(state), params).mean() / params["J"] / 39
+
+    for coupling in (0.8, -1.5, -200.0):
+        truth = np.exp(coupling) / (np.exp(coupling) + 2)
+        assert agreement(program.params | {"J": np.array(coupling)}) == pytest.approx(
+            truth, abs=5 * 0.5 / np.sqrt(256 * 39)
+        )
+    assert agreement._cache_size() == 1

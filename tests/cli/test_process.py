@@ -1,0 +1,162 @@
+"""Signals, closed streams and the exit of the command line, alone and on several hosts."""
+
+import gzip
+import os
+import signal
+import socket
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from children import Child
+
+import isaxc
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="these signals are POSIX's")
+
+PAIR = "param J = 1  data h[2] = 0  spin s[2]  edge J on s over grid  field h on s  report c = s[0] * s[1]\n"
+ENDLESS = PAIR + "param n  run infer(method=gibbs, sweeps=n, chains=8) for n in {10, 1e12}"
+OFTEN = "from isaxc.runtime.sampling import sampler; sampler.CHECKPOINT_SECONDS = 0.2\n"
+
+
+@pytest.fixture(autouse=True)
+def _shared_cache(_in_scratch_folder, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ISAXC_CACHE", str(tmp_path_factory.getbasetemp() / "children"))
+    Path("m.isx").write_text(ENDLESS)
+
+
+def assert_interrupted_with_its_work(folder):
+    first, second = isaxc.read(folder)
+    assert first.reports and "interrupted" in second.refusal.message and second.final["s"].shape == (8, 2)
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
+def test_a_signal_is_ctrl_c_even_if_it_comes_twice_or_was_ignored(name):
+    inherited = "from signal import *; signal(SIGINT, SIG_IGN); signal(SIGHUP, SIG_DFL)\n"
+    with Child("m.isx", "-o", "run", before=inherited + OFTEN) as child:
+        child.wait_for("run/checkpoint-1.npz")
+        for _ in range(2):
+            child.send_signal(getattr(signal, name))
+        assert child.ended()[0] == 130
+    assert_interrupted_with_its_work("run")
+
+
+def test_nohup_still_holds_and_a_gpu_is_not_reserved(monkeypatch):
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
+    code = """import os, signal
+from isaxc import process
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+process.prepare()
+signal.raise_signal(signal.SIGHUP)
+print(os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"])"""
+    with Child(python=("-c", code)) as child:
+        assert child.communicate() == ("false\n", "")
+
+
+def test_a_killed_fit_leaves_its_values():
+    Path("m.isx").write_text("learn J = 0  spin s[2]  edge J on s[0], s[1]")
+    Path("s.csv").write_text("1,1\n-1,-1\n1,1\n1,-1\n")
+    often = "from isaxc.runtime.fitting import fitter; fitter.SAVE_SECONDS = 0.2"
+    with Child("fit", "m.isx", "--examples=s=s.csv", "--rate=0.01", "--steps=1e9", "-o", "run", before=often) as child:
+        child.wait_for("run/unfinished-0.npz")
+    assert 0 < np.load("run/fitted.npz")["J"] < 1 and isaxc.read("run").unfinished
+
+
+@pytest.mark.parametrize("command", ["check", "emit", "infer"])
+def test_nobody_reads_the_output(command):
+    Path("m.isx").write_text("spin s[2]  edge 1 on s over grid  report c = s[0] * s[1]")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Child(command, "m.isx", stdout=writer) as child:
+        os.close(writer)
+        assert child.ended() == (0, "")
+    assert command != "infer" or isaxc.read("m.out/001").reports["c"].value == pytest.approx(np.tanh(1))
+
+
+@pytest.mark.parametrize(("flags", "code"), [((), 0), (("-D", "K=1"), 2)])
+def test_there_is_no_output_at_all(flags, code):
+    Path("m.isx").write_text(PAIR)
+    closing = "import os, sys; os.closerange(0, 3); os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    with Child("-m", "isaxc", "m.isx", *flags, python=("-c", closing)) as child:
+        assert child.ended() == (code, "")
+    assert code or isaxc.read("m.out/001").exact
+
+
+def test_an_extern_keeps_its_open_files_and_its_exit_handlers():
+    Path("m.isx").write_text("param a  extern f  bit x[2]  score a * f(x)")
+    Path("f.py").write_text("""import atexit, gzip, pathlib
+logs = open("plain.log", "w"), gzip.open("packed.gz", "wt")
+atexit.register(pathlib.Path("goodbye").touch)
+def f(x):
+    for log in logs:
+        log.write("called")
+    print("called", end="")
+    return x.sum(axis=1)
+""")
+    with Child("m.isx", "-D", "f=f.py:f", "-D", "a=1,2,3") as child:
+        calls = child.communicate()[0].count("called")
+    assert child.returncode == 0 and calls >= 3 and Path("goodbye").exists()
+    assert Path("plain.log").read_text() == "called" * calls
+    assert gzip.decompress(Path("packed.gz").read_bytes()).decode() == Path("plain.log").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the cap")
+def test_xla_runs_out_of_address_space():
+    Path("m.isx").write_text("spin s[16384, 16384] periodic  edge 1 on s over grid  report m = mean(s)")
+    capped = """import jax, resource, isaxc.options
+jax.numpy.ones(1).block_until_ready()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
+isaxc.options.Options.require_memory = lambda *_: None"""
+    with Child("m.isx", "--method=gibbs", "--sweeps=4", "--chains=32", before=capped) as child:
+        code, said = child.ended()
+    assert code == 3 and "not enough memory" in said and "Traceback" not in said
+
+
+@contextmanager
+def two_hosts(worker=("m.isx",), before=""):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags = ["-o", "run", "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2, "--process-id"]
+    with Child("m.isx", *flags, 0, before=before) as first, Child(*worker, *flags, 1, before=before) as second:
+        yield first, second
+
+
+def test_what_the_hosts_must_share():
+    from isaxc.cli.workers import run_digests
+
+    def digests(text=PAIR, options={}, **bound):  # noqa: B006
+        return run_digests(isaxc.loads(text, **bound), "infer", options).items()
+
+    others = digests(PAIR + "score s[0]"), digests(options={"seed": 1}), digests(J=2), digests(h=[0, 1])
+    differences = [next(what for what, digest in other if (what, digest) not in digests()) for other in others]
+    assert differences == ["another model", "other options", "other parameters", "other data"]
+
+
+def test_a_worker_with_other_data_is_refused_on_both_sides():
+    with two_hosts(("m.isx", "-D", "h=[0,1]")) as hosts:
+        assert all(code == 2 and "process 1 has other data" in said for code, said in map(Child.ended, hosts))
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(("target", "codes"), [(0, [130, 0]), (1, [130, 130])])
+def test_sigterm_on_any_host_saves_the_run(target, codes):
+    with two_hosts(before=OFTEN) as hosts:
+        hosts[0].wait_for("run/checkpoint-1.npz")
+        hosts[target].terminate()
+        assert [host.ended()[0] for host in hosts] == codes
+    assert_interrupted_with_its_work("run")
+
+
+@pytest.mark.parametrize("dead", [1, 0])
+def test_a_dead_host_ends_the_run(dead):
+    hasty = "from isaxc.runtime.chains import hosts; hosts.SILENT_SECONDS, hosts.WAIT_MILLISECONDS = 5, 1000"
+    with_exit_handlers = "\nfrom isaxc.cli import process; process.externs.append(print)"
+    with two_hosts(before=OFTEN + hasty + with_exit_handlers) as hosts:
+        hosts[0].wait_for("run/checkpoint-1.npz")
+        hosts[0].wait_for("run/result.json")
+        hosts[dead].kill()
+        code, said = hosts[1 - dead].ended()
+    assert code == 3 and f"process {dead} has ended" in said and "Traceback" not in said
+    assert not dead or isaxc.read("run")[0].reports
