@@ -3,7 +3,7 @@
 import hashlib
 import linecache
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -38,7 +38,7 @@ def shared_module(logic: str) -> Any:
     It keeps one of the `contracts`.
     """
     module = load_module(logic, dict)
-    vars(module)["inputs_for"] = lambda inputs: {name: jnp.asarray(value) for name, value in inputs.items()}
+    vars(module)["inputs_for"] = partial(jax.tree.map, jnp.asarray)
     vars(module)["extern_function"] = lambda _, handle: BY_HANDLE[handle].or_nan  # see `Model.raise_extern_failure`
     return module
 
