@@ -1,7 +1,6 @@
-"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT [TURNS]`.
+"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT`.
 
-It prints a line for each run that is not simply right, and then the counts. A model takes about 20 seconds, mostly to
-compile. With TURNS, each method that runs chains gets only one model in so many.
+It prints a line for each run that is not simply right, and then the counts. A model takes about ten seconds.
 """
 
 import gc
@@ -21,7 +20,6 @@ from isaxc.runtime.sampling import sampler
 KINDS = [
     getattr(generated, f"{kind}_model") for kind in ("local", "wide", "constrained", "scaled", "big_m", "multimodal")
 ]
-TURN = {"sample": 0, "gibbs": 0, "tempering": 1, "cluster": 2, "anneal": 2}
 RUNS = {
     "exact": ("infer", {"draws": 4}),
     "exact optimum": ("optimize", {"method": "exact"}),
@@ -111,7 +109,7 @@ def oracle_of(text, is_rational):
         return None
 
 
-def main(first, count, turns=1):
+def main(first, count):
     counts, seconds = Counter(), Counter()
     gc.set_threshold(100_000)
     time.perf_counter = time.process_time  # so that a busy machine causes no refusals
@@ -120,9 +118,7 @@ def main(first, count, turns=1):
         kind = KINDS[seed % len(KINDS)]
         oracle = oracle_of(text := kind(seed), kind in (generated.scaled_model, generated.big_m_model))
         init = generated.legal_init(text, seed) if oracle and seed % 5 == 0 else None
-        for method in (
-            method for method in RUNS if (seed // len(KINDS) - TURN.get(method, seed // len(KINDS))) % turns == 0
-        ):
+        for method in RUNS:
             began = time.process_time()
             found, detail = outcome(text, oracle, method, init)
             seconds[method] += time.process_time() - began

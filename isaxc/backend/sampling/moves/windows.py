@@ -17,5 +17,5 @@ def write(move: Window, writer: SamplerWriter, stream: int) -> list[str]:
         fields=move.fields,
         pairs=move.pairs,
     )
-    arguments = f'codes, state["chain"], temperature, {name}, VARIABLES[{name}], lines, assess'
+    arguments = f'codes, state["chain"], temperature, {name}, VARIABLES[{name}], lines, assess_codes'
     return [f"lines = Lines({arrays})", f"codes = redraw_windows(key, {stream}, {arguments})"]
