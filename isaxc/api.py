@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -33,9 +33,10 @@ from isaxc.options import read_options
 from isaxc.output.explain import explanation
 from isaxc.output.notebook import Explanation
 from isaxc.results import Result, Results
-
-if TYPE_CHECKING:
-    from isaxc.runtime.program import Program
+lazy from isaxc.runtime.chains.shards import device_kind
+lazy from isaxc.runtime.program import Program
+lazy from isaxc.runtime.scans import run_scan
+lazy from isaxc.runtime.tasks import run_points
 
 
 def load(path: str | os.PathLike[str], /, **bindings: Any) -> LoadedModel:
@@ -102,9 +103,6 @@ class LoadedModel:
 
     def compile(self, **options: Any) -> Program:
         """The emitted program, for the first point of any scan."""
-        from isaxc.runtime.chains.shards import device_kind
-        from isaxc.runtime.program import Program
-
         if options.get("examples") is not None:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
@@ -158,11 +156,7 @@ class LoadedModel:
     def execute(self, task: str, options: Mapping[str, Any], listener: Listener | None = None) -> Results:
         """Run every point. If any is refused or fails, the error holds all of them as `results`."""
         points = self.compilations(task, options)
-        if task == "fit" or self._examples(task, options):
-            from isaxc.runtime.tasks import run_points as run
-        else:
-            from isaxc.runtime.scans import run_scan as run
-
+        run = run_points if task == "fit" or self._examples(task, options) else run_scan
         results = Results()
         try:
             results.extend(run(points, listener or Listener(), partial(self._failed, self._points(task))))

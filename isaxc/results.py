@@ -13,6 +13,10 @@ from isaxc.diagnostics import Diagnostic, IsaxcError
 from isaxc.extras import import_extra
 from isaxc.model import Model
 from isaxc.model.objects import Domain, Floats, Variable
+lazy from isaxc.output.datatree import datatree
+lazy from isaxc.output.notebook import results_html
+lazy from isaxc.output.plots import save_plots
+lazy from isaxc.output.rows import rows_of
 
 if TYPE_CHECKING:
     import pandas
@@ -145,8 +149,6 @@ class Result:
     def to_datatree(self) -> xarray.DataTree:
         """Every array with named axes and labels. The draws are the group `posterior`, where ArviZ looks."""
         import_extra("xarray", "to_datatree")
-        from isaxc.output.datatree import datatree
-
         return datatree(self)
 
     def to_dataframe(self) -> pandas.DataFrame:
@@ -174,22 +176,16 @@ class Results(list[Result]):
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each point, with its parameters and then each estimate and its error."""
-        from isaxc.output.rows import rows_of
-
         pandas = import_extra("pandas", "to_dataframe")
         return pandas.DataFrame([row for result in self for row in rows_of(result)])
 
     def save_plots(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Save the pictures that `--plot` would, and give their paths."""
         import_extra("matplotlib", "save_plots")
-        from isaxc.output.plots import save_plots
-
         Path(folder).mkdir(parents=True, exist_ok=True)
         return [Path(folder, name) for name in save_plots(Path(folder), self, self.scanned)]
 
     def _repr_html_(self) -> str:
-        from isaxc.output.notebook import results_html
-
         return results_html(self, self.scanned)
 
 

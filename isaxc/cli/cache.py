@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+lazy import jax
+
 
 def cache_compiled_code() -> None:
     """The cache holds machine code, so it is used only if no one else can write to it."""
-    import jax
-
     folder = Path(
         os.environ.get("ISAXC_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "isaxc")
     ).expanduser()

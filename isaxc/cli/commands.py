@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 import numpy as np
+lazy from rich.console import Console
 
 from isaxc import data as data_files
 from isaxc import limits
@@ -27,6 +28,12 @@ from isaxc.options import read_options
 from isaxc.output.explain import explanation
 from isaxc.results import Result
 from isaxc.stored.fitted import require_known_format
+lazy from isaxc.cli.best_path import best_path
+lazy from isaxc.cli.recording import Recording
+lazy from isaxc.cli.workers import run_digests, work_for_the_first
+lazy from isaxc.output.plots import save_plan_plot, save_plots
+lazy from isaxc.output.summary import show_results
+lazy from isaxc.runtime.chains.hosts import joined
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
@@ -48,8 +55,6 @@ def check(output: Path | None, plot: bool, **arguments: Any) -> None:
     points = model.compilations(model.task_for(options), options)
     click.echo(explanation(compilation := points[0]("cpu"), len(points)))
     if plot:
-        from isaxc.output.plots import save_plan_plot
-
         folder = new_folder(Path(model.file.source.name).stem, output)
         write_program(folder, compilation.emitted)
         click.echo(printable(f"saved in {folder}{os.sep}, with {save_plan_plot(folder, compilation)}"))
@@ -83,9 +88,6 @@ def run(
     if not (coordinator and processes):
         _record(model, task, options, **shown)
         return
-    from isaxc.cli.workers import run_digests, work_for_the_first
-    from isaxc.runtime.chains.hosts import joined
-
     with joined(coordinator, processes, process_id or 0, run_digests(model, task, options), process.interrupt_once):
         if process_id:
             shards = work_for_the_first(process_id, model.compilations(task, options))
@@ -108,8 +110,6 @@ def _require_cluster(coordinator: str | None, processes: int | None, process_id:
 def _record(
     model: LoadedModel, task: str, options: dict[str, Any], output: Path | None, json: bool, plot: bool
 ) -> None:
-    from isaxc.cli.recording import Recording
-
     scanned, name = list(model.scan_of(task)), Path(model.file.source.name)
     points, drawn = model.compilations(task, options), None
     recording = Recording(model.file, task, output, len(points))
@@ -121,8 +121,6 @@ def _record(
             _report(recording.folder, name.name, scanned, json, plot)
         raise
     if plot and not scanned and recording.folder:
-        from isaxc.cli.best_path import best_path
-
         drawn = [replace(r, best=r.best or best_path(r, points[0])) for r in recording.folder.results]
     _report(recording.folder, name.name, scanned, json, plot, drawn)
 
@@ -135,17 +133,11 @@ def _report(
     if json:
         click.echo(folder.json(), nl=False)
     else:
-        from rich.console import Console
-
-        from isaxc.output.summary import show_results
-
         show_results(
             Console(highlight=False, width=None if sys.stdout.isatty() else 200), name, folder.results, scanned
         )
     pictures = []
     if plot and folder.results:
-        from isaxc.output.plots import save_plots
-
         pictures = save_plots(folder.path, drawn or folder.results, scanned)
     listed = ", ".join(pictures[:4]) + ", ..." * (len(pictures) > 4)
     click.echo(

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+lazy from charset_normalizer import from_bytes
+
 from isaxc import limits
 from isaxc.diagnostics import ModelError, suggestion
 
@@ -79,8 +81,6 @@ def _unpacked(file: BinaryIO, path: Path, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
     """The text of a file, with `\\n` for every line break and no byte-order mark."""
-    from charset_normalizer import from_bytes
-
     with open_file(path, limit) as file:
         content = _unpacked(file, path, limit) if path.suffix.lower() in PACKINGS else file.read()
     # Formulas and tables look like noise to the library, hence the threshold.

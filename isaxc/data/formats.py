@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from PIL import Image
 
 from isaxc import limits
 from isaxc.data.declared import Array, Expected, are_labels, check_shape, listing, member_order, pick_name
@@ -122,8 +123,6 @@ def read_json(path: Path) -> object:
 
 
 def _read_png(path: Path, expected: Expected) -> NDArray[np.float64]:
-    from PIL import Image
-
     with open_file(path, limits.BINARY_BYTES) as file, damage(path, "a PNG image"), warnings.catch_warnings():
         warnings.simplefilter("error", Image.DecompressionBombWarning)
         too_large = ModelError(f"{path.name} is over the limit of {limits.PIXELS:,} pixels")

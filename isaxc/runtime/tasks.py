@@ -11,6 +11,7 @@ from isaxc.results import Result
 from isaxc.runtime.batches.examples import ExampleRun
 from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.scans import Failed, Points
+lazy from isaxc.runtime.fitting.fitter import Fitter
 
 
 def run_points(points: Points, listener: Listener, failed: Failed) -> Iterator[Result]:
@@ -27,8 +28,6 @@ def run_points(points: Points, listener: Listener, failed: Failed) -> Iterator[R
 def _run(compilation: Compilation, point: int, listener: Listener) -> Result:
     if isinstance(compilation, FitCompilation):
         import_extra("optax", "fit")
-        from isaxc.runtime.fitting.fitter import Fitter
-
         listener.compiled(point, compilation)
         job: Fitter | ExampleRun = Fitter(compilation, point, listener)
     else:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 
 import numpy as np
+lazy from scipy.sparse import coo_array, csgraph
 
 from isaxc.analysis.exact.network import Network
 from isaxc.analysis.exact.tables import Numbering
@@ -44,8 +45,6 @@ def neighbour_pairs(network: Network, lines: bool = False) -> Ints:
 
 def graph_orders(pairs: Ints, count: int) -> Iterator[Ints]:
     """Breadth first from an end of the graph, which suits strips, and depth first, which suits trees."""
-    from scipy.sparse import coo_array, csgraph
-
     graph = coo_array((np.ones(pairs.shape[1], bool), pairs.astype(np.int32)), shape=(count, count)).tocsr()
     graph = graph + graph.T
     order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)

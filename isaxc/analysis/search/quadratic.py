@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from isaxc.analysis.rows import ranks
 from isaxc.analysis.terms.families import Family, General, Product, is_binary
@@ -95,8 +96,6 @@ def _as_spins(family: Family, firsts: dict[Any, Any], fixed: int) -> list[tuple[
 
 
 def _matrix(first: Ints, second: Ints, weights: Floats, size: int) -> Any:
-    from scipy.sparse import csr_array
-
     apart = first != second
     ends, weights = (first[apart], second[apart]), weights[apart]
     total, sizes = (csr_array((each, ends), (size, size)) for each in (weights, np.abs(weights)))

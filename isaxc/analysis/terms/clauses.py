@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csc_array
 
 from isaxc.analysis.terms.families import Family, is_binary
 from isaxc.analysis.terms.simplify import scale_and_rest
@@ -98,8 +99,6 @@ def clauses_apart(terms: Sequence[Term]) -> tuple[list[Clause], list[Term]]:
 
 def true_literals(clauses: Sequence[Clause]) -> tuple[Any, Ints]:
     """With the sites as 0 and 1, the counts are `slopes @ sites + bases`: family after family, row-major in each."""
-    from scipy.sparse import csc_array
-
     rows, first = [], 0
     for clause in clauses:
         for literal in clause.literals:

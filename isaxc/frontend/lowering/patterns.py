@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
+lazy from automata.fa.dfa import DFA
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
@@ -157,8 +158,6 @@ class _Nondeterministic:
 
 
 def _minimal(table: list[list[int]], accepting: list[bool]) -> tuple[Ints, Bools]:
-    from automata.fa.dfa import DFA
-
     # The library misreads the integer symbol 0, so symbols are strings.
     symbols = [str(value) for value in range(len(table[0]))]
     dfa = DFA(
