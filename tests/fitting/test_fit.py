@@ -240,3 +240,11 @@ def test_chains_that_are_stuck_in_wells_do_not_count_as_converged():
     sampled = model.fit(method="gibbs", seed=1, time_limit=600)
     reached = model.bind(**sampled.learned).fit(method="exact", steps=1, rate=1e-9)
     assert sampled.converged and reached.trace["log_probability"][-1] > model.fit().trace["log_probability"][-1] - 0.2
+
+
+def test_fit_plans_a_coupling_between_all_sites_as_infer_does():
+    model = isaxc.loads("learn J = 1e-4 spin s[1100] edge J on s over complete")
+    fitting = model.compilations("fit", {"method": "gibbs", "examples": {"s": np.ones((2, 1100))}})[0]("cpu")
+    inferring = model.compilations("infer", {"method": "gibbs"})[0]("cpu")
+    assert fitting.emitted.logic == inferring.emitted.logic
+    assert sum(array.nbytes for array in fitting.emitted.inputs.values()) < 2**20
