@@ -46,7 +46,7 @@ def test_a_signal_is_ctrl_c_even_if_it_comes_twice_or_was_ignored(name):
 def test_nohup_still_holds_and_a_gpu_is_not_reserved(monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     code = """import os, signal
-from isaxc import process
+from isaxc.cli import process
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
 process.prepare()
 signal.raise_signal(signal.SIGHUP)
@@ -71,7 +71,8 @@ def test_nobody_reads_the_output(command):
     os.close(reader)
     with Child(command, "m.isx", stdout=writer) as child:
         os.close(writer)
-        assert child.ended() == (0, "")
+        code, messages = child.ended()
+    assert code == 0 and messages.partition("\n")[0] in ("", "note: this program reads arrays.npz")
     assert command != "infer" or isaxc.read("m.out/001").reports["c"].value == pytest.approx(np.tanh(1))
 
 

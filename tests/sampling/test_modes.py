@@ -51,6 +51,16 @@ def test_a_narrow_mode_gets_its_weight(depth):
     assert_within_errors(isaxc.loads(NEEDLE, depth=depth).infer(**NO_HURRY).reports["found"], needle_mean(depth))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_deep_mode_that_chains_soon_leave_is_within_the_error(seed):
+    """It has a thousandth of the probability, and nearly all of the mean energy."""
+    model = isaxc.loads("data t[48] = choice([-1, 1], 1) spin s[48] score 25.3 * mean(t * s)**7 report e = energy")
+    agreeing = np.arange(49)
+    scores = 25.3 * (agreeing / 24 - 1) ** 7
+    logs = binom.logpmf(agreeing, 48, 0.5) + scores
+    assert_within_errors(model.infer(seed=seed, **NO_HURRY).reports["e"], -scores @ np.exp(logs - logsumexp(logs)))
+
+
 def test_a_narrow_mode_is_seen_with_a_fixed_number_of_sweeps():
     result = isaxc.loads(NEEDLE, depth=30).infer(method="gibbs", sweeps=1000)
     assert not result.converged and "a search found a mode" in result.notes[0]

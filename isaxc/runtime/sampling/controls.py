@@ -3,12 +3,18 @@
 import math
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from isaxc.analysis.sampling.moves.jumps import MODES, ModeJumps, mode_jumps
+from isaxc.model.objects import Floats
+from isaxc.results import Estimate
 from isaxc.runtime.estimates.answers import Answers, doubt
 from isaxc.runtime.sampling import modes
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.modes import Sightings
 from isaxc.runtime.sampling.rounds import Round
+
+SMALL = 100  # sites
 
 
 @dataclass
@@ -30,7 +36,9 @@ class Controls:
         tau = max(sweeps * ensemble.chains / (2 * found[-1].least_ess), this.schedule.thin / 2)
         tau = min(tau, max(sweeps / 100, 1))  # R-hat would have failed otherwise, and the worst of many is noisy
         for state in (*(mode.states for mode in self.missed), modes.search(ensemble, sweeps)):
-            if modes.holds_chains(ensemble, this, state, tau):
+            if visit := modes.escape(ensemble, this, state, tau):
+                _allow_for_visit(ensemble, this, visit, found[-1])
+            else:
                 self._others = modes.mode_of(ensemble, state)
                 self.missed = [*(mode for mode in self.missed if mode.states is not state), self._others][-MODES:]
                 for each in found:
@@ -69,3 +77,32 @@ class Controls:
         for each, joint in zip(found, ensemble.answers(both), strict=True):
             each.verdicts |= {f"beside chains from other starts, {name}": own for name, own in joint.verdicts.items()}
         return None if all(each.converged for each in found) else others
+
+
+def _allow_for_visit(ensemble: Ensemble, this: Round, visit: dict[str, Floats], found: Answers) -> None:
+    """A mode that chains soon leave may be rare and yet so deep that the visits which a run lacks would show.
+
+    Errors then grow by what two visits would change. In a large model, any untypical state is that deep and none has
+    weight, so the change counts for less.
+    """
+    weight = 2 * SMALL / max(ensemble.plan.free_sites, SMALL) / ensemble.chains
+    change = (visit["energy"] - found.energy.value).sum() / (this.logs[0].records[-1].taken * ensemble.chains)
+    if not weight * abs(change) > found.energy.error:
+        return
+    logs = []
+    for log, shard in zip(this.logs, ensemble.shards, strict=True):
+        record = log.records[-1].copy()
+        record.add(
+            {name: rows[:, shard.first : shard.first + shard.kept] for name, rows in visit.items()}, this.observed
+        )
+        logs.append(replace(log, records=[*log.records[:-1], record]))
+    visited = ensemble.answers(replace(this, logs=logs))[-1]
+
+    def widened(own: Estimate, other: Estimate) -> Estimate:
+        if own.support != other.support:  # a histogram's shares change by less than one sighting
+            return own
+        error = np.hypot(own.error, weight * np.nan_to_num(other.value - own.value))
+        return replace(own, error=error if error.ndim else float(error))
+
+    found.energy = widened(found.energy, visited.energy)
+    found.reports = {name: widened(own, visited.reports[name]) for name, own in found.reports.items()}

@@ -133,22 +133,23 @@ def _uniform_starts(ensemble: Ensemble, shard: Shard) -> Iterator[Codes]:
         yield start
 
 
-def holds_chains(ensemble: Ensemble, this: Round, state: Codes, tau: float) -> bool:
-    """Whether most chains that start in a state fail to leave its mode. `tau` is the autocorrelation time.
+def escape(ensemble: Ensemble, this: Round, state: Codes, tau: float) -> dict[str, Floats] | None:
+    """The measurements of chains that start in a state, until most have left its mode. None if that takes too long.
 
-    The time allowed grows with the root of the run's length, so one visit that the run lacks is within its error.
+    The time allowed grows with the autocorrelation time `tau`, and with the root of the run's length.
     """
     sampled = Batches.joined([log.records[-1].moments[Energy()].result() for log in this.logs])
     level = sampled.mean() - DEPTH * np.sqrt(sampled.variance()) - 1e-13 * abs(sampled.mean())
     thin, independent = this.schedule.thin, ensemble.chains * this.schedule.sweeps / (2 * tau)
-    allowed, taken = tau * (24 + math.sqrt(independent) / 4) / thin, 0
+    allowed, taken, parts = tau * (24 + math.sqrt(independent) / 4) / thin, 0, []
     with _started_from(ensemble, state):
         while taken < allowed:
             count = max(2, taken // 2)
-            is_low, taken = ensemble.observe(count * thin, thin)["energy"][:, -1] < level, taken + count
+            parts.append({name: rows[:, -1] for name, rows in ensemble.observe(count * thin, thin).items()})
+            is_low, taken = parts[-1]["energy"] < level, taken + count
             if ensemble.watch.expired or 2 * is_low.sum() < is_low.size:
-                return False
-    return True
+                return concatenated(parts)
+    return None
 
 
 def mode_of(ensemble: Ensemble, state: Codes) -> Sightings:

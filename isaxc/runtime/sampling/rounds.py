@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -102,6 +102,11 @@ class Record:
                 report = observed[expr].report
                 hint = "round it first, as in `histogram(floor(10 * x) / 10)`"
                 raise ModelError(f"this histogram has over {MOST_BINS:,} values", report.span if report else None, hint)
+
+    def copy(self) -> Record:
+        moments = {expr: deepcopy(recorder) for expr, recorder in self.moments.items()}
+        histograms = {expr: deepcopy(recorder) for expr, recorder in self.histograms.items()}
+        return replace(self, moments=moments, histograms=histograms, trace=list(self.trace))
 
     def stacked_draws(self) -> dict[str, np.ndarray]:
         return {name: np.stack([draw[name] for draw in self.draws], 1) for name in self.draws[0]}
