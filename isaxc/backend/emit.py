@@ -100,11 +100,11 @@ def _variable(variable: Variable) -> str:
 
 @lru_cache(maxsize=16)
 def _with_kernels(text: str, loads_arrays: bool) -> str:
-    names, imports = library().reached(text + "\nPath" * loads_arrays)
+    texts, imports = library().reached(text + "\nPath" * loads_arrays)
     parts = {
         "imports": "\n".join(imports),
-        "types": library().text([name for name in names if name in SPECIFICATIONS]),
-        "kernels": library().text([name for name in names if name not in SPECIFICATIONS]),
+        "types": "\n\n\n".join(texts[name] for name in texts if name in SPECIFICATIONS),
+        "kernels": "\n\n\n".join(texts[name] for name in texts if name not in SPECIFICATIONS),
     }
     text = "\n".join(part for line in text.split("\n") for part in wrap(line))
     return re.sub(r"(?m)^#<(imports|types|kernels)>$", lambda mark: parts[mark[1]], text)

@@ -4,6 +4,7 @@ import ast
 import sys
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 
 PROGRAM_IMPORTS = """
@@ -15,35 +16,42 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class _Definition:
+    """A function, a constant, one method, or a class without its methods."""
+
     text: str
     node: ast.AST
+    needs: frozenset[str]  # for a method, the attribute that code must read for it to be copied
 
     @cached_property
     def uses(self) -> set[str]:
-        return _names_used(self.node)
+        return _used(self.node)
 
 
 @dataclass(frozen=True)
 class Library:
-    definitions: dict[str, _Definition]
+    definitions: dict[str, list[_Definition]]  # a class is followed by its methods
     imports: dict[str, tuple[str, str]]  # for each name, the module that it comes from (if any) and its spelling
 
-    @property
+    @cached_property
     def names(self) -> set[str]:
         return {*self.definitions, *self.imports}
 
-    def reached(self, code: str) -> tuple[list[str], list[str]]:
-        """The definitions that some code needs, and its import lines."""
-        needed, waiting = set[str](), _names_used(ast.parse(code))
-        while waiting:
-            needed |= waiting
-            waiting = {
-                use for name in waiting & self.definitions.keys() for use in self.definitions[name].uses
-            } - needed
-        return [name for name in self.definitions if name in needed], self._import_lines(needed)
+    def reached(self, code: str) -> tuple[dict[str, str], list[str]]:
+        """The text of each definition that some code needs, and its import lines.
 
-    def text(self, names: list[str]) -> str:
-        return "\n\n\n".join(self.definitions[name].text for name in names)
+        Types are not followed, so a class keeps each method whose name is read from any object.
+        """
+        used, found = set[str](), _used(ast.parse(code))
+        while not found <= used:
+            used |= found
+            kept = {
+                name: [part for part in parts if part.needs <= used]
+                for name, parts in self.definitions.items()
+                if name in used
+            }
+            found = set[str]().union(*(part.uses for parts in kept.values() for part in parts))
+        texts = {name: "\n\n".join(part.text for part in parts) for name, parts in kept.items()}
+        return texts, self._import_lines(used)
 
     def _import_lines(self, needed: set[str]) -> list[str]:
         wanted = sorted((self.imports[name] for name in needed & self.imports.keys()), key=_import_order)
@@ -74,10 +82,29 @@ def library() -> Library:
                         )
                 case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Assign([ast.Name(name)]):
                     assert name not in found.definitions, f"two kernels are called {name}"
-                    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-                    text = "\n".join(lines[first - 1 : node.end_lineno])
-                    found.definitions[name] = _Definition(text, node)
+                    found.definitions[name] = _parts(name, node, lines)
     return found
+
+
+def _parts(name: str, node: ast.stmt, lines: list[str]) -> list[_Definition]:
+    def part(node: ast.stmt, *needs: str) -> _Definition:
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        return _Definition("\n".join(lines[first - 1 : node.end_lineno]), node, frozenset(needs))
+
+    if not isinstance(node, ast.ClassDef):
+        return [part(node)]
+    head = list(takewhile(lambda each: not isinstance(each, ast.FunctionDef), node.body))
+    methods = [each for each in node.body if isinstance(each, ast.FunctionDef)]
+    # Python itself calls special methods.
+    if not head or head + methods != node.body or any(each.name.startswith("__") for each in methods):
+        return [part(node)]
+    node.body, node.end_lineno = head, head[-1].end_lineno
+    return [part(node), *(part(each, f".{each.name}") for each in methods)]
+
+
+def _used(node: ast.AST) -> set[str]:
+    """The global names that some code reads, and its attributes, each with its dot."""
+    return _names_used(node) | {f".{part.attr}" for part in ast.walk(node) if isinstance(part, ast.Attribute)}
 
 
 def _names_used(node: ast.AST) -> set[str]:

@@ -1,8 +1,10 @@
 """The emitted program as a product: it runs alone, reads well, and keeps users' text as text."""
 
+import ast
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import generated
@@ -15,6 +17,7 @@ from oracle import Oracle
 import isaxc
 
 GOLDEN = Path(__file__).parent.parent / "golden"
+MODELS = sorted(GOLDEN.glob("*.isx"))
 SHARED_PART = "# The rest is the same for every model."
 WITHOUT_ISAXC = """
 import runpy, sys
@@ -28,19 +31,31 @@ def source_of(text, method="gibbs", **bindings):
     return isaxc.loads(text, **bindings).compilations("infer", {"method": method})[0]("cpu").emitted.source
 
 
-@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*.isx")), ids=lambda path: path.stem)
+def first_point(model):
+    return model.compilations(model.task_for({}), {})[0]("cpu")
+
+
+@cache
+def many_compilations():
+    """Every template, and every move."""
+    kinds = (generated.local_model, generated.wide_model, generated.lattice_model)
+    models = [isaxc.loads(kind(seed) + "\nrun infer(method=gibbs)") for kind in kinds for seed in range(12)]
+    examples = [ROOT / "examples" / f"{name}.isx" for name in ("binder", "hmm", "lattice_gas", "potts", "salesman")]
+    return [first_point(model) for model in (*models, *map(isaxc.load, (*MODELS, *examples)))]
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_golden_programs(path):
     """Set REWRITE_GOLDEN=1 to accept a change, and read the diff."""
-    source = isaxc.load(path).compilations("infer", {})[0]("cpu").emitted.source.split(SHARED_PART)[0]
+    source = first_point(isaxc.load(path)).emitted.source.split(SHARED_PART)[0]
     if os.environ.get("REWRITE_GOLDEN"):
         path.with_suffix(".txt").write_text(source)
     assert source == path.with_suffix(".txt").read_text()
 
 
 def test_programs_are_clean_under_ruff(tmp_path):
-    for kind in (generated.local_model, generated.wide_model, generated.lattice_model):
-        for seed in range(12):
-            (tmp_path / f"{kind.__name__}_{seed}.py").write_text(source_of(kind(seed)))
+    for number, compilation in enumerate(many_compilations()):
+        (tmp_path / f"program_{number}.py").write_text(compilation.emitted.source)
     rules = [
         "--isolated",
         "--target-version",
@@ -54,6 +69,21 @@ def test_programs_are_clean_under_ruff(tmp_path):
     ]
     found = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, tmp_path], capture_output=True, text=True)
     assert found.returncode == 0, found.stdout[:5000]
+
+
+def test_a_class_has_just_the_methods_that_its_program_reads():
+    def methods(tree):
+        classes = (node for node in tree.body if isinstance(node, ast.ClassDef))
+        return {node.name: {f.name for f in node.body if isinstance(f, ast.FunctionDef)} for node in classes}
+
+    whole = {}
+    for path in (ROOT / "isaxc" / "kernels").rglob("*.py"):
+        whole |= methods(ast.parse(path.read_text()))
+    for compilation in many_compilations():
+        tree = ast.parse(source := compilation.emitted.source)
+        read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        for name, kept in methods(tree).items():
+            assert kept == whole[name] & read or (kept == whole[name] and f"class {name}(Protocol)" in source), name
 
 
 def test_the_program_runs_without_isaxc(run_cli):

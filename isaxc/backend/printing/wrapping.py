@@ -5,7 +5,7 @@ import re
 WIDTH = 120
 TOKEN = re.compile(r""" "[^"]*" | [][(){}] | ,[ ] | [ ](?:\*\*|//|[-+*/%&|<>]|[=!<>]=)[ ] """, re.VERBOSE)
 WEAKEST_FIRST = ({","}, {"==", "!=", "<", "<=", ">", ">="}, {"|"}, {"&"}, {"+", "-"}, {"*", "/", "//", "%"})
-STATEMENT = re.compile(r"( *(?:(?:return|[^ ]+ [+&]?=|\"[^\"]*\":) |(?=tables\.append)))(.*?)(,?)")
+STATEMENT = re.compile(r"( *(?:(?:return|[^ ]+ [+&]?=|\"[^\"]*\":) |(?=\w+\.append)))(.*?)(,?)")
 
 
 def wrap(line: str) -> list[str]:
