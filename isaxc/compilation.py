@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +15,8 @@ from isaxc.options import Options
 from isaxc.results import Result
 
 type Sections = Iterable[tuple[str, list[str]]]  # headings, and the lines under each
+
+_MAIN_OPTIONS = ("sweeps", "chains", "seed", "warmup", "thin")
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,16 @@ class Compilation:
     fallback: Callable[[], Compilation] | None = None
     _emitted: list[Emitted] = field(default_factory=list, repr=False)  # which its copies share
 
-    @property
+    @cached_property
     def emitted(self) -> Emitted:
         if not self._emitted:
             self._emitted.append(self.method.emit(self.plan))
-        return self._emitted[0]
+        sections, options = self.method.describe(self.plan, self.options), vars(self.options)
+        return replace(
+            self._emitted[0],
+            plan_lines=[f"{heading}: {'; '.join(lines)}" for heading, lines in sections if lines],
+            main_defaults={name: options[name] for name in _MAIN_OPTIONS if options[name] is not None},
+        )
 
 
 class Listener:

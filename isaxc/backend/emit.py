@@ -1,10 +1,11 @@
 """A plan to a program: its source, and the arrays that it reads."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Protocol
 
 import jinja2
@@ -16,7 +17,8 @@ from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.printing.code import as_tuple
 from isaxc.backend.printing.names import Inputs, number, quoted
-from isaxc.backend.printing.wrapping import wrap
+from isaxc.backend.printing.wrapping import WIDTH, wrap
+from isaxc.diagnostics import printable
 from isaxc.model import Model, Term
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Input, Variable
@@ -31,6 +33,8 @@ class Emitted:
     listed: tuple[str, ...]  # the inputs that stand in the source
     tunable: tuple[str, ...]
     externs: dict[str, Extern]  # by the keys of their handles, which mean nothing outside this process
+    plan_lines: Sequence[str] = ()  # these two follow the options, so `logic` has neither
+    main_defaults: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def stored(self) -> dict[str, NDArray[Any]]:
@@ -42,7 +46,12 @@ class Emitted:
         entries = (f"        {quoted(key)}: {self.inputs[key].tolist()!r}," for key in self.listed)
         lines = ["    return {", *(line for entry in entries for line in wrap(entry)), "    }"]
         lines[-1] += ' | dict(np.load(Path(__file__).with_name("arrays.npz")))' * bool(self.stored)
-        return re.sub(r"(?m)^#<defaults>$", lambda _: "\n".join(lines), self.logic)
+        plan = [f"# {shorten(printable(line), WIDTH - 2, placeholder=' ...')}\n" for line in self.plan_lines]
+        parts = {"defaults": "\n".join(lines) + "\n", "plan": "".join(plan) + "\n" * bool(plan)}
+        source = re.sub(r"(?m)^#<(defaults|plan)>\n", lambda mark: parts[mark[1]], self.logic)
+        for name, value in self.main_defaults.items():
+            source = re.sub(rf"(?m)^(def main\(.*\b{name}=)\w+", rf"\g<1>{value}", source)
+        return source
 
 
 class Plan(Protocol):

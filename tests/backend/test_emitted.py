@@ -15,6 +15,7 @@ from known import CASES, EXPECTED, ROOT
 from oracle import Oracle
 
 import isaxc
+from isaxc.backend.printing import names
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 MODELS = sorted(GOLDEN.glob("*.isx"))
@@ -84,6 +85,27 @@ def test_a_class_has_just_the_methods_that_its_program_reads():
         read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         for name, kept in methods(tree).items():
             assert kept == whole[name] & read or (kept == whole[name] and f"class {name}(Protocol)" in source), name
+
+
+def test_no_name_of_a_model_can_hide_one_of_the_templates(monkeypatch):
+    """A function with locals from the model may use no other name that a model could take."""
+    name_of = names.Identifiers.of
+    monkeypatch.setattr(names.Identifiers, "of", lambda self, *given: "own_" * self.is_local + name_of(self, *given))
+    used = set()
+    for compilation in many_compilations():
+        for function in ast.parse(compilation.method.emit(compilation.plan).logic).body:
+            found = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+            if any(name.startswith("own_") for name in found):
+                used |= {name for name in found if not name.startswith("own_")}
+    assert "temperature" in used
+    assert {name for name in used if name_of(names.Identifiers(), name, name) == name} == set()
+
+
+def test_options_change_the_source_and_not_the_logic():
+    model = isaxc.loads("spin s[4] edge 1 on s over grid")
+    plain, given = (model.compilations("infer", {"method": "gibbs"} | own)[0]("cpu") for own in ({}, {"sweeps": 77}))
+    assert plain.emitted.logic == given.emitted.logic
+    assert "77 sweeps" in given.emitted.source and "def main(sweeps=77," in given.emitted.source
 
 
 def test_the_program_runs_without_isaxc(run_cli):

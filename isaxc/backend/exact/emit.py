@@ -69,6 +69,8 @@ class ContractionWriter:
             printer.write("constant +=", "0" if is_settled else printer.print(total).text)
         inputs.values.update(plan.schedule.arrays)
         self.trains = [comment(span) for span in dict.fromkeys(given.term.span for given in network.given)]
+        self.tables = list(dict.fromkeys(comment(table.term.span) for table in network.tables))
+        self.automata = list(dict.fromkeys(comment(formula.term.span) for formula in network.formulas))
         if self.trains:
             inputs.params = tuple(name for name in inputs.params if name != "beta")
 

@@ -25,7 +25,8 @@ TEMPLATE_NAMES = (
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES defaults default_params bonds found "
     "assess CHAIN_AXIS COUNTS cycle group in_order LOW "
-    "measure_state measured site_sum score_and_violations terms totals"
+    "measure_state measured site_sum score_and_violations terms totals "
+    "temperature assess_codes jump lines partners ladders conditions violations"
 )
 LONGEST_LITERAL = 12
 

@@ -5,9 +5,10 @@ from typing import Protocol
 
 from isaxc.analysis.terms.subnormals import reads_subnormals
 from isaxc.backend.printing.code import Code, Kind, Level
-from isaxc.model.algebra import COMPARISONS, FUNCTIONS
+from isaxc.model.algebra import COMPARISONS, FUNCTIONS, affine, op
 from isaxc.model.bounds import bounds
-from isaxc.model.expr import Const, Expr, Index, Op
+from isaxc.model.expr import Const, Expr, Index, Op, Site
+from isaxc.model.objects import Domain
 
 KEEP_WHOLE = ("+", "*", "neg", "//", "%", "min", "max", "abs", "where", "pick")
 
@@ -16,13 +17,16 @@ class Operands(Protocol):
     spellings: dict[str, str]
 
     def code(self, expr: Expr) -> Code: ...
+    def label(self, domain: Domain, position: int) -> Code: ...
     def together(self, codes: Sequence[Code]) -> tuple[list[Code], tuple[Index, ...]]: ...
 
 
 def operation(expr: Op, printer: Operands) -> Code:
     name = expr.name
-    signs, arguments = zip(*map(_signed, expr.arguments), strict=True) if name == "+" else ((), expr.arguments)
-    parts, axes = printer.together([printer.code(argument) for argument in arguments])
+    signed = [_signed(part, k == 0) if name == "+" else ("", part) for k, part in enumerate(expr.arguments)]
+    signs, arguments = zip(*signed, strict=True)
+    codes = _sides(arguments, printer) if name in COMPARISONS else [printer.code(part) for part in arguments]
+    parts, axes = printer.together(codes)
     if name in COMPARISONS:
         text, level = _comparison(name, *parts)
         return Code(text, axes, "bool", level)
@@ -45,6 +49,19 @@ def operation(expr: Op, printer: Operands) -> Code:
     return Code(text, axes, kind, level)
 
 
+def _sides(sides: Sequence[Expr], printer: Operands) -> list[Code]:
+    """With a label by its name, and without an offset that both sides have."""
+    match sides:
+        case Site(variable) as site, Const(value) if variable.domain.labelled and 0 <= value < variable.domain.size:
+            if value.is_integer():
+                return [printer.code(site), printer.label(variable.domain, int(value))]
+        case left, right:
+            (first, offset), (second, other) = affine(left) or (None, 0), affine(right) or (None, 0)
+            if first and second and offset == other and abs(offset) < 2**31:
+                sides = first, second
+    return [printer.code(side) for side in sides]
+
+
 def _comparison(name: str, left: Code, right: Code, slack: Code | None = None) -> tuple[str, Level]:
     if slack and name in ("==", "!="):
         return f"{'~' * (name == '!=')}jnp.isclose({left.text}, {right.text}, rtol=0, atol={slack.text})", Level.UNARY
@@ -52,12 +69,14 @@ def _comparison(name: str, left: Code, right: Code, slack: Code | None = None) -
     return f"{left.within(Level.OR)} {name} {right.within(Level.SUM if slack else Level.OR)}{margin}", Level.COMPARISON
 
 
-def _signed(expr: Expr) -> tuple[str, Expr]:
+def _signed(expr: Expr, is_first: bool) -> tuple[str, Expr]:
     match expr:
         case Op("neg", (inner,)):
             return "-", inner
         case Const(value) if value < 0:
             return "-", Const(-value)
+        case Op("*", (Const(value), *rest)) if value < 0 and not is_first:
+            return "-", op("*", -value, *rest)
     return "+", expr
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from isaxc.backend.printing.code import Code
 from isaxc.backend.printing.names import quoted
 from isaxc.backend.printing.printer import Printer
-from isaxc.model.expr import Aggregate, Derived, Expr, Lookup
+from isaxc.model.expr import Aggregate, Derived, Expr, Index, Lookup, Op, Site
 from isaxc.model.objects import Input
 
 
@@ -16,6 +16,7 @@ class PointPrinter(Printer):
     def __init__(self, prepare: Printer, tables: dict[str, str]) -> None:
         super().__init__(prepare.inputs)
         self.source, self.prepare, self.tables = "tables", prepare, tables
+        self.slots: dict[Site, Index] = {}  # the arguments that hold the sites' positions
 
     def argument(self, thing: object, wish: str, kind: Literal["int", "float"] = "int") -> str:
         self.known[thing] = Code(self.identifiers.of(thing, wish), kind=kind)
@@ -32,6 +33,10 @@ class PointPrinter(Printer):
         if isinstance(expr, Aggregate):
             axes = self.prepare.arranged(sorted(expr.free, key=lambda axis: axis.name))
             return self.code(Lookup(Derived("reduced", axes, expr), axes))
+        match expr:
+            case Op("==" | "!=" as name, (Site() as a, Site() as b)) if a.variable.domain is b.variable.domain:
+                if a in self.slots and b in self.slots:
+                    expr = Op(name, (self.slots[a], self.slots[b]))
         return super()._code(expr)
 
     def _sliced(

@@ -33,7 +33,7 @@ from isaxc.model.expr import (
     is_wide,
     walk,
 )
-from isaxc.model.objects import Input, Variable
+from isaxc.model.objects import Domain, Input, Variable
 
 LONGEST_INLINE = 160
 
@@ -112,6 +112,11 @@ class Printer:
                 whole = self.inputs.values[key].dtype.kind == "i"
                 self._load(array, array.name, Code(f"{self.source}[{quoted(key)}]", kind="int" if whole else "float"))
         return self.known[array]
+
+    def label(self, domain: Domain, position: int) -> Code:
+        if (domain, position) not in self.known:
+            self._load((domain, position), str(domain.members[position]), Code(str(position), kind="int", literal=True))
+        return self.known[domain, position]
 
     def subscripts(self, site: Site) -> tuple[list[Code], tuple[Index, ...]]:
         wrapped = (

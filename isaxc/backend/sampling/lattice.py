@@ -47,7 +47,7 @@ class LatticeWriter(SamplerWriter):
             printer.quote(family.span)
             if isinstance(family, General):
                 term, spec = self._term(stencil, family)
-                present = self._placed(stencil, ONE, "present", as_mask=True)[0]
+                present = self._placed(stencil, ONE, "present")[0]
                 conditional.add_scores(f"block.scores({term}, {spec}, {present}, {size})")
             elif isinstance(family, Product | Agreement):
                 couplings.append(self._couple(conditional, stencil, family, roles))
@@ -61,8 +61,10 @@ class LatticeWriter(SamplerWriter):
     def _couple(self, conditional: Conditional, stencil: Stencil, family: Product | Agreement, roles: list[int]) -> str:
         printer = conditional.printer
         wish = self.coefficient_name(family.coefficient)
-        stored, uniform = self._placed(stencil, family.coefficient, wish)
-        name = printer.identifiers.of(stored, wish)
+        axes = [str(k) for k, places in enumerate(zip(*stencil.offsets, strict=True)) if len(set(places)) > 1]
+        along = "_".join([wish, "along", *axes] if axes else [wish, "by_site"])
+        stored, uniform = self._placed(stencil, family.coefficient, along, f"narrow {wish}")
+        name = printer.identifiers.of(stored, wish if uniform else along)
         line = f"{name} = {stored if uniform else f'block.reader({stored})'}"
         printer.header += [line] * (line not in printer.header)
         weights, others = [], []
@@ -95,14 +97,15 @@ class LatticeWriter(SamplerWriter):
         if variable not in printer.identifiers.given:
             name = printer.identifiers.of(variable, variable.name)
             printer.header.append(f"{name} = block.reader(block.state[{quoted(variable.name)}])")
-        return printer.identifiers.given[variable]
+        return printer.identifiers.of(variable, variable.name)
 
-    def _placed(self, stencil: Stencil, value: Expr, wish: str, as_mask: bool = False) -> tuple[str, bool]:
-        """A table with a value for each term, and whether it is just one number."""
-        family = stencil.family
+    def _placed(self, stencil: Stencil, value: Expr, wish: str, if_uniform: str = "") -> tuple[str, bool]:
+        """A table with a value for each term, and whether it is just one number, which is named `if_uniform`."""
+        family, as_mask = stencil.family, not if_uniform
         full = stencil.extent == self.layout.shape
         if full and family.mask == ONE and not value.free and not as_mask:
-            return self.table(("uniform", value), wish, f"narrow({self.coefficient(family, value, ()).text})"), True
+            text = f"narrow({self.coefficient(family, value, ()).text})"
+            return self.table(("uniform", value), if_uniform, text), True
         text = placed(self, self.layout, stencil, value)
         text = f"jnp.array({text}, bool)" if as_mask else f"narrow({text})"
         return self.table((stencil, as_mask), wish, f"split(LATTICE, {text})"), False

@@ -137,6 +137,7 @@ class SamplerWriter:
             stored = self.table(("table", name), name, table if exact else f"narrow(centred({table}, {len(sites)}))")
             text = f"{stored}[{', '.join(printer.code(axis).text for axis in axes)}]"
         else:
+            printer.slots = {site: slots[site] for site in sites}
             for site in sites:
                 domain = site.variable.domain
                 printer.known[site] = printer.code(member_at(domain, slots[site]))
