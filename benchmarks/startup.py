@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import MODELS, ROOT, Bench, Cases, Process, Row, bindings, within_limits
+from benchmarks.harness import MODELS, Bench, Cases, Process, Row, bindings, within_limits
 
 EDGES_PER_SITE = 3
 
 
 def potts_example(bench: Bench) -> Process:
     shorter = ["--sweeps", 100] if bench.quick else []
-    return bench.isaxc(ROOT / "examples" / "potts.isx", "--plot", *shorter, "-o", bench.new_folder())
+    return bench.isaxc(MODELS / "potts_scan.isx", "--plot", *shorter, "-o", bench.new_folder())
 
 
 def small_model(bench: Bench, cache: Path | None = None) -> Process:
@@ -42,7 +42,9 @@ def check_edge_list(bench: Bench, sites: int) -> Row:
 def cases(bench: Bench) -> Cases:
     side, sites = 4096, 10**4 if bench.quick else 10**6
     return {
-        "`isaxc examples/potts.isx --plot`, cold": partial(within_limits, bench, partial(potts_example, bench), 5),
+        "A Potts scan of side 128, with `--plot`, cold": partial(
+            within_limits, bench, partial(potts_example, bench), 5
+        ),
         "Ising torus of side 32, until converged, cold": partial(within_limits, bench, partial(small_model, bench), 3),
         "Ising torus of side 32, until converged, warm": partial(warm_small_model, bench),
         f"`isaxc check`, {side} x {side} lattice": partial(check_lattice, bench, side),

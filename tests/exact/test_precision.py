@@ -212,3 +212,10 @@ def test_a_slope_that_is_infinite_or_too_steep_is_nan_and_spoils_no_other(change
     with jax.enable_x64(True):
         found = jax.grad(program.log_z)(program.params | changed)
     np.testing.assert_allclose([found["w"], found["h"]], [slope, changed.get("beta", 1)])
+
+
+def test_a_huge_penalty_on_a_test_of_many_sites_leaves_the_small_terms():
+    model = isaxc.loads("bit x[40] field -0.3 on x score -1e30 * (1 - (sum(x) < 40))")
+    program = model.compile(method="gibbs")
+    assert program.score({"x": np.eye(1, 40)}, program.params)[0] == pytest.approx(-0.3)
+    assert model.infer(method="exact").log_z.value == pytest.approx(40 * np.log1p(np.exp(-0.3)))

@@ -44,7 +44,9 @@ def test_sweep_keys_do_not_wrap_at_32_bits():
 
 def test_sites_chains_and_streams_are_uncorrelated():
     sites, chains = jnp.arange(2**16)[:, None], jnp.arange(4)
-    columns = [uniform(word) for stream in (0, 1, -1) for word in noise(jax.random.key(3), stream, sites, chains)]
+    columns = [
+        uniform(word) for stream in (0, 1, -1) for word in noise(sweep_key(jax.random.key(3), 0), stream, sites, chains)
+    ]
     table = np.hstack(columns)
     correlations = np.corrcoef(np.hstack([table[1:], table[:-1]]).T) - np.eye(2 * table.shape[1])
     assert np.abs(correlations).max() < 5 / 2**8

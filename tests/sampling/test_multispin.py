@@ -61,6 +61,7 @@ def programs(text, pack):
 def test_one_random_number_for_all_sites_gives_the_same_sweep_as_bytes(name, pack):
     packed, plain = programs((LATTICES | GRAPHS)[name], pack)
     packed.module.noise = plain.module.noise = one_number_for_all
+    packed.module.sweep_key = plain.module.sweep_key = lambda key, sweep: key
     packed.module.random_words = digits_of_one_number
     chains = 2 if pack is by_sites else 37
 
@@ -71,7 +72,7 @@ def test_one_random_number_for_all_sites_gives_the_same_sweep_as_bytes(name, pac
             state = jax.lax.fori_loop(0, 2, lambda k, state: program.cycle(key >> k, k, state, tables), state)
             values = program.values(state)
             is_packed = program.plan.measures_words
-            return values, program.measure_words(state, tables) if is_packed else program.measure(values, params)
+            return values, program.measure_state(state, tables) if is_packed else program.measure(values, params)
 
         return jax.jit(sweeps)
 

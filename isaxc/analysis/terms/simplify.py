@@ -171,7 +171,9 @@ def _is_small_table(expr: Expr) -> bool:
 def _summands(term: Term, scale: Expr, parts: tuple[Expr, ...]) -> list[Term] | None:
     """Large parts stay together, so that they cancel before they meet a small one: `M * (1 - x)` is 0 or `M`."""
     large = [part for part in parts if is_large(op("*", scale, part))]
-    if len(large) > 1 and _is_small_table(together := op("+", *large)):
+    together, varying = op("+", *large), [bounds(part) for part in large if part.random]
+    is_test = len(varying) == 1 and varying[0].whole and varying[0].high - varying[0].low <= 1  # of any width
+    if len(large) > 1 and (is_test or _is_small_table(together)):
         if len(large) == len(parts):
             return None
         parts = (together, *(part for part in parts if part not in large))

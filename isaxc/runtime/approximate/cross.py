@@ -12,7 +12,7 @@ from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.terms.observables import measured_numbers, observables, uses_twin
 from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.compilation import Compilation, Listener, Runner
-from isaxc.diagnostics import InferenceError, UsageError
+from isaxc.diagnostics import Diagnostic, InferenceError, UsageError
 from isaxc.kernels.exact.contraction import Beliefs, marginals_in, values_at
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.hybrid import Swept, diagram_line, padded_rows
@@ -58,6 +58,11 @@ class Cross(Runner):
                     self._answer(*cross.run(), constant)
             except InferenceError as error:
                 self.result.refusal = error.diagnostics[0]
+            except np.linalg.LinAlgError:
+                message = "`cross` cannot fit a likelihood whose values lie this far apart"
+                self.result.refusal = Diagnostic(
+                    message, None, "take the large rewards out of the score, or use `exact`"
+                )
         self.result.stages, self.result.converged = cross.stages, self.result.refusal is None
         self.result.seconds = {"compile": started - self.compilation.started, "run": time.perf_counter() - started}
         return [self.result]
