@@ -16,7 +16,7 @@ LATE = {("results", "output"), ("methods", "runtime")}
 MAY_IMPORT = {
     "model": set(),
     "kernels": set(),
-    "data": {"model", "stored"},
+    "data": {"model", "format_number"},
     "frontend": {"model", "data"},
     "analysis": {"model", "options"},
     "backend": {"model", "analysis"},

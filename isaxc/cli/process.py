@@ -8,6 +8,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -69,7 +70,18 @@ def _interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
 
+def _repeat_if_swallowed(lost: Any) -> None:
+    """Ctrl-C that lands in a finaliser or in a callback of the garbage collector, as JAX has, is thrown away."""
+    global _interrupted_at
+    if lost.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(lost)
+        return
+    _interrupted_at = -math.inf
+    threading.Timer(0.05, interrupt_once).start()
+
+
 def _treat_signals_as_ctrl_c() -> None:
+    sys.unraisablehook = _repeat_if_swallowed
     signal.signal(signal.SIGINT, _interrupt)  # a shell starts a job in the background with this one ignored
     signal.signal(signal.SIGTERM, _interrupt)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under `nohup`

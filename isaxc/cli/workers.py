@@ -13,7 +13,7 @@ from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.compilation import Compilation
 from isaxc.frontend.lowering.bindings import Unbound
 from isaxc.runtime.chains import hosts
-from isaxc.runtime.chains.shards import Chains, device_kind, digest, in_parallel, local_places
+from isaxc.runtime.chains.shards import Chains, device_kind, digest, in_parallel, local_places, result_of
 from isaxc.stored.resuming import identity
 
 
@@ -56,7 +56,7 @@ def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compila
 
     with ThreadPoolExecutor(1) as pool:
         try:
-            pool.submit(in_parallel, serve, range(len(places))).result()
+            result_of(pool.submit(in_parallel, serve, range(len(places))))
         except KeyboardInterrupt:
             hosts.STOPPING.set()  # and it goes on serving until process 0 has saved these chains
             raise

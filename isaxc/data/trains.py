@@ -13,7 +13,7 @@ from isaxc.data.files import locate
 from isaxc.data.formats import read_bundle
 from isaxc.data.values import as_array
 from isaxc.diagnostics import ModelError
-from isaxc.stored import require_known
+from isaxc.format_number import require_known
 
 Train = tuple[NDArray[np.float64], ...]
 

@@ -13,7 +13,7 @@ from isaxc.compilation import Compilation, Listener
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
 from isaxc.results import Result
 from isaxc.runtime.chains import hosts
-from isaxc.runtime.chains.shards import device_kind, places, shard_count
+from isaxc.runtime.chains.shards import device_kind, places, result_of, shard_count
 from isaxc.stored.resuming import require_run
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
@@ -109,7 +109,7 @@ class _Scan:
                 yield self.waiting.pop(self.reported - 1)
             else:
                 numbers, future, began = self.running[0]
-                self._finish(numbers, future.result(), began)
+                self._finish(numbers, result_of(future), began)
                 self.running.popleft()
 
     def _attempt(self, numbers: list[int], run: Callable[[], list[Result]]) -> list[Result]:

@@ -1,12 +1,1 @@
 """What users keep: results, checkpoints, trains and fitted values. Every file carries the format's number."""
-
-from pathlib import Path
-
-from isaxc.diagnostics import ModelError
-
-FORMAT = 1
-
-
-def require_known(number: int, path: Path, error: type[ModelError] = ModelError) -> None:
-    if number > FORMAT:
-        raise error(f"`{path}` has format {number}, and this isaxc reads {FORMAT}", None, "upgrade isaxc")

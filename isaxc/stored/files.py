@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from isaxc.stored import FORMAT
+from isaxc.format_number import FORMAT
 
 
 @contextmanager

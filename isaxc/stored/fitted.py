@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from isaxc.stored import FORMAT, require_known
+from isaxc.format_number import FORMAT, require_known
 from isaxc.stored.files import write_arrays
 
 

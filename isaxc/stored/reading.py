@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.diagnostics import Diagnostic, ModelError, UsageError
+from isaxc.format_number import FORMAT, require_known
 from isaxc.model.objects import Domain, Variable
 from isaxc.results import Best, Estimate, Result, Results
-from isaxc.stored import FORMAT, require_known
 from isaxc.stored.writing import ARRAY_GROUPS
 
 Arrays = dict[str, NDArray[Any]]

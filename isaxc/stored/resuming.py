@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from isaxc.diagnostics import UsageError
+from isaxc.format_number import FORMAT, require_known
 from isaxc.model import Model
 from isaxc.model.expr import Match, TrainEntry, inputs_of, walk
-from isaxc.stored import FORMAT, require_known
 from isaxc.stored.files import write_arrays
 from isaxc.stored.methods import described
 from isaxc.stored.trees import as_arrays, from_arrays

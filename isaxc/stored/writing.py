@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isaxc.format_number import FORMAT
 from isaxc.model.objects import Domain, Variable
 from isaxc.results import Best, Estimate, Result, members_of
-from isaxc.stored import FORMAT
 from isaxc.stored.files import write_arrays
 
 MOST_JSON_NUMBERS = 100_000

@@ -43,6 +43,25 @@ def test_a_signal_is_ctrl_c_even_if_it_comes_twice_or_was_ignored(name):
     assert_interrupted_with_its_work("run")
 
 
+@pytest.mark.parametrize(
+    "sending",
+    [
+        "signal.pthread_kill(threading.get_ident(), signal.SIGTERM)",
+        "sys.unraisablehook(types.SimpleNamespace(exc_type=KeyboardInterrupt))",
+    ],
+)
+def test_a_signal_that_misses_the_main_thread_still_stops_the_run(sending):
+    before = f"""{OFTEN}import os, signal, sys, threading, time, types
+def send():
+    while not os.path.exists("run/checkpoint-1.npz"):
+        time.sleep(0.02)
+    {sending}
+threading.Thread(target=send, daemon=True).start()"""
+    with Child("m.isx", "-o", "run", before=before) as child:
+        assert child.ended()[0] == 130
+    assert_interrupted_with_its_work("run")
+
+
 def test_nohup_still_holds_and_a_gpu_is_not_reserved(monkeypatch):
     monkeypatch.delenv("XLA_PYTHON_CLIENT_PREALLOCATE", raising=False)
     code = """import os, signal

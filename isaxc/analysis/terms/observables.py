@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from isaxc.analysis.terms.central_moments import choices
 from isaxc.analysis.terms.simplify import family_total
 from isaxc.model import Model, Report, Term
 from isaxc.model.algebra import op, rewrite
+from isaxc.model.central_moments import choices
 from isaxc.model.expr import ONE, Deviations, Energy, Expr, Index, Moment, Reduce, Site, ordered, volume, walk
 
 

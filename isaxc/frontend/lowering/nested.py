@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
-from isaxc.analysis.terms.central_moments import central_moment
 from isaxc.diagnostics import ModelError, Span
 from isaxc.model.algebra import member_at, minus, op, position_in, rewrite, shifted
 from isaxc.model.bounds import bounds
+from isaxc.model.central_moments import central_moment
 from isaxc.model.evaluate import REDUCTIONS
 from isaxc.model.expr import (
     ONE,

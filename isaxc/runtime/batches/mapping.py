@@ -59,7 +59,8 @@ class Mapped:
 
     @property
     def program(self) -> ContractionProgram:
-        return shared_module(self.logic)
+        program: ContractionProgram = shared_module(self.logic)
+        return program
 
     def _kernel(self, inputs: Arrays) -> Kernel:
         if not (self.by_length and isinstance(self.kernel, Markov)):

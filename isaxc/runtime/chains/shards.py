@@ -4,7 +4,7 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -55,6 +55,13 @@ def shard_count(chains: int, place_count: int) -> int:
 
 def digest(logic: str) -> str:
     return hashlib.sha256(logic.encode()).hexdigest()
+
+
+def result_of[T](future: Future[T]) -> T:
+    """Python handles a signal only when the main thread runs, and one that reaches another thread does not wake it."""
+    while not future.done():
+        wait([future], CALL_SECONDS)
+    return future.result()
 
 
 def in_parallel[T](work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isaxc.analysis.terms.central_moments import centred, choices
 from isaxc.analysis.terms.observables import Observable
 from isaxc.diagnostics import ModelError
 from isaxc.kernels.common.histograms import bins_of
 from isaxc.model import Report
 from isaxc.model.algebra import rewrite
+from isaxc.model.central_moments import centred, choices
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import ONE, Deviations, Expr, Index, Lookup, Moment, ordered, walk
 from isaxc.model.objects import Floats, Input, Ints

@@ -7,6 +7,7 @@ Only the time limit looks at the clock.
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from threading import Event
 
@@ -18,7 +19,6 @@ from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
 from isaxc.analysis.sampling.policy import method_of, stronger, tempering_seconds
 from isaxc.analysis.terms.simplify import HUGE, met_undefined
-from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.options import DEFAULT_SECONDS
@@ -203,10 +203,9 @@ class Sampler(Runner):
     def _strengthen(self, complaint: str) -> None:
         old, began = self.ensemble, time.perf_counter()
         plan = stronger(old.plan, complaint)
+        emitted = replace(self.compilation, plan=plan, _emitted=[]).emitted
         self.complaints.append(complaint)
-        self.ensemble = Ensemble(
-            plan, emit_sampler(plan), self.options, self.betas, (*old.seed, len(self.complaints)), self.watch
-        )
+        self.ensemble = Ensemble(plan, emitted, self.options, self.betas, (*old.seed, len(self.complaints)), self.watch)
         self._spent_updates += old.updates
         self._spent_compiling += old.compile_seconds + time.perf_counter() - began
         self.round = None
