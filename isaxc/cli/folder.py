@@ -15,9 +15,10 @@ from typing import Any
 
 from isaxc.backend.emit import Emitted
 from isaxc.diagnostics import UsageError, printable
-from isaxc.format_number import FORMAT, resuming
+from isaxc.format_number import FORMAT
 from isaxc.output.rows import rows_of
 from isaxc.results import Result
+from isaxc.stored import resuming
 from isaxc.stored.files import write_arrays, write_text, write_train
 from isaxc.stored.reading import read
 from isaxc.stored.writing import as_json, as_members, write_unfinished
