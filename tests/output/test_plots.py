@@ -172,7 +172,7 @@ def test_check_draws_the_plan(run_cli):
 
 def test_the_command_line_draws_the_best_path_under_the_runs_observations(run_cli, monkeypatch):
     seen = []
-    monkeypatch.setattr(plots, "save_plots", lambda folder, results, scanned: seen.extend(results) or [])
+    monkeypatch.setattr("isaxc.cli.commands.save_plots", lambda folder, results, scanned: seen.extend(results) or [])
     Path("m.isx").write_text('spin s[3] edge 1 on s over grid field 0.1 on s run infer(observe="s=[-1, NA, NA]")')
     assert run_cli("m.isx", "--plot")[0] == 0 and seen[0].best.state["s"].tolist() == [-1, -1, -1]
     assert isaxc.read("m.out/001").best is None
