@@ -4,7 +4,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -151,7 +151,7 @@ class LoadedModel:
 
     def compilations(self, task: str, options: Mapping[str, Any]) -> list[Callable[[str], Compilation]]:
         """For each point of the scan, a function that compiles it for a kind of device."""
-        return [partial(self._compile, point, task, options) for point in self._points(task)]
+        return [partial(self._compile, number, point, task, options) for number, point in enumerate(self._points(task))]
 
     def execute(self, task: str, options: Mapping[str, Any], listener: Listener | None = None) -> Results:
         """Run every point. If any is refused or fails, the error holds all of them as `results`."""
@@ -202,7 +202,9 @@ class LoadedModel:
         given = read_options({"examples": options["examples"]}).examples if "examples" in options else None
         return {**examples_in_run(self.file, task), **(given or {})}
 
-    def _compile(self, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str) -> Compilation:
+    def _compile(
+        self, number: int, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str
+    ) -> Compilation:
         bound, memo = {**self.bindings, **point}, self._memo(point, task, options, device)
         examples = read_examples(self.file, bound, given) if (given := self._examples(task, options)) else None
         if task == "fit":
@@ -216,7 +218,18 @@ class LoadedModel:
         first, model = self._first
         compilation = compile_model(model if point == first else self.file.lower(bound), task, options, device)
         memo["compilation"] = compilation
-        return compilation
+        return replace(compilation, scan=partial(self._points_like, number, task)) if point else compilation
+
+    def _points_like(self, own: int, task: str, tunable: Collection[str]) -> dict[int, dict[str, float]]:
+        """The points that differ from one only in a program's params, each with the values that say how."""
+        values, free = {}, self.file.free_parameters(tunable)
+        for number, point in enumerate(self._points(task)):
+            with suppress(IsaxcError):  # the run tells of it
+                values[number] = self.file.parameters_at({**self.bindings, **point})
+        changed = {k: {name for name in each if each[name] != values[own][name]} for k, each in values.items()}
+        alike = [number for number in values if changed[number] <= free]
+        shown = [*self.scan_of(task), *sorted(set(tunable) & set().union(*(changed[number] for number in alike)))]
+        return {number: {name: values[number][name] for name in shown} for number in alike}
 
     def _memo(self, point: dict[str, Any], task: str, options: Mapping[str, Any], device: str) -> Memo:
         """Asking the same model again, perhaps with another seed or other examples, need not plan it again."""

@@ -2,17 +2,21 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from isaxc.analysis.problem import Problem
-from isaxc.backend.emit import Emitted
+from isaxc.backend.emit import Emitted, RunLine
+from isaxc.frontend.lowering.observations import given_values
 from isaxc.model import Model
 from isaxc.options import Options
 from isaxc.results import Result
+from isaxc.schedules import listed_betas
 
 type Sections = Iterable[tuple[str, list[str]]]  # headings, and the lines under each
 
@@ -27,6 +31,7 @@ class Method[Plan]:
     emit: Callable[[Plan], Emitted]
     describe: Callable[[Plan, Options], Sections]  # the first is its own line of `isaxc check`
     runner: Callable[[], type[Runner]]  # a function, so that JAX is imported only for a run
+    defaults: Callable[[Plan, Options], Mapping[str, int]] = lambda plan, options: {}  # for the program's `main`
     is_automatic: bool = True  # whether `auto` considers it
     may_fail: bool = False  # whether `auto` goes on to the next method when this one refuses
 
@@ -41,18 +46,29 @@ class Compilation:
     reason: str  # for the method
     started: float
     fallback: Callable[[], Compilation] | None = None
+    # Given the program's tunable names, the points of the scan that it can answer.
+    scan: Callable[[Collection[str]], Mapping[int, Mapping[str, float]]] = lambda tunable: {0: {}}
     _emitted: list[Emitted] = field(default_factory=list, repr=False)  # which its copies share
 
     @cached_property
     def emitted(self) -> Emitted:
         if not self._emitted:
             self._emitted.append(self.method.emit(self.plan))
-        sections, options = self.method.describe(self.plan, self.options), vars(self.options)
-        return replace(
-            self._emitted[0],
-            plan_lines=[f"{heading}: {'; '.join(lines)}" for heading, lines in sections if lines],
-            main_defaults={name: options[name] for name in _MAIN_OPTIONS if options[name] is not None},
-        )
+        return replace(self._emitted[0], run_line=cache(self._run_line))
+
+    def _run_line(self) -> RunLine:
+        options, taken = self.options, self.method.options.get(self.task, ())
+        sections = self.method.describe(self.plan, options)
+        arguments = {name: value for name in _MAIN_OPTIONS if (value := getattr(options, name)) is not None}
+        arguments |= {"task": self.task} | ({"draws": options.draws} if options.draws else {})
+        arguments |= self.method.defaults(self.plan, options)
+        arrays = {}
+        for name, values in given_values(self.model, options.init if "init" in taken else None).items():
+            arrays[f"run.init.{name}"] = np.array(values.flat[0]) if np.ptp(values) == 0 else values
+        if options.schedule and self.task == "optimize":
+            arrays["run.schedule"] = listed_betas(options.schedule, arguments["sweeps"])
+        plan = [f"{heading}: {'; '.join(lines)}" for heading, lines in sections if lines]
+        return RunLine(plan, arguments, arrays, self.scan(self._emitted[0].tunable))
 
 
 class Listener:

@@ -5,8 +5,8 @@ from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.choice import choose_exact
-from isaxc.analysis.sampling.policy import plan_sampler
-from isaxc.analysis.search.plan import plan_annealer
+from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
+from isaxc.analysis.search.plan import annealer_defaults, plan_annealer
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.backend.sampling.emit import emit_sampler
@@ -48,9 +48,16 @@ SAMPLE = Method(
     emit_sampler,
     describe_sampler,
     lambda: Sampler,
+    sampler_defaults,
 )
 ANNEAL = Method(
-    "anneal", {"optimize": _CHAINS | {"schedule"}}, plan_annealer, emit_annealer, describe_annealer, lambda: Search
+    "anneal",
+    {"optimize": _CHAINS | {"schedule"}},
+    plan_annealer,
+    emit_annealer,
+    describe_annealer,
+    lambda: Search,
+    annealer_defaults,
 )
 
 _ROWS: tuple[Method[Any], ...] = (

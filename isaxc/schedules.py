@@ -67,3 +67,9 @@ def betas_of(schedule: BetaSchedule, shares: Floats, numbers: Any) -> Floats:
             f"the schedule gave {betas[strays[0]]:g} at sweep {numbers[strays[0]]}", None, "beta is at least 0"
         )
     return betas
+
+
+def listed_betas(schedule: BetaSchedule, sweeps: int) -> Floats:
+    """Evenly spaced over a run, to be joined by straight lines. A ramp needs few of them."""
+    count = min(sweeps, 2 if schedule.shape == "linear" else 1024) if isinstance(schedule, Ramp) else sweeps
+    return betas_of(schedule, np.linspace(0, 1, count), np.arange(count))

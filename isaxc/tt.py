@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 from isaxc.analysis.exact.given import core_product
 from isaxc.data import as_train, read_train
 from isaxc.diagnostics import ModelError, UsageError
+from isaxc.kernels.common import streams
 from isaxc.kernels.exact.hybrid import Swept, Transitions, as_probabilities, line_of, padded_rows
 from isaxc.kernels.exact.ranked import entries_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Floats, Ints
 from isaxc.options import read_options
-from isaxc.runtime import streams
 from isaxc.runtime.approximate.stages import Limits, TemperedCross
 from isaxc.runtime.approximate.target import Target
 from isaxc.runtime.exact.signs import refusing_signs

@@ -1,7 +1,7 @@
 """A plan to a program: its source, and the arrays that it reads."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from isaxc.analysis.terms.support import Support
 from isaxc.backend.library import library
 from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.printing.code import as_tuple
-from isaxc.backend.printing.names import Inputs, number, quoted
+from isaxc.backend.printing.names import Inputs, is_short, number, quoted
 from isaxc.backend.printing.wrapping import WIDTH, wrap
 from isaxc.diagnostics import printable
 from isaxc.model import Model, Term
@@ -27,31 +27,66 @@ SPECIFICATIONS = ("Variable", "Lattice", "Stencil", "Family", "Count")  # consta
 
 
 @dataclass(frozen=True)
+class RunLine:
+    """What a program's source says of one run. `logic` has none of it, so that every run of a model shares that."""
+
+    plan: Sequence[str] = ()  # in words
+    arguments: Mapping[str, int | str] = field(default_factory=dict)  # the defaults of those that `main` has
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # which only `main` reads
+    points: Mapping[int, Mapping[str, float]] = field(default_factory=lambda: {0: {}})
+
+
+@dataclass(frozen=True)
 class Emitted:
+    text: str  # the filled template, without its kernels
     logic: str  # the source without its default values, so that models that differ only in those share it
     inputs: dict[str, NDArray[Any]]
     listed: tuple[str, ...]  # the inputs that stand in the source
     tunable: tuple[str, ...]
     externs: dict[str, Extern]  # by the keys of their handles, which mean nothing outside this process
-    plan_lines: Sequence[str] = ()  # these two follow the options, so `logic` has neither
-    main_defaults: Mapping[str, int] = field(default_factory=dict)
+    run_line: Callable[[], RunLine] = RunLine  # a function, because a run that writes no source has no use for it
+
+    @cached_property
+    def defaults(self) -> dict[str, NDArray[Any]]:
+        return self.inputs | dict(self.run_line().arrays)
 
     @cached_property
     def stored(self) -> dict[str, NDArray[Any]]:
         """What goes in `arrays.npz`."""
-        return {key: value for key, value in self.inputs.items() if key not in (*self.listed, *self.externs)}
+        return {key: value for key, value in self.defaults.items() if key not in (*self._in_source, *self.externs)}
 
     @cached_property
     def source(self) -> str:
-        entries = (f"        {quoted(key)}: {self.inputs[key].tolist()!r}," for key in self.listed)
-        lines = ["    return {", *(line for entry in entries for line in wrap(entry)), "    }"]
-        lines[-1] += ' | dict(np.load(Path(__file__).with_name("arrays.npz")))' * bool(self.stored)
-        plan = [f"# {shorten(printable(line), WIDTH - 2, placeholder=' ...')}\n" for line in self.plan_lines]
-        parts = {"defaults": "\n".join(lines) + "\n", "plan": "".join(plan) + "\n" * bool(plan)}
-        source = re.sub(r"(?m)^#<(defaults|plan)>\n", lambda mark: parts[mark[1]], self.logic)
-        for name, value in self.main_defaults.items():
-            source = re.sub(rf"(?m)^(def main\(.*\b{name}=)\w+", rf"\g<1>{value}", source)
+        run = self.run_line()
+        entries = [f"        {quoted(key)}: {self.defaults[key].tolist()!r}," for key in self._in_source]
+        loaded = ' | dict(np.load(Path(__file__).with_name("arrays.npz")))' * bool(self.stored)
+        plan = [f"# {shorten(printable(line), WIDTH - 2, placeholder=' ...')}" for line in run.plan]
+        parts = {
+            "defaults": ["    return {", *(line for entry in entries for line in wrap(entry)), "    }" + loaded],
+            "plan": plan + [""] * bool(plan),
+            "points": _points(run.points),
+        }
+        source = re.sub(
+            r"(?m)^#<(defaults|plan|points)>\n",
+            lambda mark: "".join(f"{line}\n" for line in parts[mark[1]]),
+            _with_kernels(self.text, bool(self.stored)),
+        )
+        for name, value in run.arguments.items():
+            text = quoted(value) if isinstance(value, str) else value
+            source = re.sub(rf"(?m)^(def main\(.*\b{name}=)[^,)]+", rf"\g<1>{text}", source)
         return source
+
+    @property
+    def _in_source(self) -> list[str]:
+        return [*self.listed, *(key for key, array in self.run_line().arrays.items() if is_short(array))]
+
+
+def _points(points: Mapping[int, Mapping[str, float]]) -> list[str]:
+    if points == {0: {}}:
+        return ["POINTS = {0: {}}  # there is no scan"]
+    entries = {k: ", ".join(f"{quoted(name)}: {number(x)}" for name, x in own.items()) for k, own in points.items()}
+    lines = (line for k, entry in entries.items() for line in wrap(f"    {k}: {{{entry}}},"))
+    return ["POINTS = {  # those of the scan that need no other program, by their numbers", *lines, "}"]
 
 
 class Plan(Protocol):
@@ -90,9 +125,9 @@ def emit(template: str, plan: Plan, inputs: Inputs, chain_axis: int = 0, **parts
             has_rules=any(line.startswith("legal") for line in score),
         )
     )
-    listed = tuple(filter(inputs.is_listed, inputs.values))
+    listed = tuple(key for key, value in inputs.values.items() if "." not in key and is_short(value))
     logic = _with_kernels(text, len(listed) + len(inputs.externs) < len(inputs.values))
-    return Emitted(logic, inputs.values, listed, inputs.params, inputs.externs)
+    return Emitted(text, logic, inputs.values, listed, inputs.params, inputs.externs)
 
 
 def _reads_inputs(lines: list[str]) -> bool:

@@ -68,7 +68,7 @@ def call(emitted: Emitted, name: str, *arguments: Any, without: str | None = Non
 
 
 def _own_module(emitted: Emitted) -> ModuleType:
-    return load_module(emitted.source, lambda: emitted.inputs)
+    return load_module(emitted.source, lambda: emitted.defaults)
 
 
 class Program:

@@ -95,7 +95,9 @@ class _Scan:
                 room //= shard_count(runner.chains, room)
             elif (results := self._attempt(numbers, runner.run))[0].refusal and group[0].fallback:
                 self.notes[point] = f"`{group[0].method.name}` gave no answer: {results[0].refusal.message}"
-                yield from self.start(numbers, [replace(group[0].fallback(), options=group[0].options)])
+                yield from self.start(
+                    numbers, [replace(group[0].fallback(), options=group[0].options, scan=group[0].scan)]
+                )
                 return
             else:
                 self._finish(numbers, results, group[0].started)

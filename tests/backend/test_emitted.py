@@ -2,6 +2,7 @@
 
 import ast
 import os
+import runpy
 import subprocess
 import sys
 from functools import cache
@@ -16,6 +17,7 @@ from oracle import Oracle
 
 import isaxc
 from isaxc.backend.printing import names
+from isaxc.cli.folder import write_program
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 MODELS = sorted(GOLDEN.glob("*.isx"))
@@ -84,7 +86,8 @@ def test_a_class_has_just_the_methods_that_its_program_reads():
         tree = ast.parse(source := compilation.emitted.source)
         read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         for name, kept in methods(tree).items():
-            assert kept == whole[name] & read or (kept == whole[name] and f"class {name}(Protocol)" in source), name
+            is_indivisible = "__init__" in kept or f"class {name}(Protocol)" in source
+            assert kept == (whole[name] if is_indivisible else whole[name] & read), name
 
 
 def test_no_name_of_a_model_can_hide_one_of_the_templates(monkeypatch):
@@ -113,6 +116,65 @@ def test_the_program_runs_without_isaxc(run_cli):
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_ISAXC, "out/program.py", "20000", "16"], text=True)
     found = {name: float(value) for name, value in (line.split(" = ") for line in printed.splitlines())}
     assert found["wrapped"] == pytest.approx(EXPECTED["mixed_axes"]["reports"]["wrapped"], abs=5 / np.sqrt(32_000))
+
+
+def answers_of_main(text, folder, **options):
+    """By the number of each point."""
+    model = isaxc.loads(text)
+    write_program(folder, model.compilations(model.task_for(options), options)[0]("cpu").emitted)
+    with jax.enable_x64(True):
+        return runpy.run_path(str(folder / "program.py"))["main"]()
+
+
+@pytest.mark.parametrize("init", ["s=1", "s=[1,-1,1,-1,1,1,1,1,NA,1,1,1,-1,-1]"])
+def test_main_makes_the_same_draws_as_the_run(init, tmp_path):
+    text = f"""
+    param T = 2  param beta = 1 / T  param J = 1  spin s[14]  edge J on s over grid
+    run infer(method=gibbs, sweeps=30, warmup=2, thin=4, chains=3, draws=4, seed=5, init="{init}") for T in {{1, 3}}
+    """
+    found, results = answers_of_main(text, tmp_path), isaxc.loads(text).run()
+    for point, result in enumerate(results):
+        np.testing.assert_array_equal(found[point]["draws of s"], result.draws["s"])
+        np.testing.assert_allclose(found[point]["marginals of s"], result.marginals["s"], atol=1e-12)
+        assert found[point]["energy"] == pytest.approx(result.energy.value)
+
+
+@pytest.mark.parametrize(
+    ("more", "scan", "points"),
+    [
+        ("", "n in {3, 4}, J in {1, 2}", [0, 1]),
+        ("", "J in {1, 2}, n in {3, 4}", [0, 2]),
+        ("param K = 2 * J  score K * s[0]", "J in {1, 2}", [0, 1]),
+        ("let twice = 2 * J  data h[2] = [twice, 1]  score h[0] * s[0]", "J in {1, 2}", [0]),
+        ("param m = J + 1  bit b[m]", "J in {1, 2}", [0]),
+    ],
+)
+def test_main_answers_the_points_that_need_no_other_program(more, scan, points, tmp_path):
+    text = f"param n = 3  param J = 1  spin s[n]  edge J on s over grid  {more}  run infer(draws=2) for {scan}"
+    found, results = answers_of_main(text, tmp_path), isaxc.loads(text).run()
+    assert list(found) == points
+    for point in points:
+        assert found[point]["log_z"] == pytest.approx(results[point].log_z.value, abs=1e-9)
+        assert found[point]["draws of s"].shape == (2, 3)
+
+
+def test_main_finds_the_best_assignment_exactly(tmp_path):
+    (found,) = answers_of_main("bit x[3]  score (i - 0.5) * x[i] for i  run optimize()", tmp_path).values()
+    assert (found["score"], found["x"].tolist()) == (2, [0, 1, 1])
+
+
+def test_main_tempers_to_each_beta(tmp_path):
+    text = "spin s[5] edge 1 on s over grid  run infer(method=tempering, sweeps=4000, thin=2) for beta in {0.3, 1.2}"
+    for found, beta in zip(answers_of_main(text, tmp_path).values(), (0.3, 1.2), strict=True):
+        assert found["energy"] == pytest.approx(-4 * np.tanh(beta), abs=0.1)
+
+
+def test_main_follows_the_schedule_from_the_given_start(tmp_path):
+    """No single change leads out of the start, so only a hot schedule finds the other mode."""
+    text = "var x[4] in range(3)  potts 5 on x over complete  score 0.1 * x[i] for i  run optimize(method=anneal)"
+    for schedule, value in (([50, 50], 0), ("geometric(0.05, 5)", 2)):
+        (found,) = answers_of_main(text, tmp_path, schedule=schedule, init={"x": 0}, warmup=0, chains=8).values()
+        assert found["x"].tolist() == [value] * 4
 
 
 def test_length_does_not_grow_with_the_lattice():

@@ -16,8 +16,10 @@ from isaxc.analysis.sampling.moves.tempering import expected_temperatures
 from isaxc.analysis.sampling.moves.windows import windows, windows_reach_everything
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
 from isaxc.analysis.terms.all_to_all import FEWEST_SWEPT, with_totals
+from isaxc.analysis.terms.observables import uses_twin
 from isaxc.diagnostics import InferenceError, listed
 from isaxc.model import Model, Term
+from isaxc.options import Options
 
 
 def plan_sampler(problem: Problem) -> GibbsPlan:
@@ -62,6 +64,14 @@ def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
     made = with_wolff_growth(plan_gibbs(model, plan.terms, plan.support, plan.device, moves, tempering=tempering))
     added = listed([name for name in made.move_names if name not in plan.move_names])
     return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
+
+
+def sampler_defaults(plan: GibbsPlan, options: Options) -> dict[str, int]:
+    """The chains, and the sweeps between measurements, which wait for any swaps or cluster moves."""
+    chains = options.chains or default_chains(plan)
+    cost = costs(plan, chains * (1 + uses_twin(plan.model)), expected_temperatures(plan) if plan.tempering else 1)
+    period = move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
+    return {"chains": chains, "thin": options.thin or -(-cost.thin(options.sweeps) // period) * period}
 
 
 def method_of(plan: GibbsPlan) -> str:

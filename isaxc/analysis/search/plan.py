@@ -23,6 +23,7 @@ from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import count_points
 from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Site, is_wide, walk
 from isaxc.model.objects import SPINS, Floats, Input, Variable
+from isaxc.options import Options
 
 LANES = 32
 PART_SECONDS = 0.1
@@ -89,6 +90,12 @@ def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
         return places * 4
     has_many_values = max(variable.domain.size for variable in plan.model.variables) > 16  # those fill the vectors
     return places * (LANES // 4 if has_many_values else LANES)
+
+
+def annealer_defaults(plan: AnnealPlan, options: Options) -> dict[str, int]:
+    """For a run that is not timed, on two cores."""
+    sweeps = len(options.schedule) if isinstance(options.schedule, tuple) else options.sweeps or 1000
+    return {"chains": options.chains or default_chains(plan, 2, "cpu"), "sweeps": sweeps}
 
 
 def sweep_seconds(plan: AnnealPlan, chains: int) -> float:

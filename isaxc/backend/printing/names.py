@@ -24,7 +24,7 @@ TEMPLATE_NAMES = (
     "advance BLOCKS block chains codes dtype energy field init inputs inputs_for key LATTICE legal main measure narrow "
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES defaults default_params bonds found "
-    "assess CHAIN_AXIS COUNTS cycle group in_order LOW "
+    "assess CHAIN_AXIS POINTS COUNTS cycle group in_order LOW "
     "measure_state measured site_sum score_and_violations terms totals "
     "temperature assess_codes jump lines partners ladders conditions violations"
 )
@@ -98,12 +98,10 @@ class Inputs:
         key = f"{extern.name}.handle"
         self.externs[key], self.values[key] = extern, np.array(extern.handle, np.int32)
 
-    def is_listed(self, key: str) -> bool:
-        """Whether it is short enough to stand in the source, rather than in the file of arrays."""
-        value = self.values[key]
-        return (
-            "." not in key and 0 < value.size <= LONGEST_LITERAL and value.ndim <= 2 and bool(np.isfinite(value).all())
-        )
+
+def is_short(array: NDArray[Any]) -> bool:
+    """Whether it can stand in the source, rather than in the file of arrays."""
+    return 0 < array.size <= LONGEST_LITERAL and array.ndim <= 2 and bool(np.isfinite(array).all())
 
 
 def number(value: float) -> str:

@@ -1,6 +1,6 @@
 """Statements to a `Model`. Checking happens on the way, since sizes and ranges need values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -66,6 +66,24 @@ class ModelFile:
             raise lowering.errors[0] from None
         except ModelError as error:
             raise _blamed_on(node, error) from None
+
+    def parameters_at(self, bound: Mapping[str, object]) -> Mapping[str, float]:
+        """The value of every parameter. The rest of the model is lowered only if they need it."""
+        lowering = Lowering(self, bound)
+        lowering.statements([node for node in self.statements if isinstance(node, ast.Param)])
+        return self.lower(bound).parameters if lowering.errors else lowering.declarer.parameters
+
+    def free_parameters(self, tunable: Collection[str]) -> set[str]:
+        """Those whose values change nothing but other parameters and the `tunable` inputs of their own names."""
+        used, fixed = {"beta"}, set[str]()
+        for node in sorted(self.statements, key=lambda node: isinstance(node, ast.Run))[::-1]:
+            if isinstance(node, ast.Run):
+                fixed.update(*map(ast.names_in, node.options))
+            elif isinstance(node, ast.Data) or (isinstance(node, ast.Let) and node.name.text in fixed):
+                fixed |= ast.names_in(node)
+            elif not isinstance(node, ast.Param):
+                used |= ast.names_in(node)
+        return self.parameters - fixed - used.difference(tunable)
 
     def lower(self, bound: Mapping[str, object]) -> Model:
         require_bindable(bound, self.bindable)

@@ -18,7 +18,7 @@ from isaxc.model import Model, Observation
 from isaxc.model.algebra import op
 from isaxc.model.evaluate import evaluate, list_points, site_numbers
 from isaxc.model.expr import Const, Site
-from isaxc.model.objects import Domain, Ints, Variable
+from isaxc.model.objects import Domain, Floats, Ints, Variable
 
 
 def observation(node: ast.Observe, scope: Scope) -> Observation:
@@ -129,3 +129,13 @@ def with_observations(model: Model, given: Mapping[str, object]) -> Model:
         sites, text = np.flatnonzero(positions >= 0), f"observe {target}"
         added.append(Observation(variable, sites, positions.flat[sites], Span(Source("options", text), 0, len(text))))
     return replace(model, observations=(*model.observations, *added))
+
+
+def given_values(model: Model, init: Mapping[str, object] | None) -> dict[str, Floats]:
+    """The values that chains start from. NaN leaves a site to chance."""
+    given: dict[str, Floats] = {}
+    for variable, positions in given_sites(model, init or {}, "init"):
+        given[variable.name] = np.where(
+            positions >= 0, variable.domain.numbers[positions], given.get(variable.name, np.nan)
+        )
+    return given

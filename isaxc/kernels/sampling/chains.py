@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from isaxc.kernels.common.variables import Variable
+
 
 class SweepRange(NamedTuple):
     """Sweeps `start` to `stop` - 1. Measurements follow sweep `first_measured` and every `thin`-th one on."""
@@ -43,6 +45,48 @@ def run_sweeps(
     return lax.while_loop(
         lambda carry: carry[0] < sweeps.stop, until_measured, (start, jnp.zeros_like(start), state, seen)
     )[2:]
+
+
+def sample_chains(
+    cycle: Callable[[Array, Array, Any], Any],
+    measure: Callable[[Any], Any],
+    values_of: Callable[[Any], Any],
+    counted: Mapping[str, Variable],
+    key: Array,
+    state: Any,
+    run: SweepRange,
+    draws: int,
+) -> tuple[Any, Any, Any]:
+    """All measurements, the marginals of the `counted` variables, and [chains, draws, ...] values.
+
+    The sweeps before `run` are its warm-up, and the draws are evenly spaced over it.
+    """
+    sweeps, stops = run.stop - run.start, max(draws, 1)
+
+    def shares(state: Any) -> dict[str, Array]:
+        values = values_of(state)
+        return {name: (values[name][..., None] == jnp.asarray(v.values)).mean(0, float) for name, v in counted.items()}
+
+    def until(carry: tuple[Any, Any, Any], stop: Array) -> tuple[tuple[Any, Any, Any], Any]:
+        start, state, seen = carry
+        taken = jnp.maximum(start - run.start, 0) // run.thin
+
+        def observe(number: Array, state: Any, seen: Any) -> Any:
+            series = jax.tree.map(lambda rows, row: rows.at[taken + number].set(row), seen[0], measure(state))
+            return series, jax.tree.map(jnp.add, seen[1], shares(state))
+
+        part = SweepRange(start, stop, run.first_measured + taken * run.thin, run.thin)
+        state, seen = run_sweeps(cycle, observe, key, part, state, seen)
+        return (stop, state, seen), values_of(state)
+
+    series = jax.tree.map(lambda row: jnp.zeros((sweeps // run.thin, *row.shape)), jax.eval_shape(measure, state))
+    first = (0, state, (series, jax.tree.map(jnp.zeros_like, shares(state))))
+    (_, _, (series, totals)), kept = lax.scan(until, first, run.start + jnp.arange(1, stops + 1) * sweeps // stops)
+    return (
+        {name: lax.collapse(rows, 0, 2) for name, rows in series.items()},
+        {name: total / (sweeps // run.thin) for name, total in totals.items()},
+        {name: array.swapaxes(0, 1) for name, array in kept.items()},
+    )
 
 
 def now_and_then(period: int, sweep: Array, move: Callable[[Any], Any], state: Any) -> Any:

@@ -1,15 +1,18 @@
 """Sweeps as the temperature falls, which remember each chain's best legal state."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from isaxc.kernels.common.noise import Noise, uniform
 from isaxc.kernels.common.variables import CLAMPED, PART, THRESHOLDS, positions_of
 from isaxc.kernels.sampling.conditionals import Bernoulli, Categorical, Temperature
+from isaxc.kernels.search.cooling import STAGE_SWEEPS, Pool, Probe, adapted_penalties, first_penalties
 
 FROZEN = 1e20  # at this beta a site changes only to gain
 
@@ -87,16 +90,51 @@ def nothing_found(state: Any, whole: bool = True) -> Found:
     return Found(kept, *(jnp.full(state["chain"].shape, worst, float) for worst in (-jnp.inf, jnp.inf)))
 
 
-def plain_anneal(
-    cycle: Callable[..., Any], assess: Callable[[Any], Any], axis: int, key: Array, state: Any, sweeps: int
+def anneal_once(
+    advance: Callable[[AnnealSegment, Found, Found], tuple[Found, Found]],
+    codes_of: Callable[[Any], Any],
+    scattered: Any,
+    start: Any,
+    sweeps: int,
+    warmup: int,
+    schedule: Any,
+    random: np.random.Generator,
 ) -> Found:
-    """Each chain's best over one geometric schedule, whose range is set by how much random states' scores differ."""
-    start, none = nothing_found(state, whole=False), jnp.zeros(len(state["chain"]))
-    hot, _ = cool(cycle, assess, axis, key, AnnealSegment(0, 0, 1, none, none, none), nothing_found(state), start)
-    spread = jnp.where(hot.score.std() > 0, hot.score.std(), 1)
-    sites = sum(codes.size for codes in jax.tree.leaves(start.state)) / len(none)
-    betas = jnp.geomspace(0.1, 30, sweeps) * sites**0.5 / spread
-    penalties = jnp.geomspace(1, 100, len(none)) * spread / sites**0.5
-    return cool(
-        cycle, assess, axis, key, AnnealSegment(0, sweeps, 4, betas.at[-8:].set(FROZEN), none, penalties), hot, start
-    )[1]
+    """Each chain's best state over one anneal, polished. `advance` is `cool` for one program and key.
+
+    Up to `warmup` sweeps from the random states `scattered` measure the penalties and the default schedule.
+    """
+    done, zeros = 0, np.zeros(len(start["chain"]))
+
+    def run(state: Any, betas: Any, penalties: Any = zeros, best: Found | None = None) -> tuple[Found, Found]:
+        nonlocal done
+        padded = np.pad(np.array(betas, float), (0, max(sweeps, STAGE_SWEEPS) - len(betas)))  # so it compiles once
+        segment, done = AnnealSegment(done, len(betas), 4, padded, zeros, penalties), done + len(betas)
+        return advance(segment, nothing_found(state), best or nothing_found(state, whole=False))
+
+    def as_pool(found: Found) -> Pool:
+        return Pool(*jax.device_get((codes_of(found.state), found.score, found.violations)))
+
+    now, best = run(scattered, [])[0], run(start, [])[1]
+
+    def stage(beta: float) -> Pool | None:
+        nonlocal now, best
+        if done >= warmup:
+            return None
+        now, best = run(now.state, [beta] * min(max(warmup // 64, 1), STAGE_SWEEPS), penalties, best)
+        return as_pool(now)
+
+    hot = as_pool(now)
+    sites = sum(codes[0].size for codes in hot.codes.values())
+    penalties = first_penalties(hot.score, sites)
+    probe = Probe(hot, penalties, sites, stage, lambda: False)
+    ended, shares = probe.freeze(), np.linspace(0, 1, sweeps)
+    if schedule is None:
+        state, betas = scattered, probe.cooling().at(shares)
+    else:
+        state, betas = start, np.interp(shares, np.linspace(0, 1, len(schedule)), schedule)
+    best = run(state, betas, adapted_penalties(penalties, ended, 1, random), best)[1]
+    while True:
+        before, best = best, run(start | best.state, [FROZEN], zeros, best)[1]
+        if all(map(partial(np.array_equal, equal_nan=True), before[1:], best[1:], strict=True)):
+            return best

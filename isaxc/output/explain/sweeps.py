@@ -1,11 +1,12 @@
 """The plan of a sampler or an annealer in words."""
 
 import math
+from operator import itemgetter
 
-from isaxc.analysis.sampling.costs import costs, default_chains
+from isaxc.analysis.sampling.costs import costs
 from isaxc.analysis.sampling.moves.tempering import expected_temperatures
 from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.sampling.policy import method_of
+from isaxc.analysis.sampling.policy import method_of, sampler_defaults
 from isaxc.analysis.search import plan as annealing
 from isaxc.analysis.search.plan import AnnealPlan
 from isaxc.compilation import Sections
@@ -20,11 +21,11 @@ CONDITIONALS = {
 
 
 def describe_sampler(plan: GibbsPlan, options: Options) -> Sections:
-    chains = options.chains or default_chains(plan)
+    chains, thin = itemgetter("chains", "thin")(sampler_defaults(plan, options))
     cost = costs(plan, chains, expected_temperatures(plan) if plan.tempering else 1)
     length = plural(options.sweeps, "sweep") if options.sweeps else "until converged"
     often = "every" if options.thin or options.sweeps else "at least every"
-    measured = f"measured {often} {plural(options.thin or cost.thin(options.sweeps), 'sweep')}"
+    measured = f"measured {often} {plural(thin, 'sweep')}"
     yield "method", [f"{method_of(plan)}: {plural(chains, 'chain')}, {length}, {measured}"]
     yield "why", list(plan.reasons)
     if rule := plan.freezing_rule:
@@ -35,7 +36,7 @@ def describe_sampler(plan: GibbsPlan, options: Options) -> Sections:
 
 def describe_annealer(plan: AnnealPlan, options: Options) -> Sections:
     sweeps = plan.sweeps
-    chains = options.chains or annealing.default_chains(plan, 2, "cpu")
+    chains = annealing.annealer_defaults(plan, options)["chains"]
     length = plural(options.sweeps, "sweep") if options.sweeps else "until the time limit"
     schedule = "the schedule given" if options.schedule else "a schedule measured on the model"
     yield "method", [f"anneal: {plural(chains, 'chain')}{' on two cores' * (not options.chains)}, {length}, {schedule}"]

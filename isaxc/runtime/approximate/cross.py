@@ -13,6 +13,7 @@ from isaxc.analysis.terms.observables import measured_numbers, observables, uses
 from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import Diagnostic, InferenceError, UsageError
+from isaxc.kernels.common import streams
 from isaxc.kernels.exact.contraction import Beliefs, marginals_in, values_at
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.hybrid import Swept, diagram_line, padded_rows
@@ -21,7 +22,6 @@ from isaxc.model.algebra import is_truth
 from isaxc.model.expr import Energy, Moment, walk
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Estimate, Result, widened
-from isaxc.runtime import streams
 from isaxc.runtime.approximate.checks import Check
 from isaxc.runtime.approximate.stages import Limits, TemperedCross
 from isaxc.runtime.approximate.sweep import Fit

@@ -2,23 +2,10 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from isaxc.diagnostics import UsageError
-from isaxc.frontend.lowering.observations import given_sites
 from isaxc.model import Model
 from isaxc.model.objects import Floats
-from isaxc.options import Options
 from isaxc.stored.reading import read
-
-
-def given_values(model: Model, options: Options) -> dict[str, Floats]:
-    given: dict[str, Floats] = {}
-    for variable, positions in given_sites(model, options.init or {}, "init"):
-        given[variable.name] = np.where(
-            positions >= 0, variable.domain.numbers[positions], given.get(variable.name, np.nan)
-        )
-    return given
 
 
 def stored_best(folder: Path, point: int, model: Model) -> dict[str, Floats]:

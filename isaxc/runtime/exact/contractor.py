@@ -17,6 +17,7 @@ from isaxc.analysis.terms.simplify import HUGE, LARGE, met_undefined
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, Span
+from isaxc.kernels.common import streams
 from isaxc.kernels.common.arrays import Tensor
 from isaxc.kernels.common.variables import chain_count
 from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting, marginals_in, values_at
@@ -25,7 +26,6 @@ from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, widened
-from isaxc.runtime import streams
 from isaxc.runtime.estimates.answers import answers
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import (

@@ -16,10 +16,10 @@ from isaxc.batches.learning import FitCompilation
 from isaxc.compilation import Listener
 from isaxc.diagnostics import InferenceError, ModelError, plural
 from isaxc.frontend.lowering.examples import blaming_example
+from isaxc.kernels.common import streams
 from isaxc.kernels.common.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Result
-from isaxc.runtime import streams
 from isaxc.runtime.exact.contradictions import contradiction
 from isaxc.runtime.fitting import adam
 from isaxc.runtime.fitting.adam import Round

@@ -17,10 +17,11 @@ from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.backend.emit import Emitted
 from isaxc.compilation import Watch
 from isaxc.diagnostics import InferenceError, plural
+from isaxc.frontend.lowering.observations import given_values
+from isaxc.kernels.common import streams
 from isaxc.model.expr import volume
 from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.options import Options
-from isaxc.runtime import streams
 from isaxc.runtime.chains.shards import (
     CALL_SECONDS,
     Codes,
@@ -32,7 +33,6 @@ from isaxc.runtime.chains.shards import (
     places,
     shard_count,
 )
-from isaxc.runtime.chains.starts import given_values
 from isaxc.runtime.estimates.answers import Answers, answers, at_beta
 from isaxc.runtime.sampling.rounds import Log, Record, Round, RoundSchedule
 from isaxc.runtime.violated import no_legal_assignment, violated_statements
@@ -112,7 +112,7 @@ class Ensemble:
         )
         capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
         keys = streams.keys("chains", *self.seed)
-        inputs, given = jax.device_put(self.program.inputs), given_values(self.model, options)
+        inputs, given = jax.device_put(self.program.inputs), given_values(self.model, options.init)
         _, point, *strengthenings = self.seed
         origin, firsts = (point, len(strengthenings)), range(0, self.chains, step)
 

@@ -10,45 +10,18 @@ import numpy as np
 
 from isaxc.backend.emit import Emitted
 from isaxc.kernels.common.compiling import xla_options
+from isaxc.kernels.common.streams import keys
 from isaxc.kernels.common.variables import PART
 from isaxc.kernels.search.annealing import FROZEN, AnnealSegment, Found, cool, nothing_found
+from isaxc.kernels.search.cooling import Pool
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.chains.shards import compiling, in_parallel, local_places, shard_count
 from isaxc.runtime.contracts import AnnealerProgram
 from isaxc.runtime.program import shared_module
-from isaxc.runtime.streams import keys
 
 LONGEST_SEGMENT = 512
 
 Codes = dict[str, np.ndarray]
-
-
-@dataclass
-class Pool:
-    """Assignments on the host, a row for each chain."""
-
-    codes: Codes
-    score: Floats
-    violations: Floats
-
-    @property
-    def ranking(self) -> Ints:
-        return np.lexsort((-self.score, self.violations))
-
-    def rows(self, chosen: Any) -> Pool:
-        return Pool({name: a[chosen] for name, a in self.codes.items()}, self.score[chosen], self.violations[chosen])
-
-    @staticmethod
-    def joined(pools: list[Pool]) -> Pool:
-        parts = jax.tree.map(lambda *arrays: np.concatenate(arrays), *(vars(pool) for pool in pools))
-        return Pool(**parts)
-
-    def or_better(self, other: Pool) -> Pool:
-        """Row by row."""
-        better = (other.violations < self.violations) | (
-            (other.violations == self.violations) & (other.score > self.score)
-        )
-        return Pool.joined([self, other]).rows(np.arange(len(better)) + len(better) * better)
 
 
 class _Kernels:

@@ -23,23 +23,23 @@ from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE, met_undefined
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import UsageError
+from isaxc.frontend.lowering.observations import given_values
+from isaxc.kernels.common.streams import generator
+from isaxc.kernels.search.cooling import STAGE_SWEEPS, Cooling, Pool, Probe, adapted_penalties, first_penalties
 from isaxc.model.objects import Floats, Ints
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
 from isaxc.runtime.chains.shards import device_kind, local_places
-from isaxc.runtime.chains.starts import given_values, stored_best
+from isaxc.runtime.chains.starts import stored_best
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import weighted_report
 from isaxc.runtime.program import call
-from isaxc.runtime.search.cooling import Cooling, Probe, adapted_penalties, spread
 from isaxc.runtime.search.crossover import Crossover
-from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Codes, Pool, Population
+from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Codes, Population
 from isaxc.runtime.search.scoreboard import Scoreboard
-from isaxc.runtime.streams import generator
 from isaxc.runtime.violated import no_legal_assignment
 from isaxc.schedules import betas_of
 
-STAGE_SWEEPS = 8
 LIKELY_STAGES = 64  # of one probe
 SEGMENT_SECONDS = 0.05
 PERIOD_SECONDS = 0.5  # the most that the sweeps between two looks at the scores may take
@@ -110,7 +110,7 @@ class Search(Runner):
         self.population.start({})
         self.scattered = self.kept = self.population.best()
         resumed = stored_best(self.options.resume, self.seed[1], self.model) if self.options.resume else {}
-        if given := resumed | given_values(self.model, self.options):
+        if given := resumed | given_values(self.model, self.options.init):
             self.population.start(given)
             self.kept = self.population.best()
         # Whatever is compiled for the answer is compiled now, and the kernel's score may lack a constant.
@@ -137,9 +137,8 @@ class Search(Runner):
 
     def _calibrate(self, has_rules: bool) -> Cooling:
         """With rules, each chain tries its own penalty, and a second pass starts from the ones that did best."""
-        is_scored = spread(self.scattered.score) > 1e-12 * np.abs(self.scattered.score).max()
-        if is_scored:
-            self.penalties = spread(self.scattered.score) / self.sites**0.5 * np.geomspace(1 / 64, 256, self.chains)
+        self.penalties = first_penalties(self.scattered.score, self.sites)
+        is_scored = (self.penalties != 1).any()
         passes = (False, True) if has_rules and is_scored and self.most_warmup >= 2 * LIKELY_STAGES else (True,)
         for is_last in passes:
             self.population.put(self.scattered.codes)

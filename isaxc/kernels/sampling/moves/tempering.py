@@ -38,6 +38,18 @@ def ladder_temperatures(tables: Mapping[str, Any]) -> Temperature:
     return Temperature(tables["ladder.betas"] + stretch, tables["ladder.penalty"])
 
 
+def aimed_at_beta(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The ladder of a scan has a target for each beta. This keeps only the nearest, and stretches it to `beta`."""
+    betas, places, targets = (inputs[f"ladder.{part}"] for part in ("betas", "places", "targets"))
+    target = targets[jnp.abs(betas[targets] - inputs["beta"]).argmin()]
+    aimed = {
+        "ladder.targets": target[None],
+        "ladder.built_for": betas[target],
+        "ladder.places": places / places[target],
+    }
+    return {**inputs, **aimed}
+
+
 def chain_temperatures(ladders: Mapping[str, Array], tables: Mapping[str, Any], dtype: Any) -> Temperature:
     return Temperature(*(part[ladders["temperature"].ravel()].astype(dtype) for part in ladder_temperatures(tables)))
 

@@ -6,35 +6,71 @@ would get there from anywhere in a few sweeps; colder, nothing is left to gain.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import jax
 import numpy as np
 
-from isaxc.model.objects import Floats
-from isaxc.runtime.search.population import Pool
-
-FINE_STEP, COARSE_STEP = 1.2, 2.0  # from one stage's beta to the next
+STAGE_SWEEPS = 8
+FINE_STEP = 1.2  # from one stage's beta to the next
+COARSE_STEP = 2.0
 NOTABLE_HEAT = 0.02  # the heat capacity of a site from which steps are fine
 MOST_STAGES = 100
 SLOWNESS_POWER = 1.5
 TAIL_SHARE = 0.02
 
 
+@dataclass
+class Pool:
+    """Assignments on the host, a row for each chain."""
+
+    codes: dict[str, np.ndarray]
+    score: np.ndarray
+    violations: np.ndarray
+
+    @property
+    def ranking(self) -> np.ndarray:
+        return np.lexsort((-self.score, self.violations))
+
+    def rows(self, chosen: Any) -> Pool:
+        return Pool({name: a[chosen] for name, a in self.codes.items()}, self.score[chosen], self.violations[chosen])
+
+    @staticmethod
+    def joined(pools: list[Pool]) -> Pool:
+        parts = jax.tree.map(lambda *arrays: np.concatenate(arrays), *(vars(pool) for pool in pools))
+        return Pool(**parts)
+
+    def or_better(self, other: Pool) -> Pool:
+        """Row by row."""
+        better = (other.violations < self.violations) | (
+            (other.violations == self.violations) & (other.score > self.score)
+        )
+        return Pool.joined([self, other]).rows(np.arange(len(better)) + len(better) * better)
+
+
 @dataclass(frozen=True)
 class Cooling:
-    shares: Floats  # of an anneal, rising from 0 to 1
-    betas: Floats
+    shares: np.ndarray  # of an anneal, rising from 0 to 1
+    betas: np.ndarray
 
-    def at(self, shares: Floats) -> Floats:
+    def at(self, shares: np.ndarray) -> np.ndarray:
         return np.asarray(np.exp(np.interp(shares, self.shares, np.log(self.betas))))
 
 
-def spread(values: Floats) -> float:
+def spread(values: np.ndarray) -> float:
     """How much they differ or, for one chain, how large they are."""
     finite = values[np.isfinite(values)]
     return float(finite.std() if len(finite) > 1 else np.abs(finite).sum())
 
 
-def adapted_penalties(penalties: Floats, ended: Pool, width: float, random: np.random.Generator) -> Floats:
+def first_penalties(scores: np.ndarray, sites: int) -> np.ndarray:
+    """A wide range, around what one site adds to the scores of random states. They are all 1 if no score differs."""
+    if spread(scores) > 1e-12 * np.abs(scores).max():
+        return np.asarray(spread(scores) / sites**0.5 * np.geomspace(1 / 64, 256, len(scores)))
+    return np.ones(len(scores))
+
+
+def adapted_penalties(penalties: np.ndarray, ended: Pool, width: float, random: np.random.Generator) -> np.ndarray:
     """Around those that did best. The least penalty that leaves a chain legal makes the lowest barriers."""
     logs = np.log(penalties)
     chosen = ended.ranking[: min(-(-len(logs) // 8), np.count_nonzero(ended.violations == 0))]
@@ -51,7 +87,7 @@ class Probe:
     def __init__(
         self,
         pool: Pool,
-        penalties: Floats,
+        penalties: np.ndarray,
         sites: int,
         stage: Callable[[float], Pool | None],
         hurry: Callable[[], bool],
@@ -85,7 +121,7 @@ class Probe:
         losses = np.diff(np.maximum.accumulate(heights[::-1]))
         return _allotted(np.array(self.betas[-len(heights) :]), losses, np.array(slowness[:0:-1]))
 
-    def _step(self, beta: float) -> tuple[Floats, int] | None:
+    def _step(self, beta: float) -> tuple[np.ndarray, int] | None:
         """How much each chain rose, and how many sites changed."""
         if not (after := self.stage(beta)):
             return None
@@ -96,7 +132,7 @@ class Probe:
         return after.score - before.score - self.penalties * broken, int(changes)
 
 
-def _allotted(betas: Floats, losses: Floats, slowness: Floats) -> Cooling:
+def _allotted(betas: np.ndarray, losses: np.ndarray, slowness: np.ndarray) -> Cooling:
     """Between each two betas, the weight is the thermodynamic length, times a power of the slowness."""
     widths = np.diff(np.log(betas))
     weights, tail = (part * slowness**SLOWNESS_POWER for part in (np.sqrt(betas[:-1] * losses * widths), widths))
