@@ -174,7 +174,7 @@ def _prune(table: Table, legal: Bools, allowed: Bools) -> bool:
     possible = legal[rows].reshape(len(rows), *table.sizes)
     axes = range(1, possible.ndim)
     for axis, column, size in zip(axes, sites, table.sizes, strict=True):
-        possible &= np.expand_dims(allowed[column, :size], [other for other in axes if other != axis])
+        possible &= np.expand_dims(allowed[column, :size], tuple(other for other in axes if other != axis))
     changed = False
     for axis, column, size in zip(axes, sites, table.sizes, strict=True):
         terms, values = np.nonzero(

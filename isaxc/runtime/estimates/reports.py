@@ -171,7 +171,7 @@ def _along(array: Floats, part: Expr, whole: Expr, observed: Mapping[Expr, Obser
     own, axes = axes_of(part, observed), axes_of(whole, observed)
     rank = array.ndim - len(own)
     array = array.transpose(*range(rank), *(rank + own.index(axis) for axis in axes if axis in own))
-    return np.expand_dims(array, [rank + k for k, axis in enumerate(axes) if axis not in own])
+    return np.expand_dims(array, tuple(rank + k for k, axis in enumerate(axes) if axis not in own))
 
 
 def _centred_parts(moment: Moment) -> Iterable[Expr]:
@@ -230,7 +230,7 @@ def histogram_bins(values: Floats, observable: Observable) -> tuple[Floats, Ints
     error = error_of(written := observable.written)
     support, bins = bins_of(values, *error)
     largest = abs(support[np.isfinite(support)]).max(initial=0)
-    if written.random and max(2 * error.at(largest), np.spacing(largest) / 2) >= typical_step(written):
+    if written.random and max(2 * error.at(float(largest)), np.spacing(largest) / 2) >= typical_step(written):
         assert observable.report
         raise imprecise(observable.report, "rounding merges values that differ")
     return support, bins

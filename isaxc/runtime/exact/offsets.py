@@ -72,4 +72,5 @@ def require_no_large_ties(kernel: Kernel, factors: Factors, plan: ExactPlan, opt
 
 
 def _sizes(factors: Factors) -> Floats:
-    return np.abs(np.nan_to_num(np.concatenate([np.ravel(factors.sites), np.ravel(factors.tables)]), neginf=0))
+    logs: Floats = np.concatenate([np.ravel(factors.sites), np.ravel(factors.tables)])
+    return np.abs(np.nan_to_num(logs, neginf=0))
