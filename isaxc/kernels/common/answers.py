@@ -21,7 +21,7 @@ def answer_points(
             print("#", ", ".join(f"{name} = {value:g}" for name, value in point.items()))
         own = {name: np.float64(value) for name, value in point.items() if name in params}
         try:
-            found[number] = jax.device_get(answer(number, params | own))
+            found[number] = {name: jax.device_get(value) for name, value in answer(number, params | own).items()}
         except ParamsError as error:
             print("#", error)
             continue
