@@ -108,7 +108,7 @@ class LoadedModel:
         task = self.task_for(options)
         task = "infer" if task == "fit" or options.get("method") not in (None, "anneal") else task
         compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
-        return Program(compilation.emitted, compilation.plan, partial(explanation, compilation, 1))
+        return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
     def check(self, **options: Any) -> Explanation:
         """The plan for the model's own task, as `isaxc check` prints it. Nothing runs."""

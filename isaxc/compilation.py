@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, S
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,8 +31,12 @@ class Method[Plan]:
     plan: Callable[[Problem], Plan]  # under `auto`, it raises `Unsuitable` if the method does not apply or is dear
     emit: Callable[[Plan], Emitted]
     describe: Callable[[Plan, Options], Sections]  # the first is its own line of `isaxc check`
+    panels: Callable[[Plan], Iterable[Callable[[Any], None]]]  # each draws a part of the plan on Matplotlib's axes
     runner: Callable[[], type[Runner]]  # a function, so that JAX is imported only for a run
     defaults: Callable[[Plan, Options], Mapping[str, int]] = lambda plan, options: {}  # for the program's `main`
+    for_any_observations: Callable[[Plan, str], Plan] = lambda plan, device: plan  # one program for many examples
+    blocks: Callable[[Plan, ModuleType], dict[str, Any] | None] = lambda plan, module: None  # for `Program.blocks`
+    why_missing: Callable[[Plan, str], str | None] = lambda plan, name: None  # a function that its program lacks
     is_automatic: bool = True  # whether `auto` considers it
     may_fail: bool = False  # whether `auto` goes on to the next method when this one refuses
 

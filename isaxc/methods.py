@@ -6,16 +6,18 @@ from typing import Any
 from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.choice import choose_exact
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
-from isaxc.analysis.search.plan import annealer_defaults, plan_annealer
+from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.backend.search.emit import emit_annealer
 from isaxc.compilation import Method
-from isaxc.output.explain.contraction import describe_cross, describe_exact
+from isaxc.output.explain.contraction import cross_lacks, describe_cross, describe_exact, exact_lacks
 from isaxc.output.explain.sweeps import describe_annealer, describe_sampler
+lazy from isaxc.output.plots import plans as plots
 lazy from isaxc.runtime.approximate.cross import Cross
 lazy from isaxc.runtime.exact.contractor import Contractor
+lazy from isaxc.runtime.sampling.blocks import updates
 lazy from isaxc.runtime.sampling.sampler import Sampler
 lazy from isaxc.runtime.search.search import Search
 
@@ -30,7 +32,9 @@ EXACT = Method(
     choose_exact,
     emit_contraction,
     describe_exact,
+    lambda plan: plots.contraction_panels(plan.schedule, "all terms"),
     lambda: Contractor,
+    why_missing=exact_lacks,
 )
 CROSS = Method(
     "cross",
@@ -38,7 +42,9 @@ CROSS = Method(
     choose_cross,
     emit_cross,
     describe_cross,
+    lambda plan: plots.contraction_panels(plan.schedule, "the prior"),
     lambda: Cross,
+    why_missing=cross_lacks,
     may_fail=True,
 )
 SAMPLE = Method(
@@ -47,8 +53,10 @@ SAMPLE = Method(
     plan_sampler,
     emit_sampler,
     describe_sampler,
+    lambda plan: plots.layout_panels(plan.layout),
     lambda: Sampler,
     sampler_defaults,
+    blocks=lambda plan, module: updates(plan, module),
 )
 ANNEAL = Method(
     "anneal",
@@ -56,8 +64,10 @@ ANNEAL = Method(
     plan_annealer,
     emit_annealer,
     describe_annealer,
+    lambda plan: plots.layout_panels(plan.sweeps.layout),
     lambda: Search,
     annealer_defaults,
+    for_any_observations=without_reduction,
 )
 
 _ROWS: tuple[Method[Any], ...] = (

@@ -7,13 +7,10 @@ from typing import Any
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.choice import CHEAP_SECONDS, plan_within
-from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.network import network
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
-from isaxc.analysis.sampling.plan import plan_gibbs
-from isaxc.analysis.search.plan import AnnealPlan, QuadraticPlan
 from isaxc.applicable import rules_out_exact
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
@@ -114,15 +111,8 @@ def _with_observations(batch: Batch, observe: Mapping[str, object]) -> Batch:
 def compile_single(batch: Batch, row: int, task: str, options: Options, device: str) -> Compilation:
     with blaming_example(int(batch.numbers[row])):
         compilation = choose_method(batch.single(row).model, task, options, device)
-    plan = compilation.plan
-    if (
-        isinstance(plan, AnnealPlan)
-        and isinstance(plan.sweeps, QuadraticPlan)
-        and batch.seen
-        and len(batch) > MOST_CORES
-    ):
-        sweeps = plan_gibbs(plan.model, plan.sweeps.terms, plan.sweeps.support, device, annealing=True)
-        return replace(compilation, plan=AnnealPlan(sweeps))
+    if batch.seen and len(batch) > MOST_CORES:
+        return replace(compilation, plan=compilation.method.for_any_observations(compilation.plan, device))
     return compilation
 
 
@@ -148,7 +138,7 @@ def stack(
         is_masked = any(variable in batch.seen for variable in whole.model.variables)
         if is_masked and plan.schedule.numbers > MOST_UNPRUNED and not plan_markov(plan.network):
             return None
-        if isinstance(plan.schedule, EliminationPlan) and len(plan.schedule.order) > len(batch) * passes:
+        if plan.schedule.unrolled_steps > len(batch) * passes:
             return None  # each of its steps would have to be compiled
         return Stack(whole, known[key], plan, by_length)
     return None

@@ -11,9 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from isaxc.analysis.exact.elimination import SECONDS_PER_ENTRY, EliminationPlan
-from isaxc.analysis.exact.plan import ContractionPlan, ExactPlan
-from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
 from isaxc.batches.rewriting import options_span, without_gaps
@@ -114,11 +111,10 @@ def _contracted(sides: Sequence[tuple[int, Batch]], options: Options, size: int,
         own, rows = _distinct(batch)
         if stacked := stack(own, "infer", limited, limited.time_limit or np.inf, passes=LIKELY_PASSES):
             phases.append(Phase(sign, batch.numbers, rows, stacked.batch, stacked.compilation, stacked))
-            seconds += len(own) * _seconds_in_stack(stacked.plan.schedule)
+            seconds += len(own) * stacked.plan.schedule.seconds_in_stack
             continue
         for row in range(len(own)):
             compilation = compile_single(own, row, "infer", limited, "cpu")
-            assert isinstance(compilation.plan, ExactPlan)
             examples = batch.numbers[rows == row]
             phases.append(Phase(sign, examples, 0 * examples, Batch(examples[:1], compilation.model), compilation))
             each = compilation.plan.schedule.seconds + SECONDS_PER_SINGLE
@@ -130,7 +126,7 @@ def _contracted(sides: Sequence[tuple[int, Batch]], options: Options, size: int,
     if seconds > 10 * PASS_SECONDS and seconds * DEFAULT_BATCH / count <= MINIBATCH_SECONDS:
         return phases, DEFAULT_BATCH
     # Chains mix slowly along a long line, and examples that differ in structure would each need a sampler compiled.
-    if len(sides) > 2 or not any(isinstance(p.stack and p.stack.plan.schedule, EliminationPlan) for p in phases):
+    if len(sides) > 2 or not any(p.stack and p.stack.plan.schedule.unrolled_steps for p in phases):
         return phases, size
     raise InferenceError(f"too large: one pass over the examples would take about {seconds:.2g} s")
 
@@ -143,11 +139,6 @@ def _distinct(batch: Batch) -> tuple[Batch, np.ndarray]:
     return batch.take(first), inverse
 
 
-def _seconds_in_stack(schedule: ContractionPlan) -> float:
-    """Without the cost of each step's own call, which all examples share."""
-    return schedule.entries * SECONDS_PER_ENTRY if isinstance(schedule, EliminationPlan) else schedule.seconds
-
-
 def _sampled(sign: int, batch: Batch, options: Options, device: str) -> Phase:
     examples, rows = batch.numbers, np.arange(len(batch))
     if not (batch.data or batch.seen):
@@ -155,7 +146,6 @@ def _sampled(sign: int, batch: Batch, options: Options, device: str) -> Phase:
     _require_consistent(batch)
     is_free = any(map(batch.hides, batch.model.variables))
     compilation = _sampler(batch.model, options, device)
-    assert isinstance(compilation.plan, GibbsPlan)
     if batch.seen and compilation.plan.support.rules:
         # The moves that rules need do not heed a mask, but they do heed another rule.
         batch = batch.observed()

@@ -10,15 +10,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from isaxc.analysis.approximate.cross import CrossPlan
-from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.backend.emit import Emitted
+from isaxc.compilation import Method
 from isaxc.diagnostics import UsageError
 from isaxc.kernels.common.compiling import xla_options
 from isaxc.model.externs import BY_HANDLE
 from isaxc.output.notebook import Explanation
-from isaxc.runtime.sampling.blocks import Update, updates
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:
@@ -67,17 +64,19 @@ def call(emitted: Emitted, name: str, *arguments: Any, without: str | None = Non
     return found
 
 
-def _own_module(emitted: Emitted) -> ModuleType:
+def own_module(emitted: Emitted) -> ModuleType:
     return load_module(emitted.source, lambda: emitted.defaults)
 
 
 class Program:
     """The emitted module. Its functions are this object's attributes, and they are pure JAX."""
 
-    def __init__(self, emitted: Emitted, plan: object, explain: Callable[[], str] = str) -> None:
-        self._explain = explain
+    def __init__(
+        self, emitted: Emitted, plan: object, method: Method[Any] | None = None, explain: Callable[[], str] = str
+    ) -> None:
+        self._method, self._explain = method, explain
         self.source, self.plan = emitted.source, plan
-        self.module = _own_module(emitted)
+        self.module = own_module(emitted)
         self.params: dict[str, Any] = {name: value.copy() for name, value in self.module.default_params().items()}
 
     def values(self, state: Any) -> dict[str, Any]:
@@ -86,24 +85,19 @@ class Program:
         return found
 
     @cached_property
-    def blocks(self) -> dict[str, Update]:
+    def blocks(self) -> dict[str, Any]:
         """A sampler's updates by name: `s` for that variable, and `s.0`, `s.1`, ... for its colours."""
-        if not isinstance(self.plan, GibbsPlan) or self.plan.tempering:
+        if not (self._method and (found := self._method.blocks(self.plan, self.module))):
             raise UsageError("only a sampler at one temperature has blocks", None, 'compile with method="gibbs"')
-        return updates(self.plan, self.module, _own_module)
+        return found
 
     def _repr_html_(self) -> str:
         return Explanation(self._explain())._repr_html_()
 
     def __getattr__(self, name: str) -> Any:
-        module, plan = vars(self).get("module"), vars(self).get("plan")
-        if isinstance(plan, CrossPlan) and not hasattr(module, name):
-            raise AttributeError(
-                f"a program for `cross` has no `{name}`: its train is fitted by `infer`, whose result has the answers; "
-                'for `init` and `sweep`, compile with method="gibbs"'
-            )
-        if name == "best" and isinstance(plan, ExactPlan) and plan.network.given:
-            raise AttributeError("a train's cores give sums of its entries, but not the largest: use `optimize`")
+        module, method = vars(self).get("module"), vars(self).get("_method")
+        if method and not hasattr(module, name) and (why := method.why_missing(self.plan, name)):
+            raise AttributeError(why)
         return getattr(module, name)
 
     def __dir__(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.effort import effort
-from isaxc.analysis.exact.network import Network
+from isaxc.analysis.exact.network import Network, Schedule
 from isaxc.analysis.rows import packed
 from isaxc.model.objects import Bools, Ints
 
@@ -26,7 +27,8 @@ LARGEST_BATCHED = 2**12  # a larger step gains nothing from a batch, and reads i
 
 
 @dataclass(frozen=True)
-class EliminationPlan:
+class EliminationPlan(Schedule):
+    kernel = "Elimination"
     network: Network
     order: list[int]
     entries: float
@@ -48,19 +50,31 @@ class EliminationPlan:
         if self.entries > 2**36 or len(self.order) < np.count_nonzero(self.network.allowed.sum(axis=1) > 1):
             return self.entries
         listed = NUMBERS_PER_LISTED * (self._listed + self.network.entry_count)
-        return self._schedule.pool + 4 * self._schedule.largest + listed
+        return self._buckets.pool + 4 * self._buckets.largest + listed
 
     @property
     def width(self) -> int:
-        return self._schedule.width
+        return self._buckets.width
 
     @cached_property
     def arrays(self) -> dict[str, Ints]:
-        return self._schedule.arrays()
+        return self._buckets.arrays()
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        yield "schedule", [f"variable elimination of width {self.width}; order: {self.found_by}"]
+
+    @property
+    def unrolled_steps(self) -> int:
+        return len(self.order)
+
+    @property
+    def seconds_in_stack(self) -> float:
+        """Without the cost of each step's own call, which all examples share."""
+        return self.entries * SECONDS_PER_ENTRY
 
     @cached_property
-    def _schedule(self) -> _Schedule:
-        return _Schedule(self.network, self.order)
+    def _buckets(self) -> _Buckets:
+        return _Buckets(self.network, self.order)
 
 
 def plan_elimination(network: Network, limit: float, like: EliminationPlan | None = None) -> EliminationPlan | None:
@@ -102,7 +116,7 @@ def plan_elimination(network: Network, limit: float, like: EliminationPlan | Non
     return best if best.entries < math.inf else None
 
 
-class _Schedule:
+class _Buckets:
     """Tables over the same sites share a place in the pool. Their axes follow the order, so nothing is transposed."""
 
     def __init__(self, network: Network, order: list[int]) -> None:

@@ -1,5 +1,6 @@
 """The plan that contracts given trains with the rest of a model, along an order that all of them follow."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 
 from isaxc.analysis.exact import TooLarge, orders
 from isaxc.analysis.exact.given import Product
-from isaxc.analysis.exact.network import Network
-from isaxc.analysis.exact.trains import DiagramPlan
+from isaxc.analysis.exact.network import Network, Schedule
+from isaxc.analysis.exact.trains import DiagramPlan, abridged
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import packed
 
@@ -20,7 +21,8 @@ SECONDS_PER_PRODUCT = 0.5e-9
 
 
 @dataclass(frozen=True)
-class HybridPlan:
+class HybridPlan(Schedule):
+    kernel = "Hybrid"
     diagram: DiagramPlan
     product: Product
 
@@ -45,6 +47,15 @@ class HybridPlan:
     def arrays(self) -> dict[str, NDArray[Any]]:
         cores: list[Any] = self.product.cores(self.diagram.network.numbering.sizes[self.diagram.order].tolist())
         return self.diagram.arrays | packed("train.steps", cores, float) | {"train.born": np.array(self.product.born)}
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        yield from self.diagram.describe()
+        names = " and ".join(dict.fromkeys(given.train.name for given in self.product.trains))
+        form = "in Born form" if self.product.born else "as given"
+        yield "train", [f"{names} {form}, with ranks {abridged(self.product.ranks.astype(int))}"]
+
+    def bond_sizes(self, label: str) -> dict[str, NDArray[Any]]:
+        return self.diagram.bond_sizes(label) | {"the given train": self.product.ranks}
 
 
 def train_wiring(network: Network) -> tuple[Wiring, Product]:

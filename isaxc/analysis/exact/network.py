@@ -1,12 +1,14 @@
 """A model as fields, tables and formulas, with the values that its rules leave to each site."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.effort import OutOfEffort, effort
@@ -183,3 +185,31 @@ def _prune(table: Table, legal: Bools, allowed: Bools) -> bool:
         allowed[column[terms], values] = False
         changed |= bool(len(terms))
     return changed
+
+
+class Schedule(Protocol):
+    """A way to contract a network."""
+
+    kernel: ClassVar[str]  # the name of the class in `kernels.exact` that reads its arrays
+
+    @property
+    def seconds(self) -> float: ...
+    @property
+    def numbers(self) -> float: ...
+    @property
+    def arrays(self) -> Mapping[str, NDArray[Any]]: ...
+    def describe(self) -> Iterator[tuple[str, list[str]]]: ...
+
+    def bond_sizes(self, label: str) -> dict[str, NDArray[Any]]:
+        """Curves to draw, if it runs along a line. `label` says what the network holds."""
+        return {}
+
+    @property
+    def unrolled_steps(self) -> int:
+        """Those that are compiled one by one, where it contracts many examples at once."""
+        return 0
+
+    @property
+    def seconds_in_stack(self) -> float:
+        """For one of those examples."""
+        return self.seconds

@@ -9,7 +9,7 @@ from isaxc.analysis.exact import TooLarge, elimination, trains
 from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
-from isaxc.analysis.exact.network import Network, network
+from isaxc.analysis.exact.network import Network, Schedule, network
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
 from isaxc.analysis.exact.wiring import Wiring
@@ -19,8 +19,6 @@ from isaxc.diagnostics import ModelError
 from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
 from isaxc.model.expr import volume
-
-ContractionPlan = MarkovPlan | DiagramPlan | EliminationPlan | HybridPlan
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
@@ -38,7 +36,7 @@ class ExactPlan:
     terms: tuple[Term, ...]
     support: Support
     network: Network
-    schedule: ContractionPlan
+    schedule: Schedule
     budget: Budget
 
 
@@ -86,7 +84,7 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
     return impossible(suspects, what)
 
 
-def schedule(found: Network, budget: Budget, like: ContractionPlan | None = None) -> ContractionPlan:
+def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
     require_fits(found.numbers, 0, budget)
     with planning(budget.seconds):
         chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
@@ -120,7 +118,7 @@ def _hybrid(found: Network, budget: Budget) -> HybridPlan:
     return HybridPlan(diagram, product)
 
 
-def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> ContractionPlan:
+def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
     count = found.numbering.count
     terms = sum(volume(factor.term.axes) for factor in found.tables)
     if count > ALWAYS_SEARCHED and not (found.support.observed or found.support.allowed):

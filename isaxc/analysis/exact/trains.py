@@ -1,7 +1,7 @@
 """Plans that contract along a line: a plain Markov chain, or a train with sparse cores along the best order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,10 +12,11 @@ from isaxc.analysis.exact import TooLarge, orders
 from isaxc.analysis.exact.diagram import Cores, build_cores
 from isaxc.analysis.exact.effort import OutOfEffort, effort
 from isaxc.analysis.exact.layers import Layers, layers
-from isaxc.analysis.exact.network import Network
+from isaxc.analysis.exact.network import Network, Schedule
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import Catalogue, packed
+from isaxc.diagnostics import plural
 from isaxc.model.algebra import affine
 from isaxc.model.expr import ONE, volume
 from isaxc.model.objects import Ints
@@ -30,7 +31,8 @@ LONG_SHOT, LONG_SHOT_ENTRIES = 1e8, 2**24  # bonds that may be so many times too
 
 
 @dataclass(frozen=True)
-class MarkovPlan:
+class MarkovPlan(Schedule):
+    kernel = "Markov"
     network: Network
     tables: list[list[int]]  # for each: its start, whether its two sites are swapped, and its shape
 
@@ -49,6 +51,13 @@ class MarkovPlan:
     def arrays(self) -> dict[str, Ints]:
         (variable,) = self.network.numbering.variables
         return packed("markov.steps", [np.array(variable.shape), *map(np.array, self.tables)])
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {self.network.numbering.widest}"]
+
+    def bond_sizes(self, label: str) -> dict[str, Ints]:
+        (variable,) = self.network.numbering.variables
+        return {"a Markov chain": np.pad(np.full(variable.shape[-1] - 1, variable.domain.size), 1, constant_values=1)}
 
 
 def plan_markov(network: Network) -> MarkovPlan | None:
@@ -73,7 +82,8 @@ def plan_markov(network: Network) -> MarkovPlan | None:
 
 
 @dataclass(frozen=True)
-class DiagramPlan:
+class DiagramPlan(Schedule):
+    kernel = "Diagram"
     network: Network
     order: Ints
     automata: list[Layers]
@@ -95,24 +105,20 @@ class DiagramPlan:
         return [(first, stop, int(widths[first:stop].max())) for first, stop in pairwise(cuts)]
 
     @property
-    def _edges_per_state(self) -> int:
-        return self.network.numbering.widest
-
-    @property
     def seconds(self) -> float:
         states = sum((stop - first) * width for first, stop, width in self.segments)
-        return states * self._edges_per_state * SECONDS_PER_EDGE + len(self.order) * SECONDS_PER_STEP
+        return states * self.network.numbering.widest * SECONDS_PER_EDGE + len(self.order) * SECONDS_PER_STEP
 
     @property
     def numbers(self) -> float:
         messages = sum((stop - first) * width for first, stop, width in self.segments)
         distinct = sum(len(np.unique(self.cores.cores[first:stop])) * width for first, stop, width in self.segments)
-        cores = distinct * self._edges_per_state * (self.cores.starts.shape[1] + 1)
-        sites = len(self.order) * (4 * self._edges_per_state + 8)
+        cores = distinct * self.network.numbering.widest * (self.cores.starts.shape[1] + 1)
+        sites = len(self.order) * (4 * self.network.numbering.widest + 8)
         piece, widest = self.kept // PIECES_KEPT, int(self.cores.states.max())
         # NumPy holds a piece twice while it stacks it, and the end of each piece is kept to start again from.
         held = min(messages, self.kept + piece) + 2 * min(messages, piece) + messages / max(piece / widest, 1)
-        step = 5 * widest * self._edges_per_state
+        step = 5 * widest * self.network.numbering.widest
         return float(held + step + 2 * cores + sites + 2 * self.network.entry_count)
 
     @cached_property
@@ -130,6 +136,25 @@ class DiagramPlan:
             parts += [successors, entries, self.order[first:stop], numbers, self.cores.starts[first:stop, :tables]]
         pieces = np.array([self.kept // PIECES_KEPT, self.kept])
         return packed("diagram.steps", parts, np.int32) | {"diagram.pieces": pieces}
+
+    def describe(self) -> Iterator[tuple[str, list[str]]]:
+        numbering = self.network.numbering
+        order = [numbering.name(site) for site in self.order[:4].tolist()] + ["..."] * (numbering.count > 4)
+        cores = plural(len(self.cores.catalogue.items), "distinct core")
+        yield "schedule", [f"a tensor train along {', '.join(order)}, with {cores}"]
+        yield "automata", [f"line {a.formula.term.span.line}: bond sizes {abridged(a.bonds)}" for a in self.automata]
+        yield "bonds", [abridged(self.cores.states)]
+
+    def bond_sizes(self, label: str) -> dict[str, Ints]:
+        """An automaton that skips sites has fewer bonds, which cannot be lined up with the others."""
+        whole = (each for each in self.automata[:6] if len(each.bonds) == len(self.cores.states))
+        return {label: self.cores.states} | {f"line {each.formula.term.span.line}": each.bonds for each in whole}
+
+
+def abridged(bonds: Ints) -> str:
+    if len(bonds) <= 41:
+        return " ".join(map(str, bonds))
+    return f"{abridged(bonds[:10])} ... {abridged(bonds[-10:])} (largest {bonds.max():,})"
 
 
 def best_wiring(network: Network) -> Wiring:

@@ -79,6 +79,13 @@ def plan_annealer(problem: Problem) -> AnnealPlan:
     return AnnealPlan(plan_gibbs(model, terms, support, device, moves, annealing=True))
 
 
+def without_reduction(plan: AnnealPlan, device: str) -> AnnealPlan:
+    """Observations shape a reduced core, whereas a sampler's sweeps serve any observed values."""
+    if not isinstance(swept := plan.sweeps, QuadraticPlan):
+        return plan
+    return AnnealPlan(plan_gibbs(swept.model, swept.terms, swept.support, device, annealing=True))
+
+
 def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
     """A vector of chains for each core or GPU, and no more, so that each runs long."""
     sites = plan.model.site_count

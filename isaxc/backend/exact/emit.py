@@ -29,7 +29,6 @@ def emit_contraction(plan: ExactPlan) -> Emitted:
 class ContractionWriter:
     def __init__(self, plan: ExactPlan | CrossPlan, inputs: Inputs) -> None:
         self.inputs, self.functions = inputs, list[Function]()
-        self.schedule = type(plan.schedule).__name__.removesuffix("Plan")
         logs = walk(*(term.body for term in plan.terms), into_arrays=True)
         weights = inputs_of(*(part for part in logs if isinstance(part, Op) and part.name == "log"))
         self.has_tunable_weights = not inputs.tunable.isdisjoint(weights)

@@ -1,7 +1,7 @@
 """A plan as a picture: which statements read which variables, and then its blocks or its bonds."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -13,17 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.elimination import EliminationPlan
-from isaxc.analysis.exact.hybrid import HybridPlan
-from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.search.plan import AnnealPlan, QuadraticPlan
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
 from isaxc.model.expr import Site, walk
@@ -41,29 +35,27 @@ PATCH = 12  # sites along a side
 
 
 def plan_figure(compilation: Compilation) -> Figure:
-    wanted: list[Callable[[Axes], None]] = [partial(_statements, compilation.model), *_method_panels(compilation.plan)]
+    wanted: list[Callable[[Axes], None]] = [
+        partial(_statements, compilation.model),
+        *compilation.method.panels(compilation.plan),
+    ]
     figure, panels = canvas.panels(len(wanted), (5.4, 4.4))
     for axes, draw in zip(panels, wanted, strict=True):
         draw(axes)
     return figure
 
 
-def _method_panels(plan: object) -> Iterator[Callable[[Axes], None]]:
-    plan = plan.sweeps if isinstance(plan, AnnealPlan) else plan
-    if isinstance(plan, GibbsPlan) and isinstance(plan.layout, LatticeLayout):
-        sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in plan.layout.colours]
-        yield partial(
-            _blocks, [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)], plan.layout.links
-        )
-        yield partial(_patch, plan.layout)
-    elif isinstance(plan, GibbsPlan | QuadraticPlan) and isinstance(plan.layout, GraphLayout):
-        yield partial(_blocks, *_graph_blocks(plan.layout))
-    elif isinstance(plan, ExactPlan | CrossPlan):
-        yield (
-            partial(_elimination, plan.schedule)
-            if isinstance(plan.schedule, EliminationPlan)
-            else partial(_bonds, plan)
-        )
+def layout_panels(layout: LatticeLayout | GraphLayout) -> list[Callable[[Axes], None]]:
+    if isinstance(layout, GraphLayout):
+        return [partial(_blocks, *_graph_blocks(layout))]
+    sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in layout.colours]
+    names = [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)]
+    return [partial(_blocks, names, layout.links), partial(_patch, layout)]
+
+
+def contraction_panels(schedule: Any, label: str) -> list[Callable[[Axes], None]]:
+    curves = schedule.bond_sizes(label)
+    return [partial(_bonds, curves) if curves else partial(_elimination, schedule)]
 
 
 def _statements(model: Model, axes: Axes) -> None:
@@ -149,23 +141,7 @@ def _patch(layout: LatticeLayout, axes: Axes) -> None:
         canvas.whole_ticks(axis)
 
 
-def _bonds(plan: ExactPlan | CrossPlan, axes: Axes) -> None:
-    schedule, curves = plan.schedule, dict[str, Any]()
-    if isinstance(schedule, MarkovPlan):
-        (variable,) = plan.network.numbering.variables
-        curves["a Markov chain"] = np.pad(np.full(variable.shape[-1] - 1, variable.domain.size), 1, constant_values=1)
-    else:
-        assert not isinstance(schedule, EliminationPlan)
-        diagram = schedule.diagram if isinstance(schedule, HybridPlan) else schedule
-        curves["all terms" if isinstance(plan, ExactPlan) else "the prior"] = diagram.cores.states
-        curves |= {"the given train": schedule.product.ranks} if isinstance(schedule, HybridPlan) else {}
-        for each in diagram.automata[:6]:  # one that skips sites has fewer bonds, which cannot be lined up
-            if len(each.bonds) == len(diagram.cores.states):
-                curves[f"line {each.formula.term.span.line}"] = each.bonds
-    _sizes(axes, curves)
-
-
-def _sizes(axes: Axes, curves: Mapping[str, Any]) -> None:
+def _bonds(curves: Mapping[str, Any], axes: Axes) -> None:
     for k, (label, sizes) in enumerate(curves.items()):
         starts = np.arange(0, len(sizes), -(-len(sizes) // canvas.MOST_PIXELS))
         axes.plot(starts, np.maximum.reduceat(sizes, starts), label=label, linewidth=1.2 if k else 2.5)

@@ -1,6 +1,5 @@
 """The blocks of a sampler, each with an update that can be called on its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -13,11 +12,11 @@ from isaxc.analysis.sampling.layouts.colouring import colours, conflicts
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
-from isaxc.backend.emit import Emitted
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.kernels.common.params import in_float64
 from isaxc.kernels.common.variables import CLAMPED
 from isaxc.model.objects import Bools, Ints, Variable
+from isaxc.runtime.program import own_module
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +44,12 @@ class Update:
         return {**state, **found}
 
 
-def updates(plan: GibbsPlan, owner: ModuleType, load: Callable[[Emitted], ModuleType]) -> dict[str, Update]:
+def updates(plan: GibbsPlan, owner: ModuleType) -> dict[str, Update] | None:
     """`s` redraws all of that variable, and `s.0`, `s.1`, ... each of its colours, whose sites share no local term."""
+    if plan.tempering:
+        return None
     single = plan_gibbs(plan.model, plan.terms, plan.support, "cpu")
-    plain, found = load(emit_sampler(single)), dict[str, Update]()
+    plain, found = own_module(emit_sampler(single)), dict[str, Update]()
     for variable in plan.model.variables:
         colour = _colours(single, variable)
         masks = {variable.name: colour >= 0} | {f"{variable.name}.{k}": colour == k for k in range(colour.max() + 1)}
