@@ -87,7 +87,7 @@ def op(name: str, *given: Expr | float, span: Span | None = None) -> Expr:
             return Const(float(name == "or"))
         case ("neg", [Op("neg", (inner,))]) | ("log", [Op("exp", (inner,))]):
             return inner
-        case "/" | "**", [inner, Const(1)]:
+        case ("/" | "**", [inner, Const(1)]) | ("min" | "max", [inner]):
             return inner
         case "truth", [inner] if is_truth(inner):
             return inner

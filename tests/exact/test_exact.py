@@ -299,3 +299,9 @@ def test_many_rules_written_out_by_hand():
         for _ in range(30)
     )
     check_against_oracle("bit x[8] field 0.2 on x " + " ".join(f"require 1 {text} <= 4" for text in sums))
+
+
+@pytest.mark.parametrize("extreme", ["min", "max"])
+def test_the_extreme_of_one_site_is_that_site(extreme):
+    found = isaxc.loads(f"spin s[1] score cos(3 * {extreme}(s)) score {extreme}(s)").infer(method="exact")
+    assert found.log_z.value == pytest.approx(np.cos(3) + np.log(2 * np.cosh(1)))
