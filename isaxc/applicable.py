@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from isaxc.compilation import Method
-from isaxc.diagnostics import ModelError, Span, UsageError, suggestion
+from isaxc.diagnostics import ModelError, Span, UsageError, listed, suggestion
 from isaxc.methods import METHODS
 from isaxc.model import Run
 from isaxc.options import Options, read_options
-from isaxc.stored.methods import sampled_every_point
+from isaxc.stored.resuming import sampled_every_point
 
 TAKEN = {
     task: {name: method.options[task] for name, method in METHODS.items() if task in method.options}
@@ -41,7 +41,8 @@ def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> 
             if run and given.get(name) is None and name in run.spans:
                 error.place_at(run.spans[name])
             raise error
-    return replace(options, method="gibbs") if task == "fit" and _must_sample(options) else options
+    must_sample = task == "fit" and options.method == "auto" and rules_out_exact(task, options)
+    return replace(options, method="gibbs") if must_sample else options
 
 
 def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
@@ -89,10 +90,6 @@ def _require_known(method: object, written: Span | None) -> None:
         raise (ModelError if written else UsageError)(message, written, suggestion(str(method), names))
 
 
-def _must_sample(options: Options) -> bool:
-    return options.method == "auto" and bool(rules_out_exact("fit", options))
-
-
 def _still_applicable(task: str, run: Run, own: Options, method: str | None) -> dict[str, Any]:
     written = run.options.get("method", "auto")
     before, after = methods_taking(task, (), written), methods_taking(task, stated(own), method or written)
@@ -122,5 +119,4 @@ def _refusal(task: str, name: str, earlier: list[str], method: str) -> UsageErro
 
 
 def _any_of(names: Iterable[str]) -> str:
-    *others, last = (f"`{name}`" for name in names)
-    return " or ".join(filter(None, [", ".join(others), last]))
+    return listed([f"`{name}`" for name in names], "or")

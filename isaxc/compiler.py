@@ -15,8 +15,7 @@ from isaxc.frontend.lowering.observations import given_sites, with_observations
 from isaxc.methods import EXACT
 from isaxc.model import Model
 from isaxc.options import Options
-from isaxc.stored.methods import require_resumable
-from isaxc.stored.resuming import kept_options
+from isaxc.stored.resuming import kept_options, require_resumable
 
 
 def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str = "cpu") -> Compilation:

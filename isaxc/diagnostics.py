@@ -27,6 +27,11 @@ class Span:
     start: int
     end: int
 
+    @staticmethod
+    def of_text(text: str, name: str = "options") -> Span:
+        """For words that stand in no model."""
+        return Span(Source(name, text), 0, len(text))
+
     @property
     def text(self) -> str:
         return self.source.text[self.start : self.end]
@@ -139,9 +144,9 @@ def plural(count: int, noun: str, several: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else several or noun + 's'}"
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], joint: str = "and") -> str:
     """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def in_bytes(count: float) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
-from isaxc.analysis.exact.choice import choose_exact
+from isaxc.analysis.exact.plan import choose_exact
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, without_reduction
 from isaxc.backend.approximate.emit import emit_cross

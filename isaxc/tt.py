@@ -22,7 +22,7 @@ from isaxc.model.objects import Floats, Ints
 from isaxc.options import read_options
 from isaxc.runtime.approximate.stages import Limits, TemperedCross
 from isaxc.runtime.approximate.target import Target
-from isaxc.runtime.exact.signs import refusing_signs
+from isaxc.runtime.exact.kernels import refusing_signs
 from isaxc.stored.files import write_train
 
 __all__ = [

@@ -1,6 +1,6 @@
 """Examples in batches. One model stands for all examples of a batch, which differ only in its values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,6 @@ import numpy as np
 
 from isaxc.batches.padding import PADDING, Padded
 from isaxc.batches.rewriting import Unshared, as_data, observing, replaceable, require_valid, taking, with_values
-from isaxc.batches.uses import is_consumed, uses_sizes
 from isaxc.diagnostics import IsaxcError, ModelError
 from isaxc.frontend.lowering.examples import Column, Examples, past_ends
 from isaxc.frontend.syntax import tree as ast
@@ -22,6 +21,7 @@ Memo = dict[object, Any]  # what one call has worked out, for the next with exam
 
 MOST_TRIED = 20  # if this many first examples all fail, the fault is the model's
 SHORT = 4  # so short an example may lack some terms altogether
+SYMBOLIC = ast.Term | ast.Along | ast.Hyperedge | ast.Coupling | ast.Let | ast.Report
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,6 @@ class Batch:
     def hides(self, variable: Variable) -> bool:
         """Whether some example leaves some site of it free."""
         return variable not in self.seen or bool((np.isnan(self.seen[variable]) & ~self.past_end(variable)).any())
-
-    def unobserved(self) -> Batch:
-        return replace(self, seen={})
 
     def observed(self, drop_variables: bool = False) -> Batch:
         """With its observations as data, and the model's variables that are never free as data too, if asked."""
@@ -224,3 +221,42 @@ def _padded(examples: Examples, numbers: Ints, padding: Ints, longest: Model) ->
     if any(other.pattern != first.pattern for other in others):
         raise Unshared
     return first
+
+
+def is_consumed(statements: Sequence[ast.Statement], name: str, is_structure: bool) -> bool:
+    """Whether data, or a `let` of it, sets a default, a size, a range, an edge list, an automaton or an observation."""
+    names = {name}
+    arrays = {node.name.text for node in statements if isinstance(node, ast.Data)}
+    for node in statements:
+        if names.isdisjoint(ast.names_in(node)) or (isinstance(node, ast.Data | ast.Param) and node.name.text == name):
+            continue
+        if not isinstance(node, SYMBOLIC):
+            return True
+        if is_structure and any(not names.isdisjoint(ast.names_in(part)) for part in _evaluated(node, arrays)):
+            return True
+        names |= {node.name.text} if isinstance(node, ast.Let) else set()
+    return False
+
+
+def _evaluated(node: ast.Node, arrays: Collection[str]) -> Iterator[ast.Node]:
+    """The parts of a statement whose values may shape it."""
+    match node:
+        case ast.Binder() | ast.Slice():
+            yield node
+        case ast.Coupling(graph=graph):
+            yield graph
+        case ast.Subscript(name, subscripts):
+            yield from (at for at in subscripts if name.text not in arrays or not isinstance(at, ast.Subscript))
+    for child in ast.children(node):
+        yield from _evaluated(child, arrays)
+
+
+def uses_sizes(statements: Sequence[ast.Statement], sizes: Collection[str]) -> bool:
+    """Whether a size is anything more than an axis of declarations, so that each length needs checking."""
+
+    def read(node: ast.Statement) -> set[str]:
+        own = (getattr(node, "name", None), *(node.axes if isinstance(node, ast.Data | ast.Variable) else ()))
+        parts = (part for part in ast.children(node) if not (isinstance(part, ast.Name) and part in own))
+        return set[str]().union(*map(ast.names_in, parts))
+
+    return any(not read(node).isdisjoint(sizes) for node in statements)

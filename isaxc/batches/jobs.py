@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.exact.choice import CHEAP_SECONDS, plan_within
 from isaxc.analysis.exact.network import network
-from isaxc.analysis.exact.plan import ExactPlan
+from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, plan_within
 from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
 from isaxc.applicable import rules_out_exact

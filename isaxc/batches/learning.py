@@ -13,7 +13,7 @@ import numpy as np
 
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
-from isaxc.batches.rewriting import options_span, without_gaps
+from isaxc.batches.rewriting import without_gaps
 from isaxc.compilation import Compilation
 from isaxc.compiler import choose_method
 from isaxc.diagnostics import InferenceError, ModelError, Span
@@ -98,7 +98,7 @@ def _require_fittable(model: Model) -> None:
 
 def _sides(batch: Batch) -> Iterator[tuple[int, Batch]]:
     if batch.seen:
-        yield -1, batch.unobserved()
+        yield -1, replace(batch, seen={})
     yield 1, batch
 
 
@@ -170,7 +170,7 @@ def _with_shared_observations(batch: Batch) -> Model:
     for variable, values in batch.seen.items():
         sites = np.flatnonzero(~np.isnan(values).any(axis=0))
         positions = variable.domain.positions_of(values[0].ravel()[sites])
-        added.append(Observation(variable, sites, positions, options_span(f"examples {variable.name}")))
+        added.append(Observation(variable, sites, positions, Span.of_text(f"examples {variable.name}")))
     return replace(batch.model, observations=(*batch.model.observations, *added))
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from isaxc.analysis.terms.simplify import split
-from isaxc.diagnostics import Source, Span
+from isaxc.diagnostics import Span
 from isaxc.frontend.checks.validate import validated
 from isaxc.model import Model, Term
 from isaxc.model.algebra import each_site, op, rewrite, substitute
@@ -150,12 +150,8 @@ def observing(model: Model, seen: Mapping[Variable, Input]) -> Model:
     for variable, values in seen.items():
         axes, site = each_site(variable)
         formula = op("or", op("not", op("known", Lookup(values, axes))), op("==", site, Lookup(values, axes)))
-        rules.append(Term(axes, ONE, formula, options_span(f"examples {variable.name}"), hard=True))
+        rules.append(Term(axes, ONE, formula, Span.of_text(f"examples {variable.name}"), hard=True))
     return replace(model, terms=(*model.terms, *rules), tunable=(*model.tunable, *seen.values()))
-
-
-def options_span(text: str) -> Span:
-    return Span(Source("options", text), 0, len(text))
 
 
 def as_data(model: Model, seen: Mapping[Variable, Input]) -> Model:

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ from isaxc.methods import METHODS
 from isaxc.options import OPTIONS
 
 INTERRUPTED, BUG = 130, 70
+TASKS = {
+    "run": "Do what the file's `run` statement says (the default).",
+    "infer": "Answer the reports, or else the marginals.",
+    "optimize": "Find the assignment with the highest score.",
+    "fit": "Adjust what the model declares with `learn`, to fit the examples.",
+}
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -79,32 +86,9 @@ def isaxc() -> None:
     """
 
 
-@isaxc.command()
-@run_arguments
-def run(**arguments: Any) -> None:
-    """Do what the file's `run` statement says (the default)."""
-    commands.run(None, **arguments)
-
-
-@isaxc.command()
-@run_arguments
-def infer(**arguments: Any) -> None:
-    """Answer the reports, or else the marginals."""
-    commands.run("infer", **arguments)
-
-
-@isaxc.command()
-@run_arguments
-def optimize(**arguments: Any) -> None:
-    """Find the assignment with the highest score."""
-    commands.run("optimize", **arguments)
-
-
-@isaxc.command()
-@run_arguments
-def fit(**arguments: Any) -> None:
-    """Adjust what the model declares with `learn`, to fit the examples."""
-    commands.run("fit", **arguments)
+for name, text in TASKS.items():
+    task = None if name == "run" else name
+    isaxc.command(name, help=text)(run_arguments(partial(commands.run, task)))
 
 
 @isaxc.command()

@@ -27,9 +27,8 @@ from isaxc.frontend.syntax import tree as ast
 from isaxc.options import read_options
 from isaxc.output.explain import explanation
 from isaxc.results import Result
-from isaxc.stored.fitted import require_known_format
-lazy from isaxc.cli.best_path import best_path
-lazy from isaxc.cli.recording import Recording
+from isaxc.stored.files import require_known_format
+lazy from isaxc.cli.recording import Recording, best_path
 lazy from isaxc.cli.workers import run_digests, work_for_the_first
 lazy from isaxc.output.plots import save_plan_plot, save_plots
 lazy from isaxc.output.summary import show_results

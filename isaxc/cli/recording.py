@@ -1,23 +1,27 @@
 """A run from the command line: its progress bar, and its folder filled as the points finish."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from isaxc.analysis.exact.plan import CHEAP_SECONDS
 from isaxc.cli.folder import RunFolder, new_folder
 from isaxc.compilation import Compilation, Listener
+from isaxc.compiler import compile_model
+from isaxc.diagnostics import InferenceError
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.lower import ModelFile
-from isaxc.output.competition import uai_answers
-from isaxc.results import Result
-from isaxc.stored.files import write_text
-from isaxc.stored.fitted import write_fitted
+from isaxc.model import Run
+from isaxc.results import Best, Result
+from isaxc.stored.files import write_fitted, write_text
+lazy from isaxc.runtime.exact.contractor import Contractor
 
 
 class Recording(Listener):
@@ -103,3 +107,32 @@ class Recording(Listener):
 def _as_answer(result: Result) -> Result:
     """Values that have not converged are there to go on from, and are no answer."""
     return replace(result, learned={}) if result.refusal else result
+
+
+def best_path(result: Result, compiled: Callable[[str], Compilation]) -> Best | None:
+    """To draw under a track of exact marginals. It is None unless it is wanted and cheap."""
+    has_line = any(len(variable.shape) == 1 for variable in result.variables.values())
+    if not (has_line and result.exact and result.marginals) or result.examples:
+        return None
+    compilation = compiled("cpu")
+    model = replace(compilation.model, run=Run(), reports=())  # it holds the run's observations already
+    options = {"method": "exact", "time_limit": CHEAP_SECONDS, "memory_limit": compilation.options.memory_limit}
+    try:
+        return Contractor([compile_model(model, "optimize", options)], 0, Listener(), Event()).run()[0].best
+    except InferenceError:
+        return None
+
+
+def uai_answers(result: Result, sizes: Sequence[int]) -> dict[str, str]:
+    """The text of each file in the formats of the UAI competition, by its suffix."""
+    if result.examples:  # the formats have no place for them
+        return {}
+    found: dict[str, list[object]] = {}
+    if result.log_z:
+        found["PR"] = [f"{result.log_z.value / math.log(10):.12g}"]
+    if result.marginals:
+        rows = zip(sizes, result.marginals["x"].tolist(), strict=True)
+        found["MAR"] = [len(sizes), *(f"{number:.12g}" for size, row in rows for number in (size, *row[:size]))]
+    if result.best:
+        found["MAP"] = [len(sizes), *result.best.state["x"].tolist()]
+    return {kind: f"{kind}\n{' '.join(map(str, words))}\n" for kind, words in found.items()}

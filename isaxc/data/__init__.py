@@ -2,9 +2,8 @@
 
 from isaxc.data.declared import Array, Expected
 from isaxc.data.files import read_text
-from isaxc.data.formats import read_array, read_bundle
+from isaxc.data.formats import as_train, read_array, read_bundle, read_train
 from isaxc.data.graphs import read_graph
-from isaxc.data.trains import as_train, read_train
 from isaxc.data.values import as_array
 
 __all__ = [

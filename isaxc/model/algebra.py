@@ -203,6 +203,11 @@ def each_site(variable: Variable) -> tuple[tuple[Index, ...], Site]:
     return axes, site_at(variable, axes)
 
 
+def row_major(axes: Iterable[Index]) -> Expr:
+    """The number of each point of a box."""
+    return reduce(lambda number, axis: op("+", op("*", number, axis.size), axis), axes, op("+"))
+
+
 def listed_constant(expr: Expr) -> Expr | None:
     """The number that constant subscripts pick from an input. Only structure may be folded so."""
     if not (isinstance(expr, Lookup) and isinstance(expr.array, Input)):

@@ -4,15 +4,20 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 from isaxc.diagnostics import Span
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Automaton, Input, Train, Variable
 
 
-@dataclass(frozen=True, eq=False)
-class Expr:
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)  # a generated `__eq__` would replace that of `Expr`
+
+
+class Expr(_Frozen):
     """Equal when built alike. The span says where a message should point, and is no part of that."""
 
     span: Span | None = field(default=None, kw_only=True, repr=False)
@@ -55,12 +60,10 @@ class Expr:
         return self if same else replace(self, **changed)
 
 
-@dataclass(frozen=True, eq=False)
 class Const(Expr):
     value: float
 
 
-@dataclass(frozen=True, eq=False)
 class Index(Expr):
     """Runs from 0 to `size` - 1. A user's index with another range is an expression of one of these."""
 
@@ -72,7 +75,6 @@ class Index(Expr):
         return frozenset((self,))
 
 
-@dataclass(frozen=True, eq=False)
 class Op(Expr):
     """An elementwise operation; see `algebra.OPERATIONS`."""
 
@@ -94,14 +96,12 @@ class Derived:
         return tuple(axis.size for axis in self.axes)
 
 
-@dataclass(frozen=True, eq=False)
 class Lookup(Expr):
     array: Input | Derived
     subscripts: tuple[Expr, ...]
     operands = ("subscripts",)
 
 
-@dataclass(frozen=True, eq=False)
 class Position(Expr):
     """Where `value` stands among `numbers`, or -1."""
 
@@ -110,7 +110,6 @@ class Position(Expr):
     operands = ("value",)
 
 
-@dataclass(frozen=True, eq=False)
 class Site(Expr):
     """A site's number, or its label's position. Subscripts on periodic axes are not yet wrapped."""
 
@@ -121,12 +120,10 @@ class Site(Expr):
     operands = ("subscripts",)
 
 
-@dataclass(frozen=True, eq=False)
 class Energy(Expr):
     twin: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Moment(Expr):
     """`expect` or `variance`: a number that only inference can give."""
 
@@ -135,7 +132,6 @@ class Moment(Expr):
     operands = ("body",)
 
 
-@dataclass(frozen=True, eq=False)
 class Deviations(Expr):
     """The product of each part less its own expectation. Its expectation is a central moment."""
 
@@ -143,7 +139,6 @@ class Deviations(Expr):
     operands = ("parts",)
 
 
-@dataclass(frozen=True, eq=False)
 class Aggregate(Expr):
     """Something made of `body` at every point of `axes` where the fixed `mask` holds."""
 
@@ -157,19 +152,16 @@ class Aggregate(Expr):
         return (self.mask.free | self.body.free) - set(self.axes)
 
 
-@dataclass(frozen=True, eq=False)
 class Reduce(Aggregate):
     name: str  # sum, prod, min, max, all, any or distinct
 
 
-@dataclass(frozen=True, eq=False)
 class Match(Aggregate):
     """Whether the automaton accepts a line of positions."""
 
     automaton: Automaton
 
 
-@dataclass(frozen=True, eq=False)
 class Mismatches(Expr):
     """In how many places a line fails its pattern."""
 
@@ -177,17 +169,14 @@ class Mismatches(Expr):
     operands = ("match",)
 
 
-@dataclass(frozen=True, eq=False)
 class TrainEntry(Aggregate):
     train: Train
 
 
-@dataclass(frozen=True, eq=False)
 class Block(Aggregate):
     """The values themselves, as one argument of an extern."""
 
 
-@dataclass(frozen=True, eq=False)
 class ExternCall(Expr):
     extern: Extern
     arguments: tuple[Expr, ...]

@@ -27,7 +27,7 @@ def datatree(result: Result) -> xarray.DataTree:
         "report_errors": arrays.estimates("error"),
         "best": arrays.values(best, ()),
         "final": arrays.values(result.final, ("chain",)),
-        "learned": {name: arrays.plain(name, values) for name, values in result.learned.items()},
+        "learned": {name: arrays.array(name, values, (), ()) for name, values in result.learned.items()},
         "progress": arrays.progress(),
         "constant_data": {name: xarray.DataArray(value) for name, value in result.params.items()},
     }
@@ -61,7 +61,7 @@ class _Labelled:
         found = {}
         for name, values in group.items():
             variable = self.result.variables.get(name)
-            array = self._array(name, values, (*self.leading, *first), variable.axis_domains if variable else ())
+            array = self.array(name, values, (*self.leading, *first), variable.axis_domains if variable else ())
             if variable and variable.domain.labelled:
                 array.attrs["labels"] = list(variable.domain.members)
             found[name] = array.transpose(*first, ...)
@@ -71,8 +71,8 @@ class _Labelled:
         found = {}
         for name, shares in group.items():
             variable = self.result.variables[name]
-            axes = (*variable.axis_domains, _named(variable.domain, f"{name}_value"))
-            found[name] = self._array(name, shares, self.leading, axes)
+            axes = (*variable.axis_domains, Domain(variable.domain.members, variable.domain.name or f"{name}_value"))
+            found[name] = self.array(name, shares, self.leading, axes)
         return found
 
     def estimates(self, part: str) -> dict[str, xarray.DataArray]:
@@ -80,15 +80,15 @@ class _Labelled:
         objective = result.best and Estimate.exactly(np.asarray(result.best.objective, float))
         for name, own in {"objective": objective, "log_z": result.log_z, "energy": result.energy}.items():
             if own:
-                found[_unused(name, set(result.reports))] = self._array(name, getattr(own, part), self.leading, ())
+                found[_unused(name, set(result.reports))] = self.array(name, getattr(own, part), self.leading, ())
         for name, estimate in result.reports.items():
             counted = [Domain(tuple(estimate.support), f"{name}_value")] if estimate.support else []  # type: ignore[arg-type]
-            found[name] = self._array(name, getattr(estimate, part), self.leading, (*result.axes_of(name), *counted))
+            found[name] = self.array(name, getattr(estimate, part), self.leading, (*result.axes_of(name), *counted))
         return found
 
     def sample_stats(self) -> dict[str, xarray.DataArray]:
         energy = self.result.trace.get("draw_energy")
-        return {} if energy is None else {"energy": self._array("energy", energy, SAMPLE_DIMS, ())}
+        return {} if energy is None else {"energy": self.array("energy", energy, SAMPLE_DIMS, ())}
 
     def trace(self) -> dict[str, xarray.DataArray]:
         """The energy is measured more often than draws are kept, so it has an axis of its own."""
@@ -96,7 +96,7 @@ class _Labelled:
         if "energy" not in trace or "sweep" not in trace:
             return {}
         return {
-            "energy": self._array("energy", trace["energy"], ("chain", "sweep"), ()).assign_coords(sweep=trace["sweep"])
+            "energy": self.array("energy", trace["energy"], ("chain", "sweep"), ()).assign_coords(sweep=trace["sweep"])
         }
 
     def progress(self) -> dict[str, xarray.DataArray]:
@@ -108,10 +108,7 @@ class _Labelled:
             found["estimated"] = found["log_probability"].step.isin(trace["estimated_after"]).astype(int)
         return found
 
-    def plain(self, name: str, values: NDArray[Any]) -> xarray.DataArray:
-        return self._array(name, values, (), ())
-
-    def _array(self, name: str, values: Any, first: Sequence[str], axes: Sequence[Domain | None]) -> xarray.DataArray:
+    def array(self, name: str, values: Any, first: Sequence[str], axes: Sequence[Domain | None]) -> xarray.DataArray:
         shape = np.shape(values)
         coords: dict[str, Sequence[Any]] = {dim: range(size) for dim, size in zip(first, shape, strict=False)}
         for k, size in enumerate(shape[len(first) :]):
@@ -123,10 +120,6 @@ class _Labelled:
                 dim += "_"
             coords[dim] = places
         return xarray.DataArray(values, coords, list(coords))
-
-
-def _named(domain: Domain, name: str) -> Domain:
-    return domain if domain.name else Domain(domain.members, name)
 
 
 def _unused(name: str, taken: set[str]) -> str:

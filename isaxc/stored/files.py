@@ -1,15 +1,17 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and the archives among them."""
 
+import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from isaxc.format_number import FORMAT
+from isaxc.format_number import FORMAT, require_known
 
 
 @contextmanager
@@ -43,3 +45,32 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], comment: str = "") -> No
 
 def write_train(path: Path, cores: Sequence[Any]) -> None:
     write_arrays(path, {"format": FORMAT} | {f"core{k}": core for k, core in enumerate(cores)})
+
+
+def as_arrays(tree: Any) -> dict[str, Any]:
+    """Nested lists and dictionaries of arrays as the members of one `.npz`, with no pickle."""
+    arrays: dict[str, Any] = {}
+
+    def stored(array: Any) -> dict[str, str]:
+        arrays[name := f"array{len(arrays)}"] = array
+        return {"stored as": name}
+
+    return {"contents": np.frombuffer(json.dumps(tree, default=stored).encode(), np.uint8), **arrays}
+
+
+def from_arrays(arrays: Mapping[str, Any]) -> Any:
+    def restored(part: dict[str, Any]) -> Any:
+        return arrays[part["stored as"]][()] if "stored as" in part else part
+
+    return json.loads(arrays["contents"].tobytes(), object_hook=restored)
+
+
+def write_fitted(path: Path, learned: Mapping[str, np.ndarray]) -> None:
+    """Its arrays are just what was learned, so that they can all be bound. Its comment gives its format."""
+    write_arrays(path, learned, f"isaxc format {FORMAT}")
+
+
+def require_known_format(path: Path) -> None:
+    with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:  # its reader says what else is wrong
+        if found := re.fullmatch(rb"isaxc format (\d{1,9})", archive.comment):
+            require_known(int(found[1]), path)

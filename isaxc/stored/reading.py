@@ -1,7 +1,6 @@
 """Reading a run's folder back. Nothing in it is run or unpickled."""
 
 import json
-import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -80,7 +79,7 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
         groups[group][name] = array
     about = json.loads(groups[""]["about"].item())
     entry = json.loads(groups[""]["entry"].item()) if listed is None else listed
-    params = _params(about["params"])
+    params = {name: _numbers(value) for name, value in about["params"].items()}
     if not _belongs(entry, params, groups):
         raise ModelError(f"`{path}` does not match point {point} of result.json", None, "it may be from another run")
     by_example, best = groups["examples"], entry.get("best")
@@ -134,10 +133,6 @@ def _belongs(entry: Mapping[str, Any], params: Mapping[str, float], groups: Mapp
         for value, stored in pairs
         if np.size(value)
     )
-
-
-def _params(stored: Mapping[str, Any]) -> dict[str, float]:
-    return {name: math.nan if value is None else float(value) for name, value in stored.items()}
 
 
 def _numbers(stored: Any) -> Any:

@@ -1,9 +1,9 @@
-"""A checkpoint as a file: whose it is, and whether a run may go on from it."""
+"""A checkpoint as a file, and whether a run may go on from it or from the rest of a run's folder."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,7 @@ from isaxc.diagnostics import UsageError
 from isaxc.format_number import FORMAT, require_known
 from isaxc.model import Model
 from isaxc.model.expr import Match, TrainEntry, inputs_of, walk
-from isaxc.stored.files import write_arrays
-from isaxc.stored.methods import described
-from isaxc.stored.trees import as_arrays, from_arrays
+from isaxc.stored.files import as_arrays, from_arrays, write_arrays
 
 KEPT_OPTIONS = ("seed", "method", "chains", "log_z")
 
@@ -152,3 +150,25 @@ def _has_same_borders(folder: Path, model: Model) -> bool:
         for v in model.variables
         if v.name in stored
     )
+
+
+def require_resumable(folder: Path, task: str, is_exact: bool) -> None:
+    if task == "optimize" and (was := described(folder).get("task", task)) != task:
+        raise UsageError(f"`{folder}` holds a run of `{was}`, which has no best assignment", None, "leave out `resume`")
+    run = described(folder) if is_exact and not any(folder.glob("checkpoint-*.npz")) else {}
+    if run.get("complete") and all(result["method"] == "exact" for result in run["results"]):
+        hint = "leave out `resume`: an exact answer is worked out whole, and that folder has it"
+        raise UsageError(f"`{folder}` holds a finished exact run, so there is nothing to resume", None, hint)
+
+
+def sampled_every_point(folder: Path) -> bool:
+    if not (folder / "checkpoint-0.npz").exists():
+        return False
+    run = described(folder)  # an older folder does not count its points
+    return len(list(folder.glob("checkpoint-*.npz"))) >= int(run.get("points", len(run.get("results", ()))))
+
+
+def described(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):  # whatever goes on to read the folder says what is wrong with it
+        return dict(json.loads((folder / "result.json").read_bytes()))
+    return {}

@@ -6,7 +6,7 @@ import pytest
 
 import isaxc
 from isaxc.diagnostics import Source
-from isaxc.frontend.syntax import skim, tree
+from isaxc.frontend.syntax import parser, tree
 from isaxc.frontend.syntax.parser import parse
 
 CELLS = ["1", "-2.5", "+3", ".5", "4.", "1e-3", "007", "NA", "J", "inf", "1e999"]
@@ -36,9 +36,9 @@ def test_both_readers_agree(seed, monkeypatch):
         value = listed([listed(row, draw) for row in rows], draw) + draw.choice(["", "", "", " * 2", ","])
         keyword, declared = draw.choice([("param", "data"), ("learn", "data"), ("param", "learn")])
         text = f"{keyword} J = 2 bit x\n{declared} w[n, 3] = {value}\nscore x * known(w[0, 0])"
-        monkeypatch.setattr(skim, "SHORTEST_PLAIN_LIST", 10**9)
+        monkeypatch.setattr(parser, "SHORTEST_PLAIN_LIST", 10**9)
         parsed = outcome(text)
-        monkeypatch.setattr(skim, "SHORTEST_PLAIN_LIST", 0)
+        monkeypatch.setattr(parser, "SHORTEST_PLAIN_LIST", 0)
         assert outcome(text) == parsed, text
 
 
@@ -57,7 +57,7 @@ def test_both_readers_agree(seed, monkeypatch):
 )
 def test_a_plain_list_stands_wherever_a_list_can(statement, monkeypatch):
     parsed = isaxc.loads(f"bit x[3] {statement}").infer()
-    monkeypatch.setattr(skim, "SHORTEST_PLAIN_LIST", 0)
+    monkeypatch.setattr(parser, "SHORTEST_PLAIN_LIST", 0)
     assert isaxc.loads(f"bit x[3] {statement}").infer().marginals["x"].tolist() == parsed.marginals["x"].tolist()
 
 

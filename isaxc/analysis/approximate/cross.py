@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.effort import OutOfEffort
 from isaxc.analysis.exact.network import LARGEST_LOCAL, Network, factors_of, network
-from isaxc.analysis.exact.plan import Budget, along, conflict, require_fits
+from isaxc.analysis.exact.plan import Budget, conflict, require_fits
 from isaxc.analysis.exact.tables import Enumerated, Numbering, Table
-from isaxc.analysis.exact.trains import DiagramPlan, best_wiring
+from isaxc.analysis.exact.trains import DiagramPlan, best_wiring, plan_diagram
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, with_totals
 from isaxc.analysis.terms.support import Support
@@ -63,7 +63,8 @@ def plan_cross(model: Model, terms: Sequence[Term], support: Support, budget: Bu
     def plan(fitted: list[Term]) -> CrossPlan:
         prior = network(model, [term for term in terms if term not in fitted], support)
         require_fits(prior.entry_count, 0, budget)
-        if not prior.allowed.any(axis=1).all() or not (schedule := along(best_wiring(prior), budget)):
+        has_values = prior.allowed.any(axis=1).all()
+        if not (has_values and (schedule := plan_diagram(best_wiring(prior), budget.memory, budget.seconds))):
             raise conflict(model, lambda _: False, budget)
         if (states := int(schedule.cores.states.max())) > most_states:
             raise TooLarge(f"its other terms need bonds of {states:,} states")

@@ -11,7 +11,7 @@ import numpy as np
 
 from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.effort import effort
-from isaxc.analysis.exact.network import Network, Schedule
+from isaxc.analysis.exact.network import ContractionPlan, Network
 from isaxc.analysis.rows import packed
 from isaxc.model.objects import Bools, Ints
 
@@ -27,7 +27,7 @@ LARGEST_BATCHED = 2**12  # a larger step gains nothing from a batch, and reads i
 
 
 @dataclass(frozen=True)
-class EliminationPlan(Schedule):
+class EliminationPlan(ContractionPlan):
     kernel = "Elimination"
     network: Network
     order: list[int]

@@ -114,9 +114,8 @@ class _Reader:
                 yield from self._features(child, holders)
 
     def _classes_of(self, holder: Index, score: Expr, values: Floats) -> Ints:
-        return _classes([evaluate(part, {holder: values}, 1) for part in self._features(score, {holder})], len(values))[
-            1
-        ]
+        features = [evaluate(part, {holder: values}, 1) for part in self._features(score, {holder})]
+        return _classes(features, len(values))[1]
 
     def _hold(self, expr: Expr, build: Callable[[Callable[[Floats], Ints]], Accumulator]) -> Expr:
         """An index that stands for an accumulator's value until its outcomes are known."""

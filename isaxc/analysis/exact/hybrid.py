@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from isaxc.analysis.exact import TooLarge, orders
 from isaxc.analysis.exact.given import Product
-from isaxc.analysis.exact.network import Network, Schedule
+from isaxc.analysis.exact.network import ContractionPlan, Network
 from isaxc.analysis.exact.trains import DiagramPlan, abridged
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import packed
@@ -21,7 +21,7 @@ SECONDS_PER_PRODUCT = 0.5e-9
 
 
 @dataclass(frozen=True)
-class HybridPlan(Schedule):
+class HybridPlan(ContractionPlan):
     kernel = "Hybrid"
     diagram: DiagramPlan
     product: Product

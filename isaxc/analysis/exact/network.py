@@ -187,7 +187,7 @@ def _prune(table: Table, legal: Bools, allowed: Bools) -> bool:
     return changed
 
 
-class Schedule(Protocol):
+class ContractionPlan(Protocol):
     """A way to contract a network."""
 
     kernel: ClassVar[str]  # the name of the class in `kernels.exact` that reads its arrays

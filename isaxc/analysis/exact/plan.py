@@ -9,19 +9,22 @@ from isaxc.analysis.exact import TooLarge, elimination, trains
 from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
-from isaxc.analysis.exact.network import Network, Schedule, network
+from isaxc.analysis.exact.network import ContractionPlan, Network, network
 from isaxc.analysis.exact.tables import Table
-from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
-from isaxc.analysis.exact.wiring import Wiring
+from isaxc.analysis.exact.trains import MarkovPlan
+from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, with_totals
 from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.analysis.terms.support import Support, forbids_now, impossible, support
-from isaxc.diagnostics import ModelError
+from isaxc.diagnostics import InferenceError, ModelError
 from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
-from isaxc.model.expr import volume
+from isaxc.model.expr import TrainEntry, volume, walk
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
+CHEAP_SECONDS = 5.0
+CHEAP_EXTERN_CALLS = 2**14
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class ExactPlan:
     terms: tuple[Term, ...]
     support: Support
     network: Network
-    schedule: Schedule
+    schedule: ContractionPlan
     budget: Budget
 
 
@@ -84,7 +87,7 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
     return impossible(suspects, what)
 
 
-def schedule(found: Network, budget: Budget, like: Schedule | None = None) -> Schedule:
+def schedule(found: Network, budget: Budget, like: ContractionPlan | None = None) -> ContractionPlan:
     require_fits(found.numbers, 0, budget)
     with planning(budget.seconds):
         chosen = _hybrid(found, budget) if found.given else trains.plan_markov(found) or _searched(found, budget, like)
@@ -106,19 +109,15 @@ def _require_values(found: Network) -> None:
         raise _NoAssignment
 
 
-def along(wiring: Wiring, budget: Budget) -> DiagramPlan | None:
-    return trains.plan_diagram(wiring, budget.memory, budget.seconds)
-
-
 def _hybrid(found: Network, budget: Budget) -> HybridPlan:
     _require_values(found)
     wiring, product = train_wiring(found)
-    if not (diagram := along(wiring, budget)):
+    if not (diagram := trains.plan_diagram(wiring, budget.memory, budget.seconds)):
         raise _NoAssignment
     return HybridPlan(diagram, product)
 
 
-def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule:
+def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> ContractionPlan:
     count = found.numbering.count
     terms = sum(volume(factor.term.axes) for factor in found.tables)
     if count > ALWAYS_SEARCHED and not (found.support.observed or found.support.allowed):
@@ -140,7 +139,7 @@ def _searched(found: Network, budget: Budget, like: Schedule | None) -> Schedule
         if by_graph.seconds < by_line if fits else not may_suit_a_line:
             return by_graph
     try:
-        planned = along(wiring, budget)
+        planned = trains.plan_diagram(wiring, budget.memory, budget.seconds)
     except TooLarge:
         if by_graph:
             return by_graph
@@ -173,3 +172,28 @@ def _lattice_bond(found: Network) -> float:
         if len(sides) > 1:
             bond = max(bond, 2.0 ** min(math.prod(sides[:-1]) * math.log2(variable.domain.size), 1000))
     return bond
+
+
+def choose_exact(problem: Problem) -> ExactPlan:
+    """Always if that was asked for and fits, and otherwise if it is cheap."""
+    insists, memory = problem.options.method == "exact", problem.options.memory
+    # Rules and trains make sampling slow or unsure, so contraction may then take all the time there is.
+    has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in problem.terms)))
+    is_needed = insists or problem.support.rules or has_train
+    try:
+        plan = plan_within(problem, problem.time_limit if is_needed else min(problem.time_limit, CHEAP_SECONDS))
+        if not insists and (calls := plan.network.extern_calls) > CHEAP_EXTERN_CALLS:
+            raise TooLarge(f"it would evaluate an extern {calls:,} times")
+    except TooLarge as error:
+        if not insists:
+            raise Unsuitable(f"an exact answer is not cheap: {error.against(memory)}") from None
+        instead = f"{'anneal' if problem.task == 'optimize' else 'sample'} it instead, with `--method auto`"
+        hint = f"{instead}; or observe some sites, narrow the model, or raise the limit"
+        message = f"this model is too large for an exact answer: {error.against(memory)}"
+        raise InferenceError(message, None, hint) from None
+    return plan
+
+
+def plan_within(problem: Problem, seconds: float) -> ExactPlan:
+    terms, budget = with_totals(problem.terms, FEWEST_CONTRACTED), Budget(problem.options.memory, seconds)
+    return plan_exact(problem.model, terms, problem.support, budget, summing=problem.task != "optimize")

@@ -12,7 +12,7 @@ from isaxc.analysis.exact import TooLarge, orders
 from isaxc.analysis.exact.diagram import Cores, build_cores
 from isaxc.analysis.exact.effort import OutOfEffort, effort
 from isaxc.analysis.exact.layers import Layers, layers
-from isaxc.analysis.exact.network import Network, Schedule
+from isaxc.analysis.exact.network import ContractionPlan, Network
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import Catalogue, packed
@@ -31,7 +31,7 @@ LONG_SHOT, LONG_SHOT_ENTRIES = 1e8, 2**24  # bonds that may be so many times too
 
 
 @dataclass(frozen=True)
-class MarkovPlan(Schedule):
+class MarkovPlan(ContractionPlan):
     kernel = "Markov"
     network: Network
     tables: list[list[int]]  # for each: its start, whether its two sites are swapped, and its shape
@@ -82,7 +82,7 @@ def plan_markov(network: Network) -> MarkovPlan | None:
 
 
 @dataclass(frozen=True)
-class DiagramPlan(Schedule):
+class DiagramPlan(ContractionPlan):
     kernel = "Diagram"
     network: Network
     order: Ints

@@ -1,5 +1,6 @@
 """The random quantities that a run must measure to answer the reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from isaxc.analysis.terms.simplify import family_total
@@ -19,13 +20,16 @@ class Observable:
 
     @property
     def written(self) -> Expr:
-        """With the energy as a sum of terms, from which its rounding can be told."""
+        """In a form from which its rounding can be told."""
+        return with_energy_as_terms(self.expr, self.terms)
 
-        def rule(part: Expr) -> Expr | None:
-            soft = (family_total(term) for term in self.terms if not term.hard)
-            return op("neg", op("+", *soft)) if isinstance(part, Energy) else None
 
-        return rewrite(self.expr, rule)
+def with_energy_as_terms(expr: Expr, terms: Sequence[Term]) -> Expr:
+    def rule(part: Expr) -> Expr | None:
+        soft = (family_total(term) for term in terms if not term.hard)
+        return op("neg", op("+", *soft)) if isinstance(part, Energy) else None
+
+    return rewrite(expr, rule)
 
 
 def observables(model: Model) -> dict[Expr, Observable]:

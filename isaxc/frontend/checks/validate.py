@@ -1,25 +1,26 @@
 """Checks that need values: subscripts in range, no missing cell in use, truth that is 0 or 1.
 
 They run on a whole statement, with its lets written out, so that its filters and conditions protect them.
+For the same reason, lowering leaves marks in an expression, which are checked here and then taken out.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
 from isaxc.frontend.checks import sizes
-from isaxc.frontend.checks.marks import FixedLet, Holes, Membership, unmarked
-from isaxc.model.algebra import is_truth, op, renamed_apart, substitute, with_slots
+from isaxc.model.algebra import is_truth, op, renamed_apart, rewrite, substitute, with_slots
 from isaxc.model.bounds import ENUMERATION_LIMIT, bounds
 from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import (
     ONE,
     Aggregate,
     Const,
+    Derived,
     Expr,
     Index,
     Lookup,
@@ -31,12 +32,54 @@ from isaxc.model.expr import (
     ordered,
     sites_of,
     volume,
+    walk,
 )
 from isaxc.model.objects import Domain, Input
 
 MOST_EXPANSIONS = 1000  # under one use of a `let`; a tower of them doubles with each level
 MOST_GUARDING_SITES = 16
 MOST_GUARDING_ASSIGNMENTS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Holes(Input):
+    """Shaped like a `let` or a report, with NaN where its `for` clause gives no entry."""
+
+    @staticmethod
+    def outside(mask: Expr, name: str, indices: tuple[Index, ...], span: Span) -> Holes:
+        inside = np.where(sizes.table(mask, indices, span) != 0, 0.0, np.nan)
+        return Holes(name, np.broadcast_to(inside, tuple(index.size for index in indices)))
+
+
+@dataclass(frozen=True, eq=False)
+class Membership(Input):
+    """Read at a subscript's position in an axis's domain, or -1, and at the subscript itself."""
+
+    domain: Domain = field(kw_only=True)
+    labels: Domain | None = field(kw_only=True)  # of the subscript
+
+
+@dataclass(frozen=True, eq=False)
+class FixedLet(Derived):
+    """Its entries may be at fault, which matters only if one is read."""
+
+    marked: Expr  # the body, with its marks, and 0 at the holes
+    holes: Holes
+    sound: bool
+
+
+def marked(value: Expr, mark: Input, at: tuple[Expr, ...], span: Span) -> Expr:
+    return op("defined", value, Lookup(mark, at, span=span))
+
+
+def unmarked(expr: Expr) -> Expr:
+    if not any(map(_is_mark, walk(expr))):
+        return expr
+    return rewrite(expr, lambda part: unmarked(part.children[0]) if _is_mark(part) else None)
+
+
+def _is_mark(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.name == "defined"
 
 
 def validated(expr: Expr, mask: Expr = ONE, *, missing_ok: bool = False) -> Expr:

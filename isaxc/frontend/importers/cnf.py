@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from isaxc.diagnostics import ModelError, Source, Span
-from isaxc.frontend.importers.foreign import ForeignFile
+from isaxc.frontend.importers.lines import ForeignFile
 from isaxc.model.objects import Bools, Floats, Ints
 
 LONGEST_SPELT_OUT = 8  # a longer clause is a count, since its table would have 2^length entries

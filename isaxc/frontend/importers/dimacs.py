@@ -10,10 +10,8 @@ import numpy as np
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Source, Span
 from isaxc.frontend.importers.cnf import Clauses, clause_model
-from isaxc.frontend.importers.foreign import ForeignFile, require_exact_sums
-from isaxc.frontend.importers.lines import Lines, number_or_nan
-from isaxc.frontend.importers.projections import PROJECTION_LINE, check_projection
-from isaxc.frontend.importers.weights import WEIGHT_LINE, log_weights
+from isaxc.frontend.importers.lines import ForeignFile, Lines, number_or_nan, require_exact_sums
+from isaxc.frontend.importers.weights import PROJECTION_LINE, WEIGHT_LINE, check_projection, log_weights
 from isaxc.model.objects import Floats
 
 HARD = math.inf
@@ -47,7 +45,7 @@ def _plain(lines: Lines, body: range, size: int, count: int, weight: float) -> F
     ordinary, odd = ([k for k in rows if lines.texts[k].startswith(("x", "X")) == parity] for parity in (False, True))
     texts = [lines.texts[k] for k in ordinary]
     # The format's own example leaves out the very last 0. A file that is cut short also lacks the line break.
-    if texts and number_or_nan(texts[-1].split()[-1]) != 0 and lines.is_ended(ordinary[-1]):
+    if texts and number_or_nan(texts[-1].split()[-1]) != 0 and lines.span(ordinary[-1]).end < len(lines.source.text):
         texts[-1] += " 0"
     clauses = _clauses(lines, ordinary, texts, size)
     parities = _one_a_line(lines, odd, [lines.texts[k][1:] for k in odd], size)

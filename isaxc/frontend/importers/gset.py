@@ -4,8 +4,7 @@ import math
 from pathlib import Path
 
 from isaxc.diagnostics import ModelError, Source
-from isaxc.frontend.importers.foreign import ForeignFile, require_exact_sums
-from isaxc.frontend.importers.lines import Lines, number_or_nan
+from isaxc.frontend.importers.lines import ForeignFile, Lines, number_or_nan, require_exact_sums
 
 QUBO_ADVICE = "a QUBO needs the header `p qubo 0 NODES DIAGONALS COUPLERS`, and nodes that count from 0"
 MODEL = """\

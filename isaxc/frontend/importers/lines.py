@@ -1,8 +1,9 @@
-"""Files made of lines of numbers, with errors that point at their line."""
+"""Foreign files made of lines of numbers. Each becomes a few lines of the language, with its data bound."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -10,7 +11,41 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Source, Span, plural
+from isaxc.frontend.lowering.lower import ModelFile
+from isaxc.frontend.syntax.parser import parse
+from isaxc.frontend.syntax.tree import Statement
+from isaxc.model import Model
 from isaxc.model.objects import Floats, Ints
+
+
+@dataclass(frozen=True)
+class ForeignFile(ModelFile):
+    """Only its weights are values. The rest is structure, and lints on text that the user never wrote are dropped."""
+
+    objective_sign: int = 1
+
+    @cached_property
+    def statements(self) -> tuple[Statement, ...]:
+        """Under a name of their own, since their lines are not the file's."""
+        return parse(Source(f"{self.source.name} (as a model)", self.source.text))
+
+    def lower(self, bound: Mapping[str, object]) -> Model:
+        model = super().lower(bound)
+        weights = tuple(item for item in model.tunable if "weight" in item.name)
+        return replace(model, tunable=weights, objective_sign=self.objective_sign, warnings=())
+
+
+def require_exact_sums(weights: Floats, span_of: Callable[[int], Span]) -> None:
+    """Past 2^53, float64 would round an objective that is made of whole numbers."""
+    sizes = np.abs(weights)
+    with np.errstate(over="ignore"):
+        total = sizes.sum()
+    if total >= 2**53 and (weights % 1 == 0).all():
+        raise ModelError(
+            "the weights add up to 2^53 or more, so the objective would not be exact",
+            span_of(int(sizes.argmax())),
+            "this is the largest: scale the weights down, or state a huge one as a hard constraint",
+        )
 
 
 class Lines:
@@ -33,9 +68,6 @@ class Lines:
     def span(self, line: int) -> Span:
         found = next(islice(self.pattern.finditer(self.source.text), line, None))
         return Span(self.source, *found.span(1))
-
-    def is_ended(self, line: int) -> bool:
-        return self.span(line).end < len(self.source.text)
 
     def table(self, first: int, form: str, width: int) -> Floats:
         """The lines from `first` on, each of which must be `width` finite numbers."""

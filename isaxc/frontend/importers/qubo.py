@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from isaxc.diagnostics import ModelError, Source
-from isaxc.frontend.importers.foreign import ForeignFile, require_exact_sums
-from isaxc.frontend.importers.lines import Lines
+from isaxc.frontend.importers.lines import ForeignFile, Lines, require_exact_sums
 from isaxc.model.objects import Ints
 
 MODEL = """\

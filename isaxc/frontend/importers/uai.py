@@ -76,14 +76,10 @@ class UaiFile(ModelFile):
         if min(self.sizes) < x.domain.size:
             i = Index("i", x.size)
             limit = Lookup(Input("sizes", np.array(self.sizes, float)), (i,))
-            terms.append(
-                Term((i,), ONE, op("<", Site(x, (i,)), limit), self._described("each variable's own size"), hard=True)
-            )
+            span = Span.of_text("each variable's own size", self.source.name)
+            terms.append(Term((i,), ONE, op("<", Site(x, (i,)), limit), span, hard=True))
         seen = (Observation(x, *self.evidence),) if self.evidence else ()
         return replace(model, terms=tuple(terms), observations=seen, warnings=self.warnings)
-
-    def _described(self, text: str) -> Span:
-        return Span(Source(self.source.name, text), 0, len(text))
 
     def _term(self, x: Variable, number: int, scopes: Ints, logs: Floats) -> Term:
         e, shape = Index("e", len(scopes)), logs.shape[1:]
@@ -91,7 +87,7 @@ class UaiFile(ModelFile):
         sites = [Site(x, (Lookup(listed, (e, Const(float(k)))),), size=size) for k, size in enumerate(shape)]
         if len(shape) == 1:  # a field spans the whole domain
             logs, sites = np.pad(logs, ((0, 0), (0, x.domain.size - shape[0]))), [replace(sites[0], size=None)]
-        span = self._described(f"{plural(len(scopes), 'table')} of shape {list(shape)}")
+        span = Span.of_text(f"{plural(len(scopes), 'table')} of shape {list(shape)}", self.source.name)
         return Term((e,), ONE, Lookup(Input(f"log_tables_{number}", logs), (e, *sites)), span)
 
 

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,29 +24,23 @@ from isaxc.model.objects import Floats
 GENERATORS = {"normal": "mean, sd, seed", "uniform": "low, high, seed", "choice": "[values], seed"}
 
 
-@dataclass(frozen=True)
-class Contents:
-    array: data.Array
-    formulas: tuple[Expr, ...] = ()  # of each written cell, if any of them reads a name
+def contents(value: object, wanted: data.Expected, scope: Scope, folder: Path) -> tuple[data.Array, tuple[Expr, ...]]:
+    """The array and, if any written cell reads a name, the formula of each.
 
-
-def contents(value: object, wanted: data.Expected, scope: Scope, folder: Path) -> Contents:
-    """`folder` is the model's, which only the paths written in the model are relative to."""
-    is_typed = isinstance(value, Typed)
+    `folder` is the model's, which only the paths written in the model are relative to.
+    """
     if isinstance(value, Typed):
         folder, value = value.folder, _typed(value, scope)
-    if isinstance(value, ast.String):
-        return Contents(bindings.read_value(value.text, wanted, folder))
+    elif not isinstance(value, ast.Expr):
+        folder = Path()
+    if isinstance(value, ast.String) or not isinstance(value, ast.Expr):
+        return bindings.read_value(value.text if isinstance(value, ast.String) else value, wanted, folder), ()
     if isinstance(value, ast.Call) and value.name.text in GENERATORS:
-        return Contents(data.as_array(_generated(value, wanted, scope), wanted))
-    if not isinstance(value, ast.Expr):
-        return Contents(bindings.read_value(value, wanted, folder if is_typed else Path()))
+        return data.as_array(_generated(value, wanted, scope), wanted), ()
     cells, formulas = _written(value, wanted, scope)
     array = data.as_array(cells, wanted)
-    if not inputs_of(*formulas.values()):
-        return Contents(array)
-    numbers = zip(_leaves(value), array.values.flat, strict=False)
-    return Contents(array, tuple(formulas.get(id(leaf)) or Const(float(number)) for leaf, number in numbers))
+    numbers = zip(_leaves(value), array.values.flat, strict=False) if inputs_of(*formulas.values()) else ()
+    return array, tuple(formulas.get(id(leaf)) or Const(float(number)) for leaf, number in numbers)
 
 
 def cores(value: object, folder: Path) -> tuple[Floats, ...]:

@@ -102,8 +102,7 @@ class Declarer:
         wanted, domains, domain = self.expected(node)
         self._count_cells(node, wanted)
         with _blaming(node, _data_hint(node, wanted, value)):
-            found = contents.contents(value, wanted, self.scope, self.folder)
-        array, items = found.array, found.formulas
+            array, items = contents.contents(value, wanted, self.scope, self.folder)
         if array.drops_weights:
             self.declared.weighted_graphs.append(node)
         if wanted.cells == "new" and node.type:

@@ -210,7 +210,7 @@ def _column(name: str, block: object, shapes: Ints | None, each: Expected, scope
     if not (isinstance(block, bindings.Typed | str | os.PathLike) or _is_array(block)):
         raise UsageError(f"the examples of `{name}` need a leading axis over examples", None, "give an array or a file")
     try:
-        array = _read(block, wanted, scope)
+        array = contents.contents(block, wanted, scope, Path())[0]
     except ModelError as error:
         array = _read_flat(block, wanted, scope, error)
     if not len(values := array.values):
@@ -219,15 +219,12 @@ def _column(name: str, block: object, shapes: Ints | None, each: Expected, scope
     return Column(values, shapes, array.truths)
 
 
-def _read(block: object, wanted: Expected, scope: Scope) -> Array:
-    return contents.contents(block, wanted, scope, Path()).array
-
-
 def _read_flat(block: object, wanted: Expected, scope: Scope, error: ModelError) -> Array:
     """A table has two axes, so each row may hold all of an example's cells, in row-major order."""
     shape = [length for length in (wanted.shape or ())[1:] if isinstance(length, int)]
     if isinstance(error, ShapeError) and len(shape) > 1 and len(shape) + 1 == len(wanted.shape or ()):
+        rows = replace(wanted, shape=("examples", math.prod(shape)), axis_members=())
         with suppress(ShapeError):
-            flat = _read(block, replace(wanted, shape=("examples", math.prod(shape)), axis_members=()), scope)
+            flat = contents.contents(block, rows, scope, Path())[0]
             return replace(flat, values=flat.values.reshape(-1, *shape))
     raise error

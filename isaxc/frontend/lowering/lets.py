@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
-from isaxc.frontend.checks.marks import FixedLet, Holes, marked, unmarked
-from isaxc.frontend.checks.validate import is_sound, validated
+from isaxc.frontend.checks.validate import FixedLet, Holes, is_sound, marked, unmarked, validated
 from isaxc.frontend.lowering import expressions, for_clauses, ranges
 from isaxc.frontend.lowering.scope import Array, Axis, Scope
 from isaxc.frontend.syntax import tree as ast

@@ -128,7 +128,7 @@ class Lowering:
         self.reports: list[Report] = []
         self.run: Run | None = None
         self.errors: list[ModelError] = []
-        self.rehearsed = False
+        self.had_dry_run = False
         if not any(isinstance(node, ast.Param) and node.name.text == "beta" for node in file.statements):
             self.declarer.predeclare_beta(ast.Name("beta", span=Span(file.source, 0, 0)))
 
@@ -181,7 +181,7 @@ class Lowering:
         node = statements[at]
         try:
             with suppress(AlreadyReported):
-                if self._is_first_large(node) and (errors := _Rehearsal(self).errors_in(statements[at:])):
+                if self._is_first_large(node) and (errors := _DryRun(self).errors_in(statements[at:])):
                     self.errors += errors[: MOST_ERRORS - len(self.errors)]
                     return True
                 self._statement(node)
@@ -194,10 +194,10 @@ class Lowering:
         return len(self.errors) == MOST_ERRORS or any(isinstance(e, limits.LimitError) for e in self.errors)
 
     def _is_first_large(self, node: ast.Statement) -> bool:
-        if self.rehearsed or not isinstance(node, ast.Data):
+        if self.had_dry_run or not isinstance(node, ast.Data):
             return False
-        self.rehearsed = self.declarer.cells_after(node) > QUICKLY_FILLED
-        return self.rehearsed
+        self.had_dry_run = self.declarer.cells_after(node) > QUICKLY_FILLED
+        return self.had_dry_run
 
     def _statement(self, node: ast.Statement) -> None:
         scope, declare = self.scope, self.scope.declared.declare
@@ -244,13 +244,13 @@ class Lowering:
             self.terms.append(replace(term, mask=mask, body=validated(term.body, mask)))
 
 
-class _Rehearsal(Lowering):
+class _DryRun(Lowering):
     """The rest of a model without its data, so that a limit or a wrong shape shows before a large array is filled."""
 
     def __init__(self, real: Lowering) -> None:
         super().__init__(real.file, real.bound)
         vars(self.scope.declared).update({name: copy(part) for name, part in vars(real.scope.declared).items()})
-        self.declarer.sites, self.declarer.cells, self.rehearsed = real.declarer.sites, real.declarer.cells, True
+        self.declarer.sites, self.declarer.cells, self.had_dry_run = real.declarer.sites, real.declarer.cells, True
 
     def errors_in(self, statements: Sequence[ast.Statement]) -> list[ModelError]:
         self.statements(statements)

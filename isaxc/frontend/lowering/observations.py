@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.data.declared import truth_label
-from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
+from isaxc.diagnostics import ModelError, Span, UsageError, suggestion
 from isaxc.frontend.checks import sizes
 from isaxc.frontend.checks.validate import validated
 from isaxc.frontend.lowering import bindings, expressions, for_clauses, labels
@@ -126,8 +126,8 @@ def _position(text: str, domain: Domain | None) -> int | None:
 def with_observations(model: Model, given: Mapping[str, object]) -> Model:
     added = []
     for target, (variable, positions) in zip(given, given_sites(model, given, "observe"), strict=True):
-        sites, text = np.flatnonzero(positions >= 0), f"observe {target}"
-        added.append(Observation(variable, sites, positions.flat[sites], Span(Source("options", text), 0, len(text))))
+        sites = np.flatnonzero(positions >= 0)
+        added.append(Observation(variable, sites, positions.flat[sites], Span.of_text(f"observe {target}")))
     return replace(model, observations=(*model.observations, *added))
 
 

@@ -42,7 +42,7 @@ def infer(index: ast.Name, clause: ast.Clause, bodies: Sequence[ast.Expr], scope
     """The domain that the index runs over, or its start and stop."""
     finder = Finder(index.text, clause, scope)
     reads = finder.in_clause(bodies)
-    deciding = deciding_reads(reads)
+    deciding = [read for read in reads if read.axis.of_variable] or reads
     if not deciding:
         hint = f"give it a set, as in `for {index.text} in range(n)`"
         raise ModelError(f"no subscript gives the index `{index.text}` a range", index.span, hint)
@@ -69,10 +69,6 @@ def infer(index: ast.Name, clause: ast.Clause, bodies: Sequence[ast.Expr], scope
             return Domain(domain.members[int(start) : int(stop)]) if start < stop else (ZERO, ZERO)
     message = f"`{index.text}` runs over the domain {domain}, so it takes no offset"
     raise ModelError(message, moved.span, "declare this axis with a size, or write the range out")
-
-
-def deciding_reads(reads: list[Read]) -> list[Read]:
-    return [read for read in reads if read.axis.of_variable] or reads
 
 
 def allowed(reads: Iterable[Read]) -> tuple[Expr, Expr]:

@@ -7,8 +7,7 @@ from functools import cache
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
 from isaxc.frontend.checks import sizes
-from isaxc.frontend.checks.marks import Holes, marked
-from isaxc.frontend.checks.validate import validated
+from isaxc.frontend.checks.validate import Holes, marked, validated
 from isaxc.frontend.lowering import expressions, for_clauses
 from isaxc.frontend.lowering.nested import without_nesting
 from isaxc.frontend.lowering.scope import Array, Axis, Scope, Value

@@ -8,19 +8,21 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
+from isaxc.frontend.checks import sizes
 from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import edge_lists, expressions, for_clauses, labels
+from isaxc.frontend.lowering import expressions, for_clauses, labels
 from isaxc.frontend.lowering.scope import Scope
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op, position_in, shifted, site_at, substitute
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, Reduce, Site
-from isaxc.model.objects import BITS, SPINS, Input, Variable
+from isaxc.model.objects import BITS, SPINS, Bools, Domain, Floats, Input, Ints, Variable
 
 PLANE_LATTICES = {"triangular": ((1, 0), (0, 1), (1, 1)), "king": ((1, 0), (0, 1), (1, 1), (1, -1))}
 GRAPHS = ("grid", "complete", *PLANE_LATTICES)
 LONGEST_SPELT_EDGE = 8  # a longer one is a reduction, so that no expression grows with the data
+WHAT_A_GRAPH_IS = "name `grid`, `triangular`, `king`, `complete`, or data such as `data E[m, 2]: int`"
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def coupling(node: ast.Coupling, scope: Scope) -> list[Term]:
     if name in GRAPHS:
         return list(_lattice(node, variable, weights, _offsets(name, node.graph, variable, scope)))
     if name and graph is node.graph and not (scope.knows(name) or name in scope.declared.later):
-        hint = suggestion(name, [*GRAPHS, *scope.declared.symbols]) or edge_lists.WHAT_A_GRAPH_IS
+        hint = suggestion(name, [*GRAPHS, *scope.declared.symbols]) or WHAT_A_GRAPH_IS
         raise ModelError(f"there is no graph `{name}`", graph.span, hint)
     return list(_listed(node, variable, weights, scope))
 
@@ -190,12 +192,12 @@ def _complete(node: ast.Coupling, variable: Variable, weights: _Coefficient) -> 
 
 def _listed(node: ast.Coupling, variable: Variable, weights: _Coefficient, scope: Scope) -> Iterator[Term]:
     """One family for each size of edge, so that nothing later meets a pad."""
-    rows = edge_lists.site_numbers(node.graph, variable, scope)
+    rows = site_numbers(node.graph, variable, scope)
     weights.require_shape((), rows.shape[:1])
     name = node.graph.text if isinstance(node.graph, ast.Name) else "edges"
-    sizes = (rows >= 0).sum(axis=1)
-    for size in np.flatnonzero(np.bincount(sizes)).tolist():
-        chosen = np.flatnonzero(sizes == size)
+    lengths = (rows >= 0).sum(axis=1)
+    for size in np.flatnonzero(np.bincount(lengths)).tolist():
+        chosen = np.flatnonzero(lengths == size)
         edge, whole = Index("e", len(chosen)), len(chosen) == len(rows)
         members = rows[chosen]
         table = Input(
@@ -215,3 +217,49 @@ def _listed(node: ast.Coupling, variable: Variable, weights: _Coefficient, scope
         else:
             body = op("where", Reduce((column,), ONE, op("==", site(column), site(Const(0.0))), "all"), weight, 0)
         yield Term((edge,), ONE, body, node.span)
+
+
+def site_numbers(node: ast.Expr, variable: Variable, scope: Scope) -> Ints:
+    """The array after `over` as rows of row-major site numbers, with -1 for each pad."""
+    value, axes = expressions.whole_array(node, scope)
+    if len(axes) != 2:
+        raise ModelError("an edge list has two axes: a row for each edge", node.span, WHAT_A_GRAPH_IS)
+    sizes.require_listable(axes, "cells in an edge list", node.span)
+    expr = scope.structural(expressions.fixed(value.expr, node, "an edge list"), node.span)
+    cells = tabulate_fully(validated(expr, missing_ok=True), axes)
+    nodes = variable.axis_domains[0] if len(variable.shape) == 1 else None
+    pads = np.isnan(cells) | (cells == -1)
+    known = np.where(pads, 0, cells)
+    if nodes and value.domain is nodes and -1 in nodes.positions:
+        message = f"-1 is a member of {nodes}, so it may be a site here or a pad"
+        raise ModelError(message, node.span, "pad with empty cells or `NA`, or give that site another name")
+    if nodes and nodes.labelled and value.labels and value.labels is not nodes:
+        numbers = np.array([nodes.positions.get(label, -1) for label in value.labels.members])[known.astype(int)]
+    elif nodes and not (nodes.labelled or value.labels):
+        numbers = nodes.positions_of(known)
+    else:
+        numbers = np.where((known == np.floor(known)) & (known >= 0) & (known < variable.size), known, -1).astype(
+            np.int64
+        )
+    if (strays := (numbers < 0) & ~pads).any():
+        raise _stray(cells, strays, expr, value.labels, variable, node.span)
+    rows: Ints = np.where(pads, -1, numbers)
+    scope.declared.edge_lists.append((rows, cells, node.span))
+    return rows
+
+
+def _stray(
+    cells: Floats, strays: Bools, expr: Expr, labels: Domain | None, variable: Variable, span: Span
+) -> ModelError:
+    at = tuple(map(int, np.unravel_index(strays.argmax(), strays.shape)))
+    shown = labels.members[int(cells[at])] if labels else f"{cells[at]:.15g}"
+    from_file = isinstance(expr, Lookup) and isinstance(expr.array, Input) and expr.array.origin
+    whole = isinstance(expr, Lookup) and expr.array.shape == cells.shape
+    origin = from_file(at) if from_file and whole else ""
+    hint = f"its sites are numbered 0 to {variable.size - 1}, and -1 pads a shorter edge"
+    if np.nanmax(cells) == variable.size and not (cells == 0).any():
+        hint = f"this list seems to count from 1; write `over {span.summary(30)} - 1`"
+    elif cells.shape[1] > 2 and not strays[:, :-1].any():
+        hint = 'if the last column holds weights, read it as data of its own: `"file:0,1"` and `"file:2"`'
+    message = f"row {at[0]} of this edge list names {shown}, which is no site of `{variable.name}`"
+    return ModelError(message + (f" ({origin})" if origin else ""), span, hint)

@@ -9,13 +9,13 @@ from isaxc import limits
 from isaxc.data import Expected, as_array
 from isaxc.diagnostics import ModelError, Span, plural
 from isaxc.frontend.checks import sizes
-from isaxc.frontend.checks.marks import Membership, marked
+from isaxc.frontend.checks.validate import Membership, marked
 from isaxc.frontend.lowering import expressions, labels
 from isaxc.frontend.lowering.scope import Array, Axis, Machine, Scope, Value
 from isaxc.frontend.syntax import tree as ast
-from isaxc.model.algebra import minus, op, position_in, shifted
+from isaxc.model.algebra import minus, op, position_in, row_major, shifted
 from isaxc.model.bounds import bounds
-from isaxc.model.expr import ZERO, Const, Expr, Index, Lookup, has_moment, ordered
+from isaxc.model.expr import Const, Expr, Index, Lookup, has_moment, ordered
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Domain, Input, Train
 
@@ -93,12 +93,9 @@ def plain(node: ast.PlainList, expected: Domain | None) -> Value:
 
 def picked(axes: Sequence[Index], items: Sequence[Expr]) -> Expr:
     """The item at each point of a box, from a row-major list in which NaN is a missing cell."""
-    position: Expr = ZERO
-    for axis in axes:
-        position = op("+", op("*", position, axis.size), axis)
     missing = Lookup(Input("NA", np.array(math.nan)), ())
     cells = (missing if isinstance(item, Const) and math.isnan(item.value) else item for item in items)
-    return op("pick", position, *cells)
+    return op("pick", row_major(axes), *cells)
 
 
 def _leaves(node: ast.Expr, shape: tuple[int, ...]) -> Iterator[ast.Expr]:

@@ -1,39 +1,39 @@
 """The syntax tree: what a model file says, before any name has a meaning."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, dataclass_transform
 
 from isaxc.diagnostics import Span
 
 
-@dataclass(frozen=True, kw_only=True)
-class Node:
-    span: Span
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
 
-@dataclass(frozen=True)
+class Node(_Frozen):
+    span: Span = field(kw_only=True)
+
+
 class Name(Node):
     text: str
 
 
-@dataclass(frozen=True)
 class Number(Node):
     value: float
 
 
-@dataclass(frozen=True)
 class String(Node):
     text: str
 
 
-@dataclass(frozen=True)
 class Unary(Node):
     operator: str
     operand: Expr
 
 
-@dataclass(frozen=True)
 class Operators(Node):
     """A run of arithmetic or logical operators of one precedence, applied from the left."""
 
@@ -41,7 +41,6 @@ class Operators(Node):
     operators: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Compare(Node):
     """A chain of comparisons, `in` and `not in` among them."""
 
@@ -49,49 +48,41 @@ class Compare(Node):
     operators: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Conditional(Node):
     then: Expr
     condition: Expr
     otherwise: Expr
 
 
-@dataclass(frozen=True)
 class Matches(Node):
     line: Expr
     pattern: String | Name
 
 
-@dataclass(frozen=True)
 class ListLiteral(Node):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class PlainList(Node):
     """A long nested list of floats. As the value of data it may hold words too, with one node for each spelling."""
 
     cells: list[Any]
 
 
-@dataclass(frozen=True)
 class SetLiteral(Node):
     items: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Slice(Node):
     start: Expr | None
     stop: Expr | None
 
 
-@dataclass(frozen=True)
 class Subscript(Node):
     name: Name
     subscripts: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Call(Node):
     """`name(arguments)`, or with a clause `name(argument for ...)`."""
 
@@ -106,31 +97,26 @@ Expr = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
 class Binder(Node):
     name: Name
     values: Expr | None
 
 
-@dataclass(frozen=True)
 class Clause(Node):
     binders: tuple[Binder, ...]
     filter: Expr | None
 
 
-@dataclass(frozen=True)
 class Option(Node):
     name: str
     value: Expr
 
 
-@dataclass(frozen=True)
 class Param(Node):
     name: Name
     default: Expr | None
 
 
-@dataclass(frozen=True)
 class Data(Node):
     """`data` or `learn`."""
 
@@ -141,12 +127,10 @@ class Data(Node):
     value: Expr | None
 
 
-@dataclass(frozen=True)
 class Extern(Node):
     name: Name
 
 
-@dataclass(frozen=True)
 class Let(Node):
     name: Name
     axes: tuple[Expr, ...]
@@ -154,20 +138,17 @@ class Let(Node):
     clause: Clause | None
 
 
-@dataclass(frozen=True)
 class Domain(Node):
     name: Name
     values: Expr
 
 
-@dataclass(frozen=True)
 class Periodic(Node):
     """No axes stands for all of them."""
 
     axes: tuple[Expr, ...]
 
 
-@dataclass(frozen=True)
 class Variable(Node):
     """`spin`, `bit` or, with a domain, `var`."""
 
@@ -178,21 +159,18 @@ class Variable(Node):
     periodic: Periodic | None
 
 
-@dataclass(frozen=True)
 class Move(Node):
     source: Expr
     target: Expr
     values: Expr
 
 
-@dataclass(frozen=True)
 class Automaton(Node):
     name: Name
     options: tuple[Option, ...]
     moves: tuple[Move, ...] | None
 
 
-@dataclass(frozen=True)
 class Term(Node):
     """`score`, `factor` or `require`."""
 
@@ -201,14 +179,12 @@ class Term(Node):
     clause: Clause | None
 
 
-@dataclass(frozen=True)
 class Observe(Node):
     target: Expr
     value: Expr
     clause: Clause | None
 
 
-@dataclass(frozen=True)
 class Along(Node):
     """`field` or `chain`."""
 
@@ -217,7 +193,6 @@ class Along(Node):
     variable: Name
 
 
-@dataclass(frozen=True)
 class Hyperedge(Node):
     """`edge` or `potts` on listed sites."""
 
@@ -227,7 +202,6 @@ class Hyperedge(Node):
     clause: Clause | None
 
 
-@dataclass(frozen=True)
 class Coupling(Node):
     """`edge` or `potts` over a graph."""
 
@@ -237,14 +211,12 @@ class Coupling(Node):
     graph: Expr
 
 
-@dataclass(frozen=True)
 class Report(Node):
     name: Name
     value: Expr
     clause: Clause | None
 
 
-@dataclass(frozen=True)
 class Run(Node):
     task: Name
     options: tuple[Option, ...]

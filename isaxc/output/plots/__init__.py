@@ -4,19 +4,16 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from isaxc.compilation import Compilation
 from isaxc.model.objects import Variable
 from isaxc.output.plots import lattices, plans, progress, reports, tracks
 from isaxc.output.plots.canvas import STYLE, point_name
 from isaxc.results import Result
 from isaxc.stored.files import atomically
-
-if TYPE_CHECKING:
-    from isaxc.compilation import Compilation
 
 MOST_POINTS = 64  # of a scan, to draw one by one
 MOST_VARIABLES = 12

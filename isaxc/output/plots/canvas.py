@@ -1,6 +1,6 @@
 """What all pictures share. Users' text reaches a picture only through `word`, under `STYLE`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -36,12 +36,26 @@ MOST_DISTINCT = 20  # values that get a colour and a key of their own
 MOST_TICKS = 40
 SHORT = 24  # characters of a label in a key or on an axis
 
+Panel = Callable[[Axes], None]
+
 
 def panels(count: int, size: tuple[float, float] = (4.6, 3.5), most_columns: int = 3) -> tuple[Figure, list[Axes]]:
     rows = -(-count // most_columns)
     columns = -(-count // rows)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+
+
+def figure_of(wanted: Sequence[Panel], size: tuple[float, float]) -> Figure:
+    figure, all_axes = panels(len(wanted), size)
+    for axes, draw in zip(all_axes, wanted, strict=True):
+        draw(axes)
+    return figure
+
+
+def finite(values: Any) -> Any:
+    """With gaps for the infinite values."""
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def point_name(result: Result, scanned: Sequence[str]) -> str:

@@ -1,10 +1,10 @@
 """A plan as a picture: which statements read which variables, and then its blocks or its bonds."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import networkx as nx
@@ -18,15 +18,13 @@ from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.compilation import Compilation
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
 from isaxc.model.expr import Site, walk
 from isaxc.model.objects import Ints, Variable
 from isaxc.output.plots import canvas
 from isaxc.output.tables import word
-
-if TYPE_CHECKING:
-    from isaxc.compilation import Compilation
 
 MOST_LINES = 14
 MOST_BLOCKS = 16
@@ -35,17 +33,11 @@ PATCH = 12  # sites along a side
 
 
 def plan_figure(compilation: Compilation) -> Figure:
-    wanted: list[Callable[[Axes], None]] = [
-        partial(_statements, compilation.model),
-        *compilation.method.panels(compilation.plan),
-    ]
-    figure, panels = canvas.panels(len(wanted), (5.4, 4.4))
-    for axes, draw in zip(panels, wanted, strict=True):
-        draw(axes)
-    return figure
+    panels = compilation.method.panels(compilation.plan)
+    return canvas.figure_of([partial(_statements, compilation.model), *panels], (5.4, 4.4))
 
 
-def layout_panels(layout: LatticeLayout | GraphLayout) -> list[Callable[[Axes], None]]:
+def layout_panels(layout: LatticeLayout | GraphLayout) -> list[canvas.Panel]:
     if isinstance(layout, GraphLayout):
         return [partial(_blocks, *_graph_blocks(layout))]
     sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in layout.colours]
@@ -53,7 +45,7 @@ def layout_panels(layout: LatticeLayout | GraphLayout) -> list[Callable[[Axes], 
     return [partial(_blocks, names, layout.links), partial(_patch, layout)]
 
 
-def contraction_panels(schedule: Any, label: str) -> list[Callable[[Axes], None]]:
+def contraction_panels(schedule: Any, label: str) -> list[canvas.Panel]:
     curves = schedule.bond_sizes(label)
     return [partial(_bonds, curves) if curves else partial(_elimination, schedule)]
 

@@ -32,7 +32,7 @@ def figures(result: Result) -> Iterator[tuple[str, Figure]]:
 def energies(axes: Axes, result: Result, chains: int, **style: Any) -> None:
     step = -(-len(result.trace["sweep"]) // MOST_STEPS)
     series = result.trace["energy"][:chains, ::step]
-    shown = np.where(np.isfinite(series), series, np.nan).T
+    shown = canvas.finite(series).T
     axes.plot(result.trace["sweep"][::step], shown, linewidth=0.6, marker="." * (len(shown) < 50), **style)
     axes.set(xlabel="sweep", ylabel="energy")
     axes.locator_params("x", nbins=5)
@@ -121,7 +121,7 @@ def _learned(figure: Figure, axes: Axes, values: Floats) -> None:
         shown = canvas.image(axes, canvas.thinned(values), values.shape, cmap="RdBu_r", vmin=-reach, vmax=reach)
         figure.colorbar(shown, shrink=0.8)
     elif values.size <= 100:
-        axes.bar(range(values.size), np.where(np.isfinite(values), values, np.nan).ravel(), color=canvas.DARK)
+        axes.bar(range(values.size), canvas.finite(values).ravel(), color=canvas.DARK)
         axes.set_xlabel("entry")
         canvas.whole_ticks(axes.xaxis)
     else:

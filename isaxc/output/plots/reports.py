@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from isaxc.model.objects import Domain
 from isaxc.output.plots import canvas, progress
+from isaxc.output.plots.canvas import Panel, finite
 from isaxc.output.tables import estimates_of, single_numbers, word
 from isaxc.results import Axes as ArrayAxes
 from isaxc.results import Estimate, Result
@@ -22,15 +23,13 @@ MOST_CURVES = 10  # in one panel
 MOST_MARKERS = 120
 MOST_BINS = 200
 
-Panel = Callable[[Axes], None]
-
 
 def reports_figure(result: Result) -> Figure | None:
     """A panel for each report that is more than one number. Of many examples, the first stands for the rest."""
     label, first = canvas.first_examples(result, 1)[0]
     numbers = estimates_of(result).items() if result.examples else ()
     arrays = [name for name, estimate in first.reports.items() if np.ndim(estimate.value) and np.size(estimate.value)]
-    wanted: list[Panel] = [partial(_over_examples, name, each) for name, each in numbers if _per_example(each)]
+    wanted: list[Panel] = [partial(_over_examples, n, e) for n, e in numbers if np.ndim(e.value) == 1 and not e.support]
     return _figure(wanted + [partial(_report, first, name, label) for name in arrays])
 
 
@@ -41,21 +40,13 @@ def scan_figure(results: Sequence[Result], scanned: Sequence[str]) -> Figure | N
 
 
 def _figure(wanted: Sequence[Panel]) -> Figure | None:
-    if not wanted:
-        return None
-    figure, panels = canvas.panels(min(len(wanted), MOST_PANELS), (6, 3.8) if len(wanted) == 1 else (4.8, 3.6))
-    for axes, draw in zip(panels, wanted, strict=False):
-        draw(axes)
-    return figure
-
-
-def _finite(values: Any) -> Any:
-    return np.where(np.isfinite(values), values, np.nan)
+    size = (6, 3.8) if len(wanted) == 1 else (4.8, 3.6)
+    return canvas.figure_of(wanted[:MOST_PANELS], size) if wanted else None
 
 
 def _with_errors(axes: Axes, x: Any, value: Any, error: Any, color: Any, line: Any = "-", bars: bool = True) -> None:
     """Bars while they can be told apart, and a band after that."""
-    value, error = _finite(value), _finite(error)
+    value, error = finite(value), finite(error)
     if bars and len(x) <= MOST_MARKERS:
         shown = error if np.any(error > 0) else None
         axes.errorbar(x, value, shown, marker="o", markersize=3.5, capsize=2, linewidth=1, linestyle=line, color=color)
@@ -63,10 +54,6 @@ def _with_errors(axes: Axes, x: Any, value: Any, error: Any, color: Any, line: A
         axes.plot(x, value, line or ".", color=color, linewidth=1, markersize=2)
         few = slice(None, None, -(-len(x) // canvas.MOST_PIXELS))
         axes.fill_between(x[few], (value - error)[few], (value + error)[few], color=color, alpha=0.25, linewidth=0)
-
-
-def _per_example(estimate: Estimate) -> bool:
-    return np.ndim(estimate.value) == 1 and estimate.support is None
 
 
 def _over_examples(name: str, estimate: Estimate, axes: Axes) -> None:
@@ -88,7 +75,7 @@ def _report(result: Result, name: str, label: str, axes: Axes) -> None:
 
 
 def _map(axes: Axes, name: str, values: Any, named: ArrayAxes) -> None:
-    plane = _finite(values[(0,) * (values.ndim - 2)])
+    plane = finite(values[(0,) * (values.ndim - 2)])
     reach = float(np.nan_to_num(np.abs(plane)).max())
     signed = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach} if (plane < 0).any() and (plane > 0).any() else {}
     axes.figure.colorbar(canvas.image(axes, canvas.thinned(plane), plane.shape, **signed), shrink=0.8)
@@ -124,7 +111,7 @@ def _bins(axes: Axes, name: str, estimate: Estimate) -> tuple[Any, Any, Any]:
 def _histogram(axes: Axes, name: str, estimate: Estimate) -> None:
     places, shares, errors = _bins(axes, name, estimate)
     width = 0.85 * max(np.diff(places).min(), np.ptp(places) / MOST_BINS) if len(places) > 1 else 0.5
-    bars = _finite(errors) if np.any(errors > 0) else None
+    bars = finite(errors) if np.any(errors > 0) else None
     axes.bar(places, shares, width, yerr=bars, color=canvas.DARK, ecolor=canvas.ACCENT)
 
 
@@ -175,7 +162,7 @@ def _along_scan(results: Sequence[Result], scanned: Sequence[str]) -> Iterator[P
             x, y, error, sure = np.array(sorted(points)).T
             _with_errors(axes, x, y, error, color=shade)
             axes.plot(
-                x[sure == 0], _finite(y[sure == 0]), "o", color=shade, markerfacecolor="white", markersize=5, zorder=3
+                x[sure == 0], finite(y[sure == 0]), "o", color=shade, markerfacecolor="white", markersize=5, zorder=3
             )
             doubted |= not sure.all()
         axes.set(xlabel=word(along, canvas.SHORT), ylabel=word(name, canvas.SHORT))

@@ -28,9 +28,8 @@ from isaxc.runtime.approximate.sweep import Fit
 from isaxc.runtime.approximate.target import Target, raised
 from isaxc.runtime.estimates.reports import require_defined, weighted_report
 from isaxc.runtime.estimates.statistics import SMALLEST_ESS
-from isaxc.runtime.exact.contradictions import contradiction
+from isaxc.runtime.exact.kernels import contradiction, refusing_signs
 from isaxc.runtime.exact.offsets import LARGEST_TIED
-from isaxc.runtime.exact.signs import refusing_signs
 from isaxc.runtime.program import call, shared_module
 
 BATCHES = (512, 8192)  # the only lengths that are compiled

@@ -12,10 +12,17 @@ import numpy as np
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.kernels.exact.hybrid import Cancellation
 from isaxc.model.objects import Ints
-from isaxc.runtime.approximate.checks import LARGEST_WEIGHT, LEAST_EFFECTIVE_SHARE, Check, Forecast
-from isaxc.runtime.approximate.sweep import BEAM, Effort, Fit, cross_pass
+from isaxc.runtime.approximate.checks import (
+    LARGEST_WEIGHT,
+    LEAST_EFFECTIVE_SHARE,
+    WALK_STEPS,
+    Check,
+    Forecast,
+    local_maxima,
+    visited,
+)
+from isaxc.runtime.approximate.sweep import BEAM, Fit, PassSettings, cross_pass
 from isaxc.runtime.approximate.target import REMEMBERED, OutOfTime, Target
-from isaxc.runtime.approximate.walks import STEPS, summits, visited
 from isaxc.runtime.approximate.weighted_draws import Born, Proposal, Weighted
 from isaxc.runtime.estimates.statistics import SMALLEST_ESS
 
@@ -23,8 +30,8 @@ DEFAULT_RANK, FIRST_RANK = 64, BEAM
 DEFAULT_TOLERANCE = 0.1
 EARLY_TOLERANCE = 0.25  # a stage before the last only has to find the mass for the next
 SMALL_TABLE, EXACT_TOLERANCE = 2**10, 1e-9  # so few entries are all evaluated anyway
-CLIMBING_SHARE, FITTING_SHARE = 0.2, 0.7  # of the time
-FIRST_CLIMBERS, CLIMBERS = 48, 8
+ASCENT_SHARE, FITTING_SHARE = 0.2, 0.7  # of the time
+FIRST_ASCENTS, ASCENTS = 48, 8
 PATIENCE = 6  # passes that make no progress and cannot blame the rank
 
 CHECK_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 200, 1500, 200_000
@@ -76,7 +83,7 @@ class TemperedCross:
         while True:
             beta = schedule.pop(0) if schedule else _next_beta(check.draws, check.beta)
             if beta < 1:
-                self._climb(check)
+                self._find_peaks(check)
             self.earlier, self.forecast = check.proposal.train, self.forecast.moved(check, beta)
             fit, check = self._stage(beta, replace(check, beta=beta).suspects(self.random))
             if beta == 1:
@@ -106,11 +113,11 @@ class TemperedCross:
         self.forecast = Forecast(draws.log_z(0)[0], 1 / legal - 1 / len(draws))
         return self._check(0.0, proposal, draws)
 
-    def _climb(self, check: Check) -> None:
+    def _find_peaks(self, check: Check) -> None:
         legal = check.draws.points[check.draws.likelihoods > -np.inf]
-        starts = legal[: CLIMBERS if check.beta else FIRST_CLIMBERS]
-        deadline = self.started + CLIMBING_SHARE * self.limits.seconds
-        self.target.remember(summits(self.target, starts, deadline), check.beta)
+        starts = legal[: ASCENTS if check.beta else FIRST_ASCENTS]
+        deadline = self.started + ASCENT_SHARE * self.limits.seconds
+        self.target.remember(local_maxima(self.target, starts, deadline), check.beta)
 
     def _check(self, beta: float, proposal: Proposal, draws: Weighted, walked: Weighted | None = None) -> Check:
         self.target.remember(draws.points[np.argsort(-draws.log_weights(beta))[:REMEMBERED]], beta)
@@ -151,10 +158,10 @@ class TemperedCross:
 
     def _pass(self, beta: float, suspects: Ints, tolerance: float, again: bool) -> tuple[Fit, Check]:
         """At the last stage, a train that passes one test goes on to the next and costlier one."""
-        guests = suspects[: max(3, max(self.last.ranks) // 2 if self.last else 0)]
+        extra_points = suspects[: max(3, max(self.last.ranks) // 2 if self.last else 0)]
         cutoff, deadline = max(tolerance * self.fineness, 1e-13), self.started + 0.9 * self.limits.seconds
-        effort = Effort(guests, 1 + again, self.rank, cutoff, deadline)
-        self.last = fit = cross_pass(self.target, beta, self.last, effort, self.random)
+        settings = PassSettings(extra_points, 1 + again, self.rank, cutoff, deadline)
+        self.last = fit = cross_pass(self.target, beta, self.last, settings, self.random)
         self.target.remember(fit.peaks, beta)
         proposal = Proposal(self.target, Born(self.target.line, fit.cores), self.earlier, self.prior)
         check = self._check(beta, proposal, proposal.draw(CHECK_DRAWS, self.random))
@@ -165,7 +172,7 @@ class TemperedCross:
     def _with_walks(self, check: Check) -> Check:
         if check.walked or not check.draws.effective_size(1):
             return check
-        count = int(np.clip(0.15 * self.target.evaluations / STEPS, FEWEST_WALKERS, MOST_WALKERS))
+        count = int(np.clip(0.15 * self.target.evaluations / WALK_STEPS, FEWEST_WALKERS, MOST_WALKERS))
         starts = check.draws.points[self.random.choice(len(check.draws), count, p=check.draws.weights(1))]
         return replace(check, walked=check.proposal.at(visited(self.target, starts, self.random)))
 

@@ -20,7 +20,7 @@ from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.approximate.target import OutOfTime, Target, first_of_each, raised
 
 MAXVOL_SLACK, MOST_SWAPS = 1.05, 200
-LEAST_GUEST_MASS = np.log(0.02)  # beside the heaviest column
+LEAST_EXTRA_MASS = np.log(0.02)  # beside the heaviest column
 WIDEST_RATIO = 300.0  # in logarithms, so that a core's entries and their squares are floats
 BEAM, NOISE = 8, 1e-11  # so many ranks are kept however light, since a higher exponent may make them heavy
 NUMBERS_AT_ONCE = 2**22
@@ -41,10 +41,10 @@ class Pivots:
 
 
 @dataclass(frozen=True)
-class Effort:
+class PassSettings:
     """A pass can raise a rank by as many suffixes as it tries besides the last pass's pivots."""
 
-    guests: Ints  # legal points, whose suffixes are tried
+    extra_points: Ints  # legal points, whose suffixes are tried
     spares: float  # how many of the last pass's spares are tried, for each pivot
     rank: int
     cutoff: float  # the relative error of one bond
@@ -83,23 +83,25 @@ def maxvol(basis: Floats) -> tuple[Ints, bool]:
     return rows, False
 
 
-def cross_pass(target: Target, beta: float, last: Fit | None, effort: Effort, random: np.random.Generator) -> Fit:
+def cross_pass(
+    target: Target, beta: float, last: Fit | None, settings: PassSettings, random: np.random.Generator
+) -> Fit:
     backward = bool(last and not last.backward)
     way = slice(None, None, -1 if backward else 1)
     line = [moves.flipped() if backward else moves for moves in target.line[way]]
-    guests = effort.guests[:, way].astype(target.dtype)
-    guest_masses = _suffix_masses(line, guests)
+    extra_points = settings.extra_points[:, way].astype(target.dtype)
+    extra_masses = _suffix_masses(line, extra_points)
     gram, prefixes = Ranked.ones(1, born=True), np.zeros((1, 0), target.dtype)
     cores, pivots, spares, peaks, converged, capped = [], [], [], [], True, False
     for k, moves in enumerate(line):
-        if time.perf_counter() > effort.deadline:
+        if time.perf_counter() > settings.deadline:
             raise OutOfTime
-        columns, known = Pivots(guests[:, :k:-1], guest_masses[k + 1]), 0
+        columns, known = Pivots(extra_points[:, :k:-1], extra_masses[k + 1]), 0
         if last and k + 1 < len(line):
-            earlier = _retried(last, len(line) - k - 2, effort.spares, random)
+            earlier = _retried(last, len(line) - k - 2, settings.spares, random)
             columns, known = earlier.joined(columns), len(earlier.points)
         kept = first_of_each(columns.points)
-        columns, is_guest = columns.only(kept), kept >= known
+        columns, is_extra = columns.only(kept), kept >= known
         live, candidates = _candidates(moves, Pivots(prefixes, 2 * gram.scales))
         rows, weights = candidates.points, _joint_masses(candidates.masses, columns.masses)
         suffixes = np.tile(columns.points[:, ::-1], (len(rows), 1))
@@ -107,7 +109,7 @@ def cross_pass(target: Target, beta: float, last: Fit | None, effort: Effort, ra
         table = raised(target.log_likelihood(points), beta).reshape(weights.shape)
         peaks.append(points[(table + weights).argmax()])
         if k + 1 < len(line):
-            coefficients, chosen, settled, cut = _skeleton(table, weights, is_guest, effort.rank, effort.cutoff)
+            coefficients, chosen, settled, cut = _skeleton(table, weights, is_extra, settings.rank, settings.cutoff)
             converged, capped = converged and settled, capped or cut
         else:
             shift = float(np.nan_to_num(table.max(), neginf=0))
@@ -170,12 +172,12 @@ def _less(logs: Floats, others: Floats) -> Floats:
     return np.where(others == -np.inf, -np.inf, logs - others)
 
 
-def _balanced(table: Floats, weights: Floats, is_guest: Bools) -> tuple[Floats, Floats]:
+def _balanced(table: Floats, weights: Floats, is_extra: Bools) -> tuple[Floats, Floats]:
     """Log factors for rows and columns that give each its posterior mass. Any other scaling would raise the rank."""
     joint = table + weights
     masses = log_sum(joint, 0)
     wanted = masses - masses.max()
-    wanted = np.where(is_guest & (masses > -np.inf), np.maximum(wanted, LEAST_GUEST_MASS), wanted)
+    wanted = np.where(is_extra & (masses > -np.inf), np.maximum(wanted, LEAST_EXTRA_MASS), wanted)
     of_rows = log_sum(joint + _less(wanted, masses), 1)
     columns = _less(wanted, masses) + log_sum(weights, 0)
     for _ in range(3):
@@ -185,12 +187,12 @@ def _balanced(table: Floats, weights: Floats, is_guest: Bools) -> tuple[Floats, 
 
 
 def _skeleton(
-    table: Floats, weights: Floats, is_guest: Bools, most: int, cutoff: float
+    table: Floats, weights: Floats, is_extra: Bools, most: int, cutoff: float
 ) -> tuple[Floats, Ints, bool, bool]:
     """Each row in terms of a few, those few, whether maxvol converged, and whether `most` was too few."""
     if not (table + weights).max() > -np.inf:  # nothing to go by; the draws will show what this pass missed
         return np.ones((len(table), 1)), np.zeros(1, int), True, False
-    rows, columns = _balanced(table, weights, is_guest)
+    rows, columns = _balanced(table, weights, is_extra)
     left, singular, right = np.linalg.svd(np.exp((table + rows[:, None] + columns) / 2), full_matrices=False)
     tails = np.sqrt(np.cumsum(singular[::-1] ** 2))[::-1]
     needed = max(1, int((tails > cutoff * tails[0]).sum()))

@@ -20,7 +20,7 @@ import numpy as np
 from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
 
 from isaxc.diagnostics import InferenceError, UsageError
-from isaxc.stored.trees import as_arrays, from_arrays
+from isaxc.stored.files import as_arrays, from_arrays
 
 JOIN_SECONDS, SILENT_SECONDS, BEAT_SECONDS = 300, 20.0, 0.5
 WAIT_MILLISECONDS = 10_000  # for one message, which must have time to arrive whole

@@ -38,11 +38,9 @@ from isaxc.runtime.estimates.reports import (
     support_of,
     weighted_report,
 )
-from isaxc.runtime.exact.contradictions import contradiction
 from isaxc.runtime.exact.expectations import Expectations
-from isaxc.runtime.exact.kernels import kernel_of
+from isaxc.runtime.exact.kernels import contradiction, kernel_of, refusing_signs
 from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
-from isaxc.runtime.exact.signs import refusing_signs
 from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.sampling.rounds import Record, RoundSchedule
 

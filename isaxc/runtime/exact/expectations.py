@@ -13,12 +13,12 @@ from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.exact.network import Factor, Network, factors_of
 from isaxc.analysis.exact.plan import Budget, ExactPlan, schedule
 from isaxc.analysis.exact.tables import Table
-from isaxc.analysis.terms.observables import Observable
-from isaxc.analysis.terms.simplify import family_total, scale_and_rest, split
+from isaxc.analysis.terms.observables import Observable, with_energy_as_terms
+from isaxc.analysis.terms.simplify import scale_and_rest, split
 from isaxc.diagnostics import Span
 from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting
 from isaxc.model import Term
-from isaxc.model.algebra import minus, op, rewrite, substitute
+from isaxc.model.algebra import minus, op, row_major, substitute
 from isaxc.model.evaluate import tabulate, tabulate_fully
 from isaxc.model.expr import (
     ONE,
@@ -31,9 +31,11 @@ from isaxc.model.expr import (
     Moment,
     Op,
     Reduce,
+    Site,
     is_wide,
     sites_of,
     volume,
+    walk,
 )
 from isaxc.model.objects import Floats, Input
 from isaxc.model.rounding import typical_step
@@ -68,15 +70,11 @@ class Expectations:
         """One contraction for the local parts of all reports, if they fit in one."""
         tables = []
         for moment, axes, mask, span in wanted:
-            try:
+            with suppress(TooLarge):
                 for part in moment.body.parts if isinstance(moment.body, Deviations) else [moment.body]:
                     tables += [probe for probe in self._form(part, axes, mask, span).probes if isinstance(probe, Table)]
-            except TooLarge:
-                continue
-        try:
+        with suppress(TooLarge):
             self._contract(tables)
-        except TooLarge:
-            return
 
     def moment(self, moment: Moment, axes: tuple[Index, ...], mask: Expr, span: Span) -> Rounded:
         if isinstance(moment.body, Deviations):
@@ -126,17 +124,9 @@ class Expectations:
         return support, shares.reshape(*(axis.size for axis in axes), -1)
 
     def _written_out(self, expr: Expr) -> Expr:
-        if any(site.twin for site in sites_of(expr)):
+        if any(isinstance(part, Site | Energy) and part.twin for part in walk(expr)):
             raise TooLarge("it needs two copies of the model")
-
-        def rule(part: Expr) -> Expr | None:
-            if not isinstance(part, Energy):
-                return None
-            if part.twin:
-                raise TooLarge("it needs two copies of the model")
-            return op("neg", op("+", *(family_total(term) for term in self.plan.terms if not term.hard)))
-
-        return rewrite(expr, rule)
+        return with_energy_as_terms(expr, self.plan.terms)
 
     def _form(self, expr: Expr, axes: tuple[Index, ...], mask: Expr, span: Span) -> _Form:
         if (expr, axes, mask) in self._forms:
@@ -282,9 +272,7 @@ def _values(probe: Table | Formula) -> Floats:
 
 def _cells(probe: Table | Formula, axes: tuple[Index, ...]) -> np.ndarray:
     """For each row of a probe, the row-major number of the report's entry that it adds to."""
-    number: Expr = Const(0.0)
-    for axis in axes:
-        number = op("+", op("*", number, axis.size), axis)
+    number = row_major(axes)
     if isinstance(probe, Table):
         return tabulate_fully(number, probe.axes).astype(int).ravel()
     point = {axis: Const(float(at)) for axis, at in zip(probe.term.axes, probe.point, strict=True)}

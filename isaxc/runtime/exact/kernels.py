@@ -1,16 +1,53 @@
-"""A planned schedule as the kernel that runs it."""
+"""A planned schedule as the kernel that runs it, and the errors that a contraction can end in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import get_args
 
-from isaxc.analysis.exact.network import Schedule
+import numpy as np
+
+from isaxc.analysis.exact.network import ContractionPlan
+from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
+from isaxc.analysis.terms.simplify import negative_train
+from isaxc.backend.exact.emit import emit_contraction
+from isaxc.diagnostics import InferenceError, ModelError, Span
+from isaxc.kernels.exact.contraction import contracting
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.elimination import Elimination
-from isaxc.kernels.exact.hybrid import Hybrid
+from isaxc.kernels.exact.hybrid import Cancellation, Hybrid, NegativeWeight
 from isaxc.kernels.exact.markov import Markov
+from isaxc.model import Model
+from isaxc.runtime.program import call
 
 Kernel = Markov | Diagram | Elimination | Hybrid
 
 
-def kernel_of(schedule: Schedule) -> Kernel:
+def kernel_of(schedule: ContractionPlan) -> Kernel:
     kernel: Kernel = {kind.__name__: kind for kind in get_args(Kernel)}[schedule.kernel].read(schedule.arrays)
     return kernel
+
+
+@contextmanager
+def refusing_signs(span: Span | None = None) -> Iterator[None]:
+    """What the signs of a train can spoil, as refusals."""
+    try:
+        yield
+    except NegativeWeight as error:
+        raise negative_train(str(error), span) from None
+    except Cancellation:
+        message = (
+            "the train's parts cancel so nearly, where the other terms have their mass, that only rounding is left"
+        )
+        raise InferenceError(message, span, "fit the train where that mass is, as `--method cross` does") from None
+
+
+def contradiction(model: Model, budget: Budget) -> ModelError:
+    """Z = 0, once a contraction has shown it."""
+    return conflict(model, _is_impossible, budget)
+
+
+def _is_impossible(plan: ExactPlan) -> bool:
+    kernel = kernel_of(plan.schedule)
+    with suppress(ArithmeticError), contracting(kernel, call(emit_contraction(plan), "factors")) as ready:
+        return bool(kernel.log_z(ready) == -np.inf)
+    return False  # a train's signs leave it open

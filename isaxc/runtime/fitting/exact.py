@@ -14,8 +14,7 @@ from isaxc.kernels.exact.contraction import Factors, contracting
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.batches.mapping import Arrays
 from isaxc.runtime.batches.stacks import Stacked
-from isaxc.runtime.exact.kernels import kernel_of
-from isaxc.runtime.exact.signs import refusing_signs
+from isaxc.runtime.exact.kernels import kernel_of, refusing_signs
 from isaxc.runtime.program import call, program_inputs, shared_module
 
 

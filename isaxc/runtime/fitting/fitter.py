@@ -20,7 +20,7 @@ from isaxc.kernels.common import streams
 from isaxc.kernels.common.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Result
-from isaxc.runtime.exact.contradictions import contradiction
+from isaxc.runtime.exact.kernels import contradiction
 from isaxc.runtime.fitting import adam
 from isaxc.runtime.fitting.adam import Round
 from isaxc.runtime.fitting.lbfgs import CONVERGED, climb
