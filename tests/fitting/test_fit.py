@@ -124,8 +124,11 @@ def test_sequences_of_unequal_length_by_both_routes():
         np.testing.assert_allclose(list(model.fit(examples=examples, method=method).learned.values()), best, atol=error)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 def test_a_hidden_markov_model_reaches_hmmlearn():
-    hmm, random = pytest.importorskip("hmmlearn.hmm"), np.random.default_rng(3)
+    from hmmlearn import hmm  # here, since it takes a second to import
+
+    random = np.random.default_rng(3)
     peer = hmm.GaussianHMM(3, n_iter=2000, tol=1e-9, init_params="", covars_prior=0, implementation="scaling")
     peer.startprob_, peer.transmat_ = np.full(3, 1 / 3), softmax(2 * np.eye(3), axis=1)
     peer.means_, peer.covars_, peer.n_features = np.array([[-2.0], [0], [3]]), np.array([[0.5], [1], [2]]), 1
