@@ -137,7 +137,7 @@ def test_stated_errors_cover_the_truth():
 
 def test_too_small_a_rank_is_refused(run_cli):
     Path("model.isx").write_text(
-        "data w[24, 24] = normal(0, 1, 0)  spin s[24]  score -abs(sum(w[i, j] * s[j] for j)) for i"
+        "data w[16, 16] = normal(0, 1, 0)  spin s[16]  score -abs(sum(w[i, j] * s[j] for j)) for i"
     )
     code, printed, message = run_cli("model.isx", "--method", "cross", "--rank", "2", "--json")
     (result,) = json.loads(printed)["results"]

@@ -11,6 +11,8 @@ from oracle import Oracle
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 WEIGHTS = "data W[3, 3] = [[1, 2, 0], [0.5, 1, 3], [0, 1, 2]] param h = 0.2 "
 CONTRACTED = {
     "markov": "var x[4] in range(3) chain W on x",
@@ -22,6 +24,18 @@ SAMPLED = {
     "graph": "param J = 0.3 data E[4, 2]: int = [[0, 1], [1, 2], [2, 0], [2, 3]] spin s[4] edge J on s over E",
 }
 KEY = jax.random.key(0)
+
+
+def swept(program, params, chains):
+    """The values after 40 sweeps. One `jit` around it all saves compiling each operation on its own."""
+
+    def run(params):
+        def sweep(k, state):
+            return program.sweep(jax.random.fold_in(KEY, k), state, params)
+
+        return program.values(jax.lax.fori_loop(0, 40, sweep, program.init(KEY, params, chains)))
+
+    return jax.device_get(jax.jit(run)(params))
 
 
 def counting(function):
@@ -101,9 +115,14 @@ def test_a_sampler_scans_and_maps_over_params(kind, by_blocks):
 @pytest.mark.parametrize("side", [4, 256])
 def test_a_block_redraws_only_its_own_sites(side):
     program = isaxc.loads(f"spin s[{side}, {side}] periodic edge 0.1 on s over grid").compile(method="gibbs")
-    state, block = program.init(KEY, program.params, chains=32), program.blocks["s.1"]
-    after = jax.jit(block)(jax.random.key(1), state, program.params)
-    changed = (program.values(after)["s"] != program.values(state)["s"]).any(axis=0)
+    block = program.blocks["s.1"]
+
+    def changed_sites(params):
+        state = program.init(KEY, params, chains=32)
+        after = block(jax.random.key(1), state, params)
+        return (program.values(after)["s"] != program.values(state)["s"]).any(axis=0)
+
+    changed = np.asarray(jax.jit(changed_sites)(program.params))
     assert list(program.blocks) == ["s", "s.0", "s.1"] and block.sites.sum() == side**2 / 2
     assert not changed[~block.sites].any() and changed[block.sites].mean() > 0.99
 
@@ -144,9 +163,8 @@ def test_a_ladder_follows_beta(built_for, beta):
     model = isaxc.loads("spin s[2, 4] periodic(1) edge 0.3 on s over grid report e = energy")
     program = model.bind(beta=built_for).compile(method="tempering")
     params = program.params | {"beta": jnp.float32(beta)}
-    state = program.init(KEY, params, 2048)
-    state = jax.lax.fori_loop(0, 40, lambda k, state: program.sweep(jax.random.fold_in(KEY, k), state, params), state)
-    scores, exact = program.score(program.values(state), params), model.bind(beta=beta).infer().reports["e"].value
+    scores = np.asarray(jax.jit(program.score)(swept(program, params, 2048), params))
+    exact = model.bind(beta=beta).infer().reports["e"].value
     assert abs(scores.mean() + exact) < 4 * scores.std() / len(scores) ** 0.5
 
 
@@ -166,13 +184,7 @@ def test_a_program_is_right_for_params_unlike_those_it_was_compiled_with(text, c
     model, truth = isaxc.loads(text), Oracle(text, **changed).marginals["s"]
     sampler, exact = model.compile(method="gibbs"), model.compile(method="exact")
     changed = {name: np.asarray(value, float) for name, value in changed.items()}
-    params = sampler.params | changed
-    state, _ = jax.lax.scan(
-        lambda state, key: (sampler.sweep(key, state, params), None),
-        sampler.init(KEY, params, chains=4000),
-        jax.random.split(KEY, 40),
-    )
-    values = sampler.values(state)["s"]
+    values = swept(sampler, sampler.params | changed, 4000)["s"]
     assert (values == 1).mean(axis=0) == pytest.approx(truth[:, 1], abs=0.04)
     if changed.keys() <= exact.params.keys():
         assert exact.marginals(exact.params | changed)["s"] == pytest.approx(truth, abs=1e-5)

@@ -10,6 +10,8 @@ from oracle import Oracle
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RANDOM = np.random.default_rng(0)
 CHAIN = """
 data y[T]

@@ -14,6 +14,8 @@ from isaxc.runtime import scans
 from isaxc.runtime.batches import examples
 from isaxc.runtime.exact import contractor
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 CHOOSE = "param k = 1  bit x[3]  require sum(x) == k  report first = x[0]"
 RISING = "bit x[3]  require x[i] <= x[i + 1] for i  score x[0]"
 FORBIDDEN = [1, np.nan, 0]

@@ -145,7 +145,8 @@ def test_a_damaged_gset_file(run_cli, text, mentions):
     assert code == 1 and mentions in err
 
 
-def test_ctrl_c_keeps_finished_points_and_states(start_cli):
+def test_ctrl_c_keeps_finished_points_and_states(start_cli, monkeypatch):
+    monkeypatch.setenv("ISAXC_CACHE", "cache")
     Path("m.isx").write_text(PAIR + "param n\nrun infer(method=gibbs, sweeps=n) for n in {10, 1e12}")
     process = start_cli("m.isx", "-o", "out")
     while not Path("out/result-0.npz").exists():

@@ -93,7 +93,9 @@ def test_no_label_starts_a_formula_in_the_summary(run_cli, delimiter):
     assert "\x1b" not in text and all(heading[0].isalpha() for heading in headings)
 
 
-def test_a_damaged_cache_entry_is_dropped_without_a_word(start_cli):
+def test_a_damaged_cache_entry_is_dropped_without_a_word(start_cli, monkeypatch):
+    monkeypatch.setenv("ISAXC_CACHE", "cache")
+
     def run():
         process = start_cli("m.isx", *SAMPLED, "--json")
         output, messages = process.communicate()

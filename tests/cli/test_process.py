@@ -22,8 +22,7 @@ OFTEN = "from isaxc.runtime.sampling import sampler; sampler.CHECKPOINT_SECONDS 
 
 
 @pytest.fixture(autouse=True)
-def _shared_cache(_in_scratch_folder, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("ISAXC_CACHE", str(tmp_path_factory.getbasetemp() / "children"))
+def _endless_model(_in_scratch_folder):
     Path("m.isx").write_text(ENDLESS)
 
 

@@ -13,6 +13,8 @@ from scipy.stats import chisquare
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def assert_reports_exact(result, oracle):
     for name, truth in oracle.reports.items():

@@ -7,6 +7,8 @@ from oracle import RationalOracle
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def positions(result, state):
     return {name: np.argmax(state[name][..., None] == v.domain.numbers, -1) for name, v in result.variables.items()}

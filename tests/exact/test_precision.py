@@ -12,6 +12,8 @@ from scipy.special import expit
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 P = expit(3)
 
 

@@ -11,6 +11,8 @@ from scipy.special import expit
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 TENTHS = ["0.1", "0.2", "0.7", "0.3", "0.4", "0.6"]
 SIGNED = ["0.1", "0.2", "-0.3", "0.7", "-0.6", "-0.1"]
 CENTS = ["7000000000.01", "7000000000", "3000000000", "2999999999.99", "6000000000.1", "3999999999.9"]

@@ -15,6 +15,8 @@ from test_exact import assert_reports_exact
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 ROCKS = """
 domain Rock = {sand, silt, clay}
 param J = 0.4

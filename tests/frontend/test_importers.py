@@ -11,6 +11,8 @@ from known import ROOT
 
 import isaxc
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 SHARED = ROOT.parent / "shared" / "data"
 
 

@@ -23,6 +23,8 @@ from isaxc.frontend.syntax.parser import _parser, parse
 from isaxc.model import evaluate
 from isaxc.model.expr import inputs_of
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 FUZZ = int(os.environ.get("FUZZ", 1))
 TOKEN = re.compile(r'"[^"\n]*"|[\d.]+(?:e[+-]?\d+)?|\w+|\*\*|//|[<>=!]=|->|\S')
 STRANGERS = [*re.findall(r"\S+", "0 1 -1 2 7 0.5 1e9 1e400 nan inf 1_0 ٣ ²"), *'xhpc%-+.,"[]{}\\\0\r\n', "9" * 5000]
@@ -157,10 +159,7 @@ def test_a_model_may_use_the_names_of_its_own_program(seed):
     import jax
 
     draw, text, method = random.Random(seed), some_model(seed), ("exact", "gibbs")[seed % 2]
-    try:
-        log_z, source = isaxc.loads(text).infer(method="exact").log_z.value, emitted(text, method)
-    except isaxc.ModelError:
-        pytest.skip("this model forbids everything")
+    log_z, source = isaxc.loads(text).infer(method="exact").log_z.value, emitted(text, method)
     ours = {each.pattern.value for each in _parser().terminals} | {"beta", "energy", "inf", "true", "false", "NA"}
     names = {node.id for node in python.walk(python.parse(source)) if isinstance(node, python.Name)}
     pool = sorted(

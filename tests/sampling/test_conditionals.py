@@ -1,6 +1,8 @@
 """Every update of the emitted sweep, replayed against the oracle's conditional. No Monte Carlo error enters."""
 
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import generated
 import jax
@@ -18,6 +20,8 @@ from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.diagnostics import Source
 from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.runtime.program import Program
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 CHAINS = 2
 
@@ -84,8 +88,9 @@ def check_sweeps(text, layout=None, most_sites=400, device="cpu"):
         last = jax.lax.fori_loop(0, 2, lambda k, state: program.sweep(jax.random.key(k + 1), state, params), first)
         return program.values(first), program.values(last), program.score(program.values(last), params)
 
-    with jax.enable_x64(True):
-        first, last, scores = jax.block_until_ready(run(program.params))
+    # The check of `params` is compiled with the rest, since each of its operations would otherwise be compiled alone.
+    with jax.enable_x64(True), patch("jax.ensure_compile_time_eval", nullcontext):
+        first, last, scores = jax.device_get(run(program.params))
     jax.effects_barrier()
     variables = {variable.name: variable for variable in model.variables}
     share = min(1, most_sites / (2 * CHAINS * model.site_count))
@@ -160,7 +165,7 @@ def test_dense_couplings(text):
     model, random = program.plan.model, np.random.default_rng(0)
     start = {v.name: random.choice(v.domain.numbers, v.shape) for v in model.variables}
     with jax.enable_x64(True):
-        first = program.init(jax.random.key(0), program.params, 1, start)
+        first = jax.jit(program.init, static_argnums=2)(jax.random.key(0), program.params, 1, start)
         last = program.values(jax.jit(program.sweep)(jax.random.key(1), first, program.params))
         now, score = positions(model, program.values(first), 0), program.score(last, program.params)
     for variable in model.variables:
