@@ -36,7 +36,6 @@ from isaxc.results import Result, Results
 lazy from isaxc.runtime.chains.shards import device_kind
 lazy from isaxc.runtime.program import Program
 lazy from isaxc.runtime.scans import run_scan
-lazy from isaxc.runtime.tasks import run_points
 
 
 def load(path: str | os.PathLike[str], /, **bindings: Any) -> LoadedModel:
@@ -156,10 +155,9 @@ class LoadedModel:
     def execute(self, task: str, options: Mapping[str, Any], listener: Listener | None = None) -> Results:
         """Run every point. If any is refused or fails, the error holds all of them as `results`."""
         points = self.compilations(task, options)
-        run = run_points if task == "fit" or self._examples(task, options) else run_scan
         results = Results()
         try:
-            results.extend(run(points, listener or Listener(), partial(self._failed, self._points(task))))
+            results.extend(run_scan(points, listener or Listener(), partial(self._failed, self._points(task))))
             if refused := [result for result in results if result.refusal]:
                 raise self._error(refused, task)
         except IsaxcError as error:

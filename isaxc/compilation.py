@@ -53,6 +53,7 @@ class Compilation:
     fallback: Callable[[], Compilation] | None = None
     # Given the program's tunable names, the points of the scan that it can answer.
     scan: Callable[[Collection[str]], Mapping[int, Mapping[str, float]]] = lambda tunable: {0: {}}
+    origin: tuple[int, ...] = ()  # the steps by which another host can compile the same: see `cli.workers`
     _emitted: list[Emitted] = field(default_factory=list, repr=False)  # which its copies share
 
     @cached_property
@@ -118,3 +119,6 @@ class Runner:
 
     def run(self) -> list[Result]:
         raise NotImplementedError
+
+    def interrupted(self) -> Result | None:
+        """What is worth keeping after Ctrl-C, if it does not watch."""

@@ -1,8 +1,10 @@
 """The command line as a child process, which cannot outlive or hang its test."""
 
+import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 PATIENCE = 300  # seconds
@@ -34,3 +36,11 @@ class Child(subprocess.Popen):
             assert self.poll() is None, self.ended()
             assert time.monotonic() < deadline, f"{file} did not appear"
             time.sleep(0.02)
+
+
+@contextmanager
+def two_hosts(first=("m.isx",), worker=("m.isx",), before=""):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags = ["-o", "run", "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2, "--process-id"]
+    with Child(*first, *flags, 0, before=before) as zero, Child(*worker, *flags, 1, before=before) as one:
+        yield zero, one

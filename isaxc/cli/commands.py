@@ -87,6 +87,8 @@ def run(
     if not (coordinator and processes):
         _record(model, task, options, **shown)
         return
+    if process_id:  # it calls no extern, and JAX would abort a slow exit once process 0 has gone
+        process.externs.clear()
     with joined(coordinator, processes, process_id or 0, run_digests(model, task, options), process.interrupt_once):
         if process_id:
             shards = work_for_the_first(process_id, model.compilations(task, options))

@@ -1,20 +1,25 @@
 """What every process but the first does in a run over several hosts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.sampling.policy import stronger
 from isaxc.api import LoadedModel
-from isaxc.backend.sampling.emit import emit_sampler
+from isaxc.batches.jobs import BatchCompilation, compile_single
+from isaxc.batches.learning import FitCompilation
 from isaxc.compilation import Compilation
 from isaxc.frontend.lowering.bindings import Unbound
 from isaxc.runtime.chains import hosts
-from isaxc.runtime.chains.shards import Chains, device_kind, digest, in_parallel, local_places, result_of
+from isaxc.runtime.chains.shards import Chains, device_kind, local_places
+from isaxc.runtime.fitting.chains import FittedChains
+from isaxc.runtime.sampling.chains import SampledChains
+from isaxc.runtime.search.population import AnnealedChains
 from isaxc.stored.resuming import identity
+
+KINDS = {kind.__name__: kind for kind in (SampledChains, AnnealedChains, FittedChains)}
 
 
 def run_digests(model: LoadedModel, task: str, options: Mapping[str, Any]) -> dict[str, str]:
@@ -26,38 +31,35 @@ def run_digests(model: LoadedModel, task: str, options: Mapping[str, Any]) -> di
     with suppress(Unbound):
         parts["other parameters"] = scan, dict(model.lowered.parameters)
         parts["other data"] = identity(model.lowered, [], {})
-    return {what: digest(repr(part)) for what, part in parts.items()}
+    return {what: hosts.digest(repr(part)) for what, part in parts.items()}
 
 
 def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compilation]]) -> int:
     """Gives how many shards of chains it swept."""
     made: list[str] = []
 
-    @lru_cache(maxsize=4)
-    def logic_of(point: int, strengthenings: int) -> str:
-        plan = points[point](device_kind()).plan if point < len(points) else None
-        if not isinstance(plan, GibbsPlan):
-            return ""
-        for _ in range(strengthenings):
-            plan = stronger(plan, "")
-        return emit_sampler(plan).logic
+    @lru_cache(maxsize=8)
+    def compiled(*origin: int) -> Compilation:
+        """An origin is a point of the scan, and then steps from it."""
+        return _step(compiled(*origin[:-1]), origin[-1]) if origin[1:] else points[origin[0]](device_kind())
 
-    def make(device: Any, point: int, strengthenings: int, expected: str, *arguments: Any) -> Chains | None:
-        if digest(logic := logic_of(point, strengthenings)) != expected:
+    def make(device: Any, kind: str, origin: Sequence[int], expected: str, *arguments: Any) -> Chains | None:
+        if hosts.digest(logic := compiled(*origin).emitted.logic) != expected:
             return None
         made.append(expected)
-        return Chains(logic, device, *arguments)
+        return KINDS[kind](logic, device, *arguments)
 
-    places = local_places()
-    hosts.announce(process_id, len(places))
-
-    def serve(place: int) -> None:
-        hosts.serve(process_id, place, partial(make, places[place]), Chains.METHODS)
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            result_of(pool.submit(in_parallel, serve, range(len(places))))
-        except KeyboardInterrupt:
-            hosts.STOPPING.set()  # and it goes on serving until process 0 has saved these chains
-            raise
+    hosts.serve(process_id, [partial(make, place) for place in local_places()])
     return len(made)
+
+
+def _step(whole: Compilation, number: int) -> Compilation:
+    """A phase of a fit, one of some examples, the next method, or a sampler with stronger moves."""
+    if isinstance(whole, FitCompilation):
+        return whole.phases[number].compilation
+    if isinstance(whole, BatchCompilation):
+        batch = next(batch for batch, _ in whole.jobs if number in batch.numbers)
+        return compile_single(batch, batch.numbers.tolist().index(number), whole.task, whole.options, device_kind())
+    if whole.fallback:
+        return whole.fallback()
+    return replace(whole, plan=stronger(whole.plan, ""), _emitted=[])

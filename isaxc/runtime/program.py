@@ -40,6 +40,14 @@ def shared_module(logic: str) -> Any:
     return module
 
 
+@lru_cache(maxsize=192)
+def jitted(logic: str, function: str | Callable[..., Any], *donated: str, **fixed: object) -> Any:
+    """A program's own function, by name, or one whose first argument is the program."""
+    program = shared_module(logic)
+    bound = getattr(program, function) if isinstance(function, str) else partial(function, program, **fixed)
+    return jax.jit(bound, donate_argnames=donated, compiler_options=xla_options())
+
+
 @lru_cache(maxsize=128)
 def _compiled(logic: str, name: str, without: str | None) -> Any:
     function = getattr(shared_module(logic), name)

@@ -3,18 +3,23 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from threading import Event
 
 import numpy as np
 
-from isaxc.compilation import Compilation, Listener
+from isaxc.batches.jobs import BatchCompilation
+from isaxc.batches.learning import FitCompilation
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
+from isaxc.extras import import_extra
 from isaxc.results import Result
 from isaxc.runtime.chains import hosts
-from isaxc.runtime.chains.shards import device_kind, places, result_of, shard_count
+from isaxc.runtime.chains.shards import CALL_SECONDS, device_kind, places, shard_count
 from isaxc.stored.resuming import require_run
+lazy from isaxc.runtime.batches.examples import ExampleRun
+lazy from isaxc.runtime.fitting.fitter import Fitter
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
 
@@ -61,6 +66,8 @@ class _Scan:
             try:
                 with refusing_out_of_memory():
                     compilation = point(device_kind())
+                    compilation = replace(compilation, origin=compilation.origin or (number,))
+                    can_share = _runner(compilation).shares_cores and compilation.options.method == "tempering"
                     compilation.emitted  # noqa: B018
             except IsaxcError as error:
                 self.waiting[number] = self.failed(number, error)
@@ -68,7 +75,7 @@ class _Scan:
             self.planning[number] = time.perf_counter() - began
             if compilation.options.resume and len(self.planning) == 1:
                 require_run(compilation.options.resume)
-            if not groups and (compilation.options.method != "tempering" or len(points) > MOST_SHARING):
+            if not groups and (not can_share or len(points) > MOST_SHARING):
                 yield [number], [compilation]
                 continue
             own = next((group for group in groups if _differ_in_beta_only(group[1][0], compilation)), None)
@@ -80,24 +87,24 @@ class _Scan:
 
     def start(self, numbers: list[int], group: list[Compilation]) -> Iterator[Result]:
         """Yields the results that finish until there is room for the next group."""
-        point, room, kind = numbers[0], len(places()), group[0].method.runner()
+        point, room, kind = numbers[0], len(places()), _runner(group[0])
         self.listener.compiled(point, group[0])
         if not kind.shares_cores:
             yield from self.collect(0)  # so that the limit on memory holds
         group = [replace(each, started=time.perf_counter()) for each in group]
         try:
-            runner = kind(group, point, self.listener, self.stop)
+            with refusing_out_of_memory():
+                runner = kind(group, point, self.listener, self.stop)
         except IsaxcError as error:
             self.waiting |= {number: self.failed(number, error) for number in numbers}
         else:
             if kind.watches:
-                self.running.append((numbers, self.pool.submit(self._attempt, numbers, runner.run), group[0].started))
+                self.running.append((numbers, self.pool.submit(self._attempt, numbers, runner), group[0].started))
                 room //= shard_count(runner.chains, room)
-            elif (results := self._attempt(numbers, runner.run))[0].refusal and group[0].fallback:
+            elif (results := self._attempt(numbers, runner))[0].refusal and group[0].fallback:
                 self.notes[point] = f"`{group[0].method.name}` gave no answer: {results[0].refusal.message}"
-                yield from self.start(
-                    numbers, [replace(group[0].fallback(), options=group[0].options, scan=group[0].scan)]
-                )
+                fallback = replace(group[0].fallback(), options=group[0].options, scan=group[0].scan)
+                yield from self.start(numbers, [replace(fallback, origin=(*group[0].origin, 0))])
                 return
             else:
                 self._finish(numbers, results, group[0].started)
@@ -111,13 +118,19 @@ class _Scan:
                 yield self.waiting.pop(self.reported - 1)
             else:
                 numbers, future, began = self.running[0]
-                self._finish(numbers, result_of(future), began)
+                while not future.done():  # a signal that reaches another thread does not wake this one
+                    wait([future], CALL_SECONDS)
+                self._finish(numbers, future.result(), began)
                 self.running.popleft()
 
-    def _attempt(self, numbers: list[int], run: Callable[[], list[Result]]) -> list[Result]:
+    def _attempt(self, numbers: list[int], runner: Runner) -> list[Result]:
         try:
             with refusing_out_of_memory():
-                return run()
+                return runner.run()
+        except (KeyboardInterrupt, hosts.ProcessLostError) as end:  # a failed result would replace what was saved
+            if result := runner.interrupted():
+                self.waiting[runner.point] = vars(end)["result"] = result
+            raise
         except IsaxcError as error:
             return [self.failed(number, error) for number in numbers]
 
@@ -129,6 +142,13 @@ class _Scan:
             result.seconds = result.seconds | {"compile": self.planning[number] + share}
             result.notes[:0] = [self.notes[number]] if number in self.notes else []
             self.waiting[number] = result
+
+
+def _runner(compilation: Compilation) -> type[Runner]:
+    if isinstance(compilation, FitCompilation):
+        import_extra("optax", "fit")
+        return Fitter
+    return ExampleRun if isinstance(compilation, BatchCompilation) else compilation.method.runner()
 
 
 def _differ_in_beta_only(first: Compilation, second: Compilation) -> bool:

@@ -3,14 +3,13 @@
 import gzip
 import os
 import signal
-import socket
 import sys
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from children import Child
+from children import Child, two_hosts
 
 import isaxc
 
@@ -19,6 +18,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="these signals are PO
 PAIR = "param J = 1  data h[2] = 0  spin s[2]  edge J on s over grid  field h on s  report c = s[0] * s[1]\n"
 ENDLESS = PAIR + "param n  run infer(method=gibbs, sweeps=n, chains=8) for n in {10, 1e12}"
 OFTEN = "from isaxc.runtime.sampling import sampler; sampler.CHECKPOINT_SECONDS = 0.2\n"
+HASTY = "from isaxc.runtime.chains import hosts; hosts.SILENT_SECONDS, hosts.WAIT_MILLISECONDS = 5, 1000"
 
 
 @pytest.fixture(autouse=True)
@@ -134,14 +134,6 @@ isaxc.options.Options.require_memory = lambda *_: None"""
     assert code == 3 and "not enough memory" in said and "Traceback" not in said
 
 
-@contextmanager
-def two_hosts(worker=("m.isx",), before=""):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = ["-o", "run", "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2, "--process-id"]
-    with Child("m.isx", *flags, 0, before=before) as first, Child(*worker, *flags, 1, before=before) as second:
-        yield first, second
-
-
 def test_what_the_hosts_must_share():
     from isaxc.cli.workers import run_digests
 
@@ -154,9 +146,28 @@ def test_what_the_hosts_must_share():
 
 
 def test_a_worker_with_other_data_is_refused_on_both_sides():
-    with two_hosts(("m.isx", "-D", "h=[0,1]")) as hosts:
+    with two_hosts(worker=("m.isx", "-D", "h=[0,1]")) as hosts:
         assert all(code == 2 and "process 1 has other data" in said for code, said in map(Child.ended, hosts))
     assert not Path("run").exists()
+
+
+def listening(child):
+    """Its TCP addresses, in the kernel's hexadecimal."""
+    files = set()
+    for link in Path(f"/proc/{child.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            files.add(str(link.readlink()))
+    rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()]
+    return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in files]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_nothing_listens_but_the_coordinator():
+    with two_hosts(before=OFTEN) as hosts:
+        hosts[0].wait_for("run/checkpoint-1.npz")
+        (address,), others = map(listening, hosts)
+    port = int(hosts[0].args[hosts[0].args.index("--coordinator") + 1].partition(":")[2])
+    assert address.endswith(f"0100007F:{port:04X}") and not others
 
 
 @pytest.mark.parametrize(("target", "codes"), [(0, [130, 0]), (1, [130, 130])])
@@ -168,11 +179,22 @@ def test_sigterm_on_any_host_saves_the_run(target, codes):
     assert_interrupted_with_its_work("run")
 
 
+def test_an_anneal_keeps_its_best_when_a_worker_dies():
+    often = "\nfrom isaxc.runtime.search import search; search.SAVE_SECONDS = 0.2"
+    Path("m.isx").write_text("data J[9, 9, 2] = normal(0, 1, 1) spin s[9, 9] periodic edge J on s over grid")
+    arguments = "optimize", "m.isx", "--method=anneal", "--time-limit=1000"
+    with two_hosts(arguments, arguments, HASTY + often) as hosts:
+        hosts[0].wait_for("run/unfinished-0.npz")
+        hosts[1].kill()
+        code, said = hosts[0].ended()
+    assert code == 3 and "process 1 has ended" in said and "Traceback" not in said
+    assert isaxc.read("run").best.objective > 0
+
+
 @pytest.mark.parametrize("dead", [1, 0])
 def test_a_dead_host_ends_the_run(dead):
-    hasty = "from isaxc.runtime.chains import hosts; hosts.SILENT_SECONDS, hosts.WAIT_MILLISECONDS = 5, 1000"
     with_exit_handlers = "\nfrom isaxc.cli import process; process.externs.append(print)"
-    with two_hosts(before=OFTEN + hasty + with_exit_handlers) as hosts:
+    with two_hosts(before=OFTEN + HASTY + with_exit_handlers) as hosts:
         hosts[0].wait_for("run/checkpoint-1.npz")
         hosts[0].wait_for("run/result.json")
         hosts[dead].kill()

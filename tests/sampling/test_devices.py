@@ -1,10 +1,11 @@
 """Several devices, and several processes on the loopback address."""
 
-import socket
+import re
 
 import jax
 import numpy as np
 import pytest
+from children import two_hosts
 
 import isaxc
 
@@ -42,18 +43,40 @@ def test_the_number_of_devices_changes_nothing(expected, start_cli, tmp_path, mo
     np.testing.assert_equal(isaxc.read("best").final, isaxc.loads(MODEL).optimize(**options).final)
 
 
-def test_two_processes_share_the_chains(expected, start_cli, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    (tmp_path / "m.isx").write_text(MODEL)
-    runs = [start_cli("m.isx", "--coordinator", address, "--processes", 2, "--process-id", k) for k in range(2)]
-    (_, first), (printed, second) = (run.communicate(timeout=300) for run in runs)
-    assert [run.returncode for run in runs] == [0, 0], (first, second)
+def run_on_two_hosts(*arguments, before=""):
+    with two_hosts(arguments, arguments, before) as hosts:
+        (_, first), (printed, second) = (host.communicate() for host in hosts)
+    assert [host.returncode for host in hosts] == [0, 0], (first, second)
     assert not printed
-    assert "swept" in second
-    assert "swept 0" not in second
-    assert [folder.name for folder in (tmp_path / "m.out").iterdir()] == ["001"]
-    assert_the_same("m.out/001", expected)
+    return int(re.search(r"swept (\d+)", second)[1])
+
+
+def test_two_processes_share_the_chains(expected, tmp_path):
+    (tmp_path / "m.isx").write_text(MODEL)
+    assert run_on_two_hosts("m.isx")
+    assert_the_same("run", expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shards"),
+    [
+        ("optimize m.isx --method=anneal --sweeps=50 --chains=5", 1),
+        ("fit m.isx --method=sample --steps=20 --examples=s=s.csv", 2),  # one for each phase
+        ("infer m.isx --method=gibbs --sweeps=50 --chains=2 --examples=s=s.csv", 3),  # one for each example
+    ],
+)
+def test_a_second_process_does_what_a_second_core_would(arguments, shards, run_cli, tmp_path, monkeypatch):
+    (tmp_path / "m.isx").write_text("learn J = 0.3  spin s[4]  edge J on s over complete  score s[0] * s[1] * s[2]")
+    (tmp_path / "s.csv").write_text("1,1,,1\n-1,,-1,1\n1,-1,,\n")
+    one_core = "from isaxc.runtime.chains import shards; shards.core_count = lambda: 1\n"
+    eager = "from isaxc.runtime.fitting import chains; chains.DEVICE_SITES = 1"
+    assert run_on_two_hosts(*arguments.split(), before=one_core + eager) == shards
+    monkeypatch.setattr("isaxc.runtime.chains.shards.core_count", lambda: 2)
+    monkeypatch.setattr("isaxc.runtime.fitting.chains.DEVICE_SITES", 1)
+    assert run_cli(*arguments.split(), "-o", "alone")[0] == 0
+    found, alone = isaxc.read("run"), isaxc.read("alone")
+    assert found.final or found.learned
+    np.testing.assert_equal(*([each.final, each.marginals, each.learned] for each in (found, alone)))
 
 
 @pytest.mark.parametrize(

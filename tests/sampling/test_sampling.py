@@ -7,6 +7,8 @@ from known import CASES, EXPECTED, assert_within_errors, cases, onsager_energy, 
 from oracle import Oracle
 
 import isaxc
+from isaxc.runtime import program
+from isaxc.runtime.sampling import chains
 from isaxc.stored.writing import as_members
 
 TORUS = """
@@ -130,15 +132,15 @@ def test_draws_are_evenly_spaced_states_of_the_chains():
     np.testing.assert_array_equal(long.draws["s"][:, -1], long.final["s"])
 
 
-def test_a_scan_compiles_once():
-    from isaxc.runtime.chains.shards import kernels_for
-
+def test_a_scan_compiles_once(monkeypatch):
+    traces, run_sweeps = [], chains.run_sweeps
+    monkeypatch.setattr(chains, "run_sweeps", lambda *arguments: traces.append(1) or run_sweeps(*arguments))
+    program.jitted.cache_clear()
     model = isaxc.loads("param J spin s[6] edge J on s over grid report c = s[0] * s[1]").scan(J=[0.1, -0.5, 0.9])
     results = model.infer(method="gibbs", sweeps=4000)
     for result in results:
         assert_within_errors(result.reports["c"], np.tanh(result.params["J"]))
-    logic = model.compilations("infer", {"method": "gibbs"})[0]("cpu").emitted.logic
-    assert kernels_for(logic).advance._cache_size() == 1
+    assert len(traces) == 1
 
 
 def test_a_short_run_measures_every_sweep():

@@ -16,21 +16,14 @@ TOUR = "data d[n, n] var t[n] in range(n) periodic require distinct(t) score -d[
 @pytest.fixture
 def clock(monkeypatch):
     """Each call that sweeps takes a second. There is one shard, so the calls have an order."""
-    now, kernels_for = [0.0], population._kernels_for.__wrapped__
+    now, advance = [0.0], population.AnnealedChains.advance
 
-    def ticking(logic):
-        kernels = kernels_for(logic)
-        advance = kernels.advance
+    def timed(chains, key, segment, *arguments):
+        now[0] += bool(segment.count)
+        return advance(chains, key, segment, *arguments)
 
-        def timed(key, tables, segment, *states):
-            now[0] += bool(segment.count)
-            return advance(key, tables, segment, *states)
-
-        kernels.advance = timed
-        return kernels
-
-    monkeypatch.setattr(population, "_kernels_for", ticking)
-    monkeypatch.setattr(population, "shard_count", lambda *_: 1)
+    monkeypatch.setattr(population.AnnealedChains, "advance", timed)
+    monkeypatch.setattr(population.Population, "shard_size", property(lambda own: own.chains))
     monkeypatch.setattr("time.perf_counter", lambda: now[0])
     board = search.Scoreboard
     monkeypatch.setattr(search, "Scoreboard", lambda *fields: board(*fields, began=now[0]))

@@ -1,9 +1,10 @@
 """`infer` and `optimize` for each of some examples, as one result with a leading axis over them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
-from isaxc.compilation import Compilation, Listener
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
@@ -25,10 +26,12 @@ from isaxc.runtime.scans import run_scan
 LEAST_SECONDS = 0.05  # for one example's share of the time
 
 
-class ExampleRun:
-    def __init__(self, compilation: BatchCompilation, point: int, listener: Listener) -> None:
-        self.compilation, self.options, self.task = compilation, compilation.options, compilation.task
-        self.progress, self.began = partial(listener.progressed, point), time.perf_counter()
+class ExampleRun(Runner):
+    compilation: BatchCompilation
+
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        compilation, self.task, self.began = self.compilation, self.compilation.task, time.perf_counter()
         self.parts: list[tuple[Ints, Result]] = [
             (np.array([k]), Result.failed({}, e)) for k, e in compilation.errors.items()
         ]
@@ -36,16 +39,16 @@ class ExampleRun:
         self.singles: list[tuple[Batch, int]] = []  # the examples that run on their own, each as a row of its batch
         self.spent, self.is_refused = 0.0, False  # seconds that those have run, and whether one had no answer
 
-    def run(self) -> Result:
+    def run(self) -> list[Result]:
         for batch, stack in self.compilation.jobs:
-            self.progress(0, "contracting")
+            self.watch.progress(0, "contracting")
             rows = self._contract(batch, stack) if stack else np.arange(len(batch))
             self.singles += [(batch, row) for row in rows.tolist()]
         # Each is a point of a scan, which runs side by side those that cannot fill the cores.
         points = [partial(self._compile, *single) for single in self.singles]
         for _ in run_scan(points, _Collector(self._add), lambda _, error: Result.failed({}, error)):
             pass
-        return self._result()
+        return [self._result()]
 
     def interrupted(self) -> Result:
         left = np.setdiff1d(np.arange(self.count), [number for numbers, _ in self.parts for number in numbers])
@@ -84,16 +87,16 @@ class ExampleRun:
                 raise InferenceError("the time ran out before its turn", None, "raise `time_limit`")
             is_last = batch is self.singles[-1][0] and row == self.singles[-1][1]
             limit = max((limit - self.spent) / (1 if is_last else 2), LEAST_SECONDS)  # one must not starve the rest
-        return replace(
-            compile_single(batch, row, self.task, options, device), options=replace(options, time_limit=limit)
-        )
+        found = compile_single(batch, row, self.task, options, device)
+        origin = (*self.compilation.origin, int(batch.numbers[row]))
+        return replace(found, options=replace(options, time_limit=limit), origin=origin)
 
     def _add(self, point: int, result: Result) -> None:
         batch, row = self.singles[point]
         own = batch.take(slice(row, row + 1))
         self.parts.append((own.numbers, _trimmed(with_leading_axis(result), own)))
         self.spent, self.is_refused = self.spent + result.seconds["run"], self.is_refused or bool(result.refusal)
-        self.progress((point + 1) / len(self.singles), f"example {point + 1:,} of {len(self.singles):,}")
+        self.watch.progress((point + 1) / len(self.singles), f"example {point + 1:,} of {len(self.singles):,}")
 
 
 @dataclass

@@ -1,15 +1,18 @@
 """Other hosts' devices. Process 0 makes every decision, and the others only sweep the chains that it gives them.
 
-Only arrays travel, through the store of `jax.distributed`. Each process compiles its own copy of the model.
+Only arrays travel, and each process compiles its own copy of the model. They go through the store of
+`jax.distributed`, because collectives and transfers between devices have every process listen on ports of their own.
 """
 
-import atexit
+import hashlib
 import io
 import itertools
+import math
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +20,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
+from jax._src import distributed  # the store has no public name
 
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.stored.files import as_arrays, from_arrays
@@ -30,6 +33,16 @@ HEARD: dict[int, float] = {}  # when each process that this one depends on last 
 STOPPING = threading.Event()  # a worker sets it to have process 0 stop, as on Ctrl-C
 
 
+class ProcessLostError(InferenceError):
+    def __init__(self, process_id: int) -> None:
+        hint = "the run's folder has the finished points, and `--resume FOLDER` goes on from its last checkpoints"
+        super().__init__(f"process {process_id} has ended, or cannot be reached", None, hint)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def _store() -> Any:
     return distributed.global_state.client
 
@@ -37,12 +50,7 @@ def _store() -> Any:
 def require_alive() -> None:
     for process_id, heard in list(HEARD.items()):
         if time.monotonic() > heard + SILENT_SECONDS:
-            raise _lost(process_id)
-
-
-def _lost(process_id: int) -> InferenceError:
-    hint = "the run's folder has the finished points, and `--resume FOLDER` goes on from its last checkpoints"
-    return InferenceError(f"process {process_id} has ended, or cannot be reached", None, hint)
+            raise ProcessLostError(process_id)
 
 
 def _send(key: str, message: Any) -> None:
@@ -62,7 +70,7 @@ def _receive(key: str) -> Any:
             break
         except jax.errors.JaxRuntimeError as error:
             if error.error_code_string != "DEADLINE_EXCEEDED":
-                raise _lost(0) from None
+                raise ProcessLostError(0) from None
     with suppress(jax.errors.JaxRuntimeError):
         _store().key_value_delete(f"isaxc/{key}")
     return from_arrays(np.load(io.BytesIO(sent)))
@@ -72,6 +80,7 @@ def _receive(key: str) -> Any:
 class Line:
     """To one core or GPU of another process."""
 
+    process_index: int
     name: str
     numbers: Iterator[int] = field(default_factory=itertools.count)
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -85,6 +94,9 @@ class Line:
         if failure:
             raise InferenceError(f"{self.name} failed: {failure}")
         return answer
+
+    def make(self, *arguments: object) -> Remote | None:
+        return None if (number := self.ask(None, "make", *arguments)) is None else Remote(self, number)
 
 
 class Remote:
@@ -114,7 +126,7 @@ def joined(
         for other in others:
             _require_same(process_id, other, run)
             if other:
-                LINES.extend(Line(f"process {other}, place {k}") for k in range(_receive(f"process {other}")))
+                LINES.extend(Line(other, f"process {other}, place {k}") for k in range(_receive(f"process {other}")))
         yield
     finally:
         with suppress(InferenceError):  # the other workers then notice that this process has gone
@@ -127,7 +139,6 @@ def _connect(coordinator: str, processes: int, process_id: int) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on a port of its own
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.config.update("jax_enable_recoverability", True)  # or the death of one process would abort all
-    atexit.unregister(api.clean_up)  # it takes leave of the others, and aborts if they have gone
 
     devices: list[Any] = []
 
@@ -165,39 +176,58 @@ def _require_same(process_id: int, other: int, run: Mapping[str, str]) -> None:
 
 def _beat(process_id: int, interrupt: Callable[[], None]) -> None:
     """Each worker counts in the store, downwards once it is stopping, and process 0 watches the counts."""
-    state: Any = distributed.global_state  # held until the process ends, since dropping it takes leave too
-    seen: dict[str, str] = {}
+    store, seen = _store(), dict[str, str]()  # JAX forgets its store at exit
     for count in itertools.count():
-        with suppress(jax.errors.JaxRuntimeError):
+        try:
             if process_id:
                 beat = str(-count if STOPPING.is_set() else count)
-                state.client.key_value_set(f"isaxc/alive/{process_id}", beat, allow_overwrite=True)
+                store.key_value_set(f"isaxc/alive/{process_id}", beat, allow_overwrite=True)
                 HEARD[0] = time.monotonic()
-            for key, beat in () if process_id else state.client.key_value_dir_get("isaxc/alive"):
+            for key, beat in () if process_id else store.key_value_dir_get("isaxc/alive"):
                 if seen.get(key) != beat:
                     seen[key], HEARD[int(key.rpartition("/")[2])] = beat, time.monotonic()
                 if int(beat) < 0:
                     interrupt()
+        except jax.errors.JaxRuntimeError as error:
+            if error.error_code_string in STORE_GONE:  # JAX aborts two seconds later, so there is no time to wait
+                HEARD[0] = -math.inf
         time.sleep(BEAT_SECONDS)
 
 
-def announce(process_id: int, places: int) -> None:
-    _send(f"process {process_id}", places)
+def serve(process_id: int, makers: Sequence[Callable[..., object]]) -> None:
+    """Answers a line for each place until process 0 is done. A maker gives None for what it cannot make."""
+    _send(f"process {process_id}", len(makers))
+    pool = ThreadPoolExecutor(len(makers))
+    lines = [pool.submit(_answer, f"process {process_id}, place {k}", make) for k, make in enumerate(makers)]
+    try:
+        _wait_for(lines)
+    except KeyboardInterrupt:
+        STOPPING.set()
+        _wait_for(lines)  # process 0 has yet to save these chains
+        raise
 
 
-def serve(process_id: int, place: int, make: Callable[..., Any], methods: tuple[str, ...]) -> None:
-    """Answers one line until process 0 is done. `make` gives None for what it cannot make."""
-    name, made = f"process {process_id}, place {place}", dict[int, Any]()
+def _wait_for(lines: Sequence[Future[None]]) -> None:
+    """If process 0 is lost, this does not wait for a line that is busy."""
+    for line in lines:
+        while wait([line], BEAT_SECONDS / 2).not_done:
+            require_alive()
+        line.result()
+
+
+def _answer(name: str, make: Callable[..., object]) -> None:
+    made: dict[int, object] = {}
     for number in itertools.count():
         dropped, target, method, arguments = _receive(f"{name}/asked {number}")
         made = {key: each for key, each in made.items() if key not in dropped}
         answer = failure = None
         try:
-            if method == "make":
-                made[number] = make(*arguments)
-                answer = number if made[number] else None
-            elif method in methods:
-                answer = getattr(made[target], method)(*arguments)
+            with jax.enable_x64(True):
+                if method == "make":
+                    made[number] = make(*arguments)
+                    answer = number if made[number] else None
+                elif target is not None and not method.startswith("_"):
+                    answer = getattr(made[target], method)(*arguments)
         except Exception as error:  # process 0 must hear of it, or it would wait for ever
             failure = f"{type(error).__name__}: {error}"
         _send(f"{name}/answered {number}", [answer, failure])

@@ -2,9 +2,9 @@
 
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
 from itertools import islice
+from threading import Event
 
 import jax
 import numpy as np
@@ -13,11 +13,10 @@ from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.batches.grouping import roots_of
 from isaxc.batches.learning import FitCompilation
-from isaxc.compilation import Listener
+from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, ModelError, plural
 from isaxc.frontend.lowering.examples import blaming_example
 from isaxc.kernels.common import streams
-from isaxc.kernels.common.host import core_count
 from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Result
 from isaxc.runtime.exact.kernels import contradiction
@@ -37,12 +36,13 @@ TOO_FEW = "there were too few steps to tell"
 GO_ON = "the values so far are kept: go on from them with `--data FOLDER/fitted.npz`"
 
 
-class Fitter:
-    def __init__(self, compilation: FitCompilation, point: int, listener: Listener) -> None:
-        self.compilation, self.options = compilation, compilation.options
-        self.progress, self.improved = partial(listener.progressed, point), partial(listener.improved, point)
-        self.random, self.pool = streams.generator("fit", self.options.seed, point), ThreadPoolExecutor(core_count())
-        self.objective = Objective(compilation, self.random, self.pool.map)
+class Fitter(Runner):
+    compilation: FitCompilation
+
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.random, compilation = streams.generator("fit", self.options.seed, point), self.compilation
+        self.objective = Objective(compilation, self.random)
         self.values, self.last_change, self.steps = self.objective.start, 0 * self.objective.start, 0
         self.curve: dict[int, float] = {}  # the log probability after some of the steps
         self.doubt: str | None = "no step was taken"
@@ -51,8 +51,8 @@ class Fitter:
         self.limit, self.began = self.options.time_limit or default, time.perf_counter()
         self.saved_at = self.began
 
-    def run(self) -> Result:
-        with self.pool, jax.enable_x64(True), np.errstate(all="ignore"):
+    def run(self) -> list[Result]:
+        with jax.enable_x64(True), np.errstate(all="ignore"):
             try:
                 first = self._first_point()
                 self.began = time.perf_counter()
@@ -60,8 +60,8 @@ class Fitter:
                 if self.doubt and self.steps != self.options.steps:
                     raise InferenceError(f"not converged after {plural(self.steps, 'step')}: {self.doubt}", None, GO_ON)
             except InferenceError as error:
-                return self._result(error)
-        return self._result(None)
+                return [self._result(error)]
+        return [self._result(None)]
 
     def interrupted(self) -> Result:
         return self._result(InferenceError(f"interrupted after {plural(self.steps, 'step')}", None, GO_ON))
@@ -97,12 +97,12 @@ class Fitter:
         """Counts a step, and says whether another may follow."""
         self.steps += 1
         spent, steps = time.perf_counter() - self.began, self.options.steps
-        self.progress(self.steps / steps if steps else spent / self.limit, f"step {self.steps:,}")
+        self.watch.progress(self.steps / steps if steps else spent / self.limit, f"step {self.steps:,}")
         if abs(self.values).max() > RUNAWAY * max(abs(self.objective.start).max(), 1):
             hint = "normalise what is learned, as in `exp(a[k]) / sum(exp(a[j]) for j)`, or give examples of variables"
             raise InferenceError("the log probability grows without bound", None, hint)
         if time.perf_counter() > self.saved_at + SAVE_SECONDS:
-            self.improved(self.interrupted())
+            self.listener.improved(self.point, self.interrupted())
             self.saved_at = time.perf_counter()
         if spent > self.limit and self.steps != steps:
             message = f"the time ran out after {plural(self.steps, 'step')}" + f": {self.doubt}" * (not steps)

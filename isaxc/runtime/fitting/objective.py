@@ -1,7 +1,8 @@
 """The mean log probability of the examples, as a function of one vector that holds all that is learned."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Point(NamedTuple):
 
 
 class Objective:
-    def __init__(self, compilation: FitCompilation, random: np.random.Generator, spread: Callable[..., Any]) -> None:
+    def __init__(self, compilation: FitCompilation, random: np.random.Generator) -> None:
         self.compilation, self.random, self.learned = compilation, random, compilation.model.learned
         self.count, self.batch, self.l2 = compilation.count, compilation.batch, compilation.options.l2
         self.start = np.concatenate([item.values.ravel() for item in self.learned])
@@ -41,16 +42,18 @@ class Objective:
         weights = inputs_of(*(part for part in parts if isinstance(part, Op) and part.name == "log" and self.is_exact))
         self.is_weight = np.concatenate([np.full(item.values.size, item in weights) for item in self.learned])
         self.engines = [
-            Contracted(phase) if self.is_exact else self._chains(phase, spread) for phase in compilation.phases
+            Contracted(phase) if self.is_exact else self._chains(k, phase) for k, phase in enumerate(compilation.phases)
         ]
         self.chains = [engine for engine in self.engines if isinstance(engine, PersistentChains)]
         self.faulty: tuple[Phase, int, float] | None = None  # the last row whose log Z was not finite, and that log Z
 
-    def _chains(self, phase: Phase, spread: Callable[..., Any]) -> PersistentChains:
+    def _chains(self, number: int, phase: Phase) -> PersistentChains:
         options = self.compilation.options
         share = len(phase.examples) / self.count if len(phase.batch) == 1 else 1 / self.batch  # of one row in a step
         copies = max(1, round((options.chains or 1) * share))
-        return PersistentChains(phase, copies, options.thin or SWEEPS_PER_STEP, self.random, spread)
+        phase = replace(phase, compilation=replace(phase.compilation, origin=(*self.compilation.origin, number)))
+        most_rows = min(len(phase.batch), self.batch)
+        return PersistentChains(phase, copies, options.thin or SWEEPS_PER_STEP, most_rows, self.random)
 
     def named(self, values: Floats) -> dict[str, Floats]:
         parts = np.split(values, np.cumsum([item.values.size for item in self.learned])[:-1])
@@ -89,11 +92,12 @@ class Objective:
             if not len(rows):
                 continue
             weights = phase.sign * uses / len(chosen)
-            arguments = learned, rows, weights, min(len(phase.batch), len(chosen))
-            if afresh is not None and isinstance(engine, PersistentChains):
-                log_z, parts = engine.afresh(*arguments, afresh, weighed)
+            if isinstance(engine, Contracted):
+                log_z, parts = engine.gradient(learned, rows, weights, min(len(phase.batch), len(chosen)))
+            elif afresh is None:
+                log_z, parts = engine.gradient(learned, rows, weights)
             else:
-                log_z, parts = engine.gradient(*arguments)
+                log_z, parts = engine.afresh(learned, rows, weights, afresh, weighed)
             total += float(weights @ log_z)
             gradient = gradient + np.concatenate([np.ravel(parts[name]) for name in learned])
             if self.is_exact and not (finite := np.isfinite(log_z)).all():

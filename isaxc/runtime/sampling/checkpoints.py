@@ -11,8 +11,9 @@ import numpy as np
 
 from isaxc.analysis.sampling.moves.tempering import Ladder
 from isaxc.model.expr import Deviations
-from isaxc.runtime.chains.shards import Codes, Shard
+from isaxc.runtime.chains.shards import Codes
 from isaxc.runtime.program import call
+from isaxc.runtime.sampling.chains import SampleShard
 from isaxc.runtime.sampling.controls import Controls
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.modes import Sightings
@@ -92,9 +93,9 @@ def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
     this = ensemble.round_of(replace(schedule, start=start, earlier=0) if is_raw else schedule)
     for shard, log, own in zip(ensemble.shards, this.logs, saved["shards"], strict=True):
         shard.sweep = own["sweep"]
-        shard.chains.put(
-            _with_spares(own["codes"], shard, ensemble.copies), own["ladders"] and _fields(own["ladders"], REPLICAS), {}
-        )
+        shard.chains.put(_with_spares(own["codes"], shard, ensemble.copies))
+        if own["ladders"]:
+            shard.chains.put_ladders(_fields(own["ladders"], REPLICAS))
         if is_raw:
             continue
         log.trips_before = own["log"]["trips_before"]
@@ -124,7 +125,7 @@ def measures_alike(saved: Mapping[str, Any], ensemble: Ensemble, this: Round) ->
 
 def _probe(ensemble: Ensemble) -> dict[str, Any]:
     """Assignments that the chains hold, which obey the rules, and others at random."""
-    random, held, values = np.random.default_rng(0), ensemble.shards[0].values(), {}
+    random, held, values = np.random.default_rng(0), ensemble.shards[0].chains.values(), {}
     for variable in ensemble.model.variables:
         shape, own = (PROBES, *variable.shape), held[variable.name][-1]
         drawn = random.choice(variable.domain.numbers, shape).astype(own.dtype)
@@ -138,12 +139,12 @@ def _last_measured(ensemble: Ensemble, this: Round) -> dict[str, Any] | None:
     shard, record = ensemble.shards[0], this.logs[0].records[-1]
     if shard.sweep != this.schedule.start + record.taken * this.schedule.thin or not record.trace:
         return None
-    values = {name: np.concatenate([own[-1]] * ensemble.copies) for name, own in shard.values().items()}
+    values = {name: np.concatenate([own[-1]] * ensemble.copies) for name, own in shard.chains.values().items()}
     is_last = (record.taken - 1) % record.trace_step == 0
     return {"values": values, "measured": {"energy": record.trace[-1][-1]}} if is_last else None
 
 
-def _with_spares(codes: Codes, shard: Shard, copies: int) -> Codes:
+def _with_spares(codes: Codes, shard: SampleShard, copies: int) -> Codes:
     """Another plan may pad a shard with more or fewer spare chains."""
     wanted = shard.chains.codes()
     return {
@@ -152,7 +153,7 @@ def _with_spares(codes: Codes, shard: Shard, copies: int) -> Codes:
     }
 
 
-def _replicas(shard: Shard) -> dict[str, Any] | None:
+def _replicas(shard: SampleShard) -> dict[str, Any] | None:
     ladders = shard.chains.ladders()
     return {key: ladders[part] for key, part in REPLICAS.items()} if ladders else None
 

@@ -15,25 +15,15 @@ from isaxc.analysis.sampling.moves.tempering import Ladder, first_ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.backend.emit import Emitted
-from isaxc.compilation import Watch
+from isaxc.compilation import Compilation, Watch
 from isaxc.diagnostics import InferenceError, plural
 from isaxc.frontend.lowering.observations import given_values
 from isaxc.kernels.common import streams
 from isaxc.model.expr import volume
 from isaxc.model.objects import Bools, Floats, Ints
-from isaxc.options import Options
-from isaxc.runtime.chains.shards import (
-    CALL_SECONDS,
-    Codes,
-    Shard,
-    chains_at,
-    concatenated,
-    in_parallel,
-    local_places,
-    places,
-    shard_count,
-)
+from isaxc.runtime.chains.shards import CALL_SECONDS, Codes, Driver, concatenated, in_parallel
 from isaxc.runtime.estimates.answers import Answers, answers, at_beta
+from isaxc.runtime.sampling.chains import SampledChains, SampleShard
 from isaxc.runtime.sampling.rounds import Log, Record, Round, RoundSchedule
 from isaxc.runtime.violated import no_legal_assignment, violated_statements
 
@@ -42,26 +32,17 @@ TUNING_SWAPS = (32, 48, 64, 96, 128, 128)  # in each round of tuning
 SEARCH_SWEEPS = 2**40  # the numbers of the sweeps that look for a legal start, apart from all that count
 
 
-class Ensemble:
-    def __init__(
-        self,
-        plan: GibbsPlan,
-        emitted: Emitted,
-        options: Options,
-        betas: Sequence[float],
-        seed: Sequence[int],
-        watch: Watch,
-    ) -> None:
-        self.plan, self.emitted, self.options, self.seed, self.watch = plan, emitted, options, seed, watch
+class Ensemble(Driver[SampleShard]):
+    def __init__(self, compilation: Compilation, betas: Sequence[float], seed: Sequence[int], watch: Watch) -> None:
+        plan: GibbsPlan = compilation.plan
+        super().__init__(compilation, compilation.options.chains or default_chains(plan))
+        self.plan, self.options, self.betas, self.seed, self.watch = plan, compilation.options, betas, seed, watch
         self.model, self.observed = plan.model, observables(plan.model)
-        self.betas = betas
-        self.chains = options.chains or default_chains(plan)
         self.copies = 2 if uses_twin(self.model) else 1
         self.ladder: Ladder | None = first_ladder(plan, betas) if plan.tempering else None
         self.period = move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
-        self.shards: list[Shard] = []
         self.mixture: dict[str, Floats] = {}  # for jumps between modes
-        self.compile_seconds, self._earlier_updates, self._counted_from = 0.0, 0, 0
+        self.compile_seconds, self._other_updates = 0.0, 0
 
     @property
     def temperatures(self) -> int:
@@ -88,8 +69,8 @@ class Ensemble:
 
     @property
     def updates(self) -> int:
-        sweeps = sum((shard.sweep - self._counted_from) * shard.kept for shard in self.shards)
-        return self._earlier_updates + sweeps * self.copies * self.temperatures * self.plan.free_sites
+        sweeps = sum(shard.sweep * shard.kept for shard in self.shards)
+        return self._other_updates + sweeps * self.copies * self.temperatures * self.plan.free_sites
 
     @property
     def program(self) -> Emitted:
@@ -103,32 +84,26 @@ class Ensemble:
         is_spared = self.model.reports and options.sweeps  # otherwise the marginals are the answer, or its test
         options.require_memory(cost.memory + draws + (0 if is_spared else cost.marginal_memory), "chains or draws")
         counted = cost.memory + cost.marginal_memory <= options.memory
-        free = local_places() if self.model.externs else places()
-        size = kept or -(-self.chains // shard_count(self.chains, len(free)))
+        size = kept or self.shard_size
         size += -size % lanes(self.plan)
-        step = kept or size
-        numbers = self.chains * (
-            self.targets * sum(volume(each.axes) for each in self.observed.values()) + self.temperatures // 4
-        )
-        capacity = int(np.clip(SERIES_NUMBERS // numbers, 1, 1024))
-        keys = streams.keys("chains", *self.seed)
+        per_chain = self.targets * sum(volume(each.axes) for each in self.observed.values()) + self.temperatures // 4
+        capacity = int(np.clip(SERIES_NUMBERS // (self.chains * per_chain), 1, 1024))
+        # The estimate of a sweep's cost may be far too low, and nothing says how long a caller's function takes.
+        stride = 1 if self.model.externs else max(1, self._sweeps_per_call // 64)
+        start_key, key = streams.keys("chains", *self.seed)
         inputs, given = jax.device_put(self.program.inputs), given_values(self.model, options.init)
-        _, point, *strengthenings = self.seed
-        origin, firsts = (point, len(strengthenings)), range(0, self.chains, step)
 
-        def started(first: int) -> Shard:
+        def started(place: object, first: int, kept: int) -> SampleShard:
             own = np.arange(first, first + size)
             # Odd chains start with every site alike, so an odd offset keeps a twin from starting where its chain does.
-            twins = own + 2 * self.chains + 1
-            numbers = np.concatenate([own, twins][: self.copies]).astype(np.uint32)
-            place = free[(point * len(firsts) + first // step) % len(free)]  # points take the places in turn
-            chains = chains_at(place, self.emitted.logic, origin, keys, inputs, numbers, given, counted, capacity)
-            # The estimate of a sweep's cost may be far too low, and nothing says how long a caller's function takes.
-            stride = 1 if self.model.externs else max(1, self._sweeps_per_call // 64)
-            return Shard(chains, first, min(step, self.chains - first), self.targets, capacity, stride, sweep)
+            numbers = np.concatenate([own, own + 2 * self.chains + 1][: self.copies])
+            chains = self.chains_at(place, SampledChains, inputs, kept, self.targets, counted)
+            chains.start(start_key, numbers, given)
+            chains.advance(key, [0, 0, 0, 1], capacity)  # these two only compile
+            chains.take_counts()
+            return SampleShard(chains, first, kept, key, numbers, capacity, stride, sweep)
 
-        self.shards = []  # the old ones' memory is free for the new
-        self.shards, self._counted_from = in_parallel(started, firsts), sweep
+        self.spread(started, kept or size, turn=self.seed[1])
         self.compile_seconds += time.perf_counter() - began
         self.watch.deadline += time.perf_counter() - began
 
@@ -158,7 +133,7 @@ class Ensemble:
             return None
         sweep, length = self.sweep, 2 * self.period
         self._set_sweep(SEARCH_SWEEPS)
-        legal = np.concatenate(in_parallel(Shard.energies, self.shards))[None] != np.inf
+        legal = np.concatenate(self.each(SampleShard.energies))[None] != np.inf
         while not self.watch.expired and self.sweep < SEARCH_SWEEPS + max(10 * run_sweeps, 5000):
             self.watch.progress(0, "looking for a legal start")
             if len(energies := self.observe(length, length)["energy"]):
@@ -175,51 +150,51 @@ class Ensemble:
         if legal.any():
             message = f"only {legal.sum()} of {len(legal)} chains found a legal assignment in {plural(sweeps, 'sweep')}"
             return InferenceError(message, None, "give more time, or a legal `init`")
-        values = self.shards[0].values()
+        values = self.shards[0].chains.values()
         states = [{name: own[-1, k] for name, own in values.items()} for k in range(min(self.shards[0].kept, 4))]
         nearest = min(states, key=lambda state: sum(each.count for each in violated_statements(self.model, state)))
         return no_legal_assignment(self.model, nearest, sweeps)
 
     def states(self) -> Codes:
         """Of the coldest chains."""
-        return concatenated([shard.states() for shard in self.shards])
+        return concatenated([shard.chains.states() for shard in self.shards])
 
     def place(self, states: Codes) -> None:
         for shard in self.shards:
-            shard.place({name: own[shard.first : shard.first + shard.kept] for name, own in states.items()})
+            shard.chains.put_states({name: own[shard.first : shard.first + shard.kept] for name, own in states.items()})
 
     def take_counts(self) -> dict[str, Ints]:
-        return concatenated([shard.take_counts() for shard in self.shards], 2)
+        return concatenated([shard.chains.take_counts() for shard in self.shards], 2)
 
     def jump_between(self, marginals: dict[str, Floats]) -> None:
         self.mixture = mixture(self.plan, marginals)
         for shard in self.shards:
-            shard.chains.put({}, {}, self.mixture)
+            shard.chains.put_inputs(self.mixture)
 
-    def scale_beta(self, shard: Shard, factor: float) -> None:
+    def scale_beta(self, shard: SampleShard, factor: float) -> None:
         scaled = {"ladder.betas": self.ladder.betas} if self.ladder else {"beta": self.model.beta}
-        shard.chains.put({}, {}, {name: np.asarray(factor * betas, float) for name, betas in scaled.items()})
-        if self.plan.packing:  # its odds are worked out ahead
-            shard.chains.prepare()
+        inputs = {name: np.asarray(factor * betas, float) for name, betas in scaled.items()}
+        shard.chains.put_inputs(inputs, bool(self.plan.packing))  # multi-spin coding works out its odds ahead
 
     @contextmanager
     def aside(self, purpose: str, restart: bool = False) -> Iterator[None]:
         """Lends the chains out between rounds, from sweep 0. Afterwards they are as they were."""
-        sweep, counted_from, updates = self.sweep, self._counted_from, self.updates
+        sweep, own_key = self.sweep, self.shards[0].key
         start_key, key = streams.keys(purpose, *self.seed, sweep)
+        # With the names and shapes of what was given, a restart needs no new compilation.
+        given = given_values(self.model, self.options.init) if restart else {}
+        nothing = {name: np.full_like(values, np.nan) for name, values in given.items()}
         for shard in self.shards:
-            shard.chains.save(key)
+            shard.chains.save()
+            shard.sweep, shard.key = 0, key
             if restart:
-                shard.chains.restart(start_key)
-        self._set_sweep(0)
-        self._counted_from, self._earlier_updates = 0, 0
+                shard.chains.start(start_key, shard.numbers, nothing)
         try:
             yield
         finally:
-            spent, self._counted_from, self._earlier_updates = self.updates, counted_from, 0
-            self._set_sweep(sweep)
-            self._earlier_updates = updates + spent - self.updates
+            self._other_updates = self.updates
             for shard in self.shards:
+                shard.sweep, shard.key = sweep, own_key
                 shard.chains.restore()
 
     def tune(self, most_sweeps: float) -> None:
@@ -249,7 +224,7 @@ class Ensemble:
         self.ladder = new
         if len(new.places) == len(old.places):
             for shard in self.shards:
-                shard.chains.put({}, {}, new.arrays())
+                shard.chains.put_inputs(new.arrays())
             return
         # Each new temperature starts from the chain on the next colder old one, which is at least as legal.
         temperatures, saved = old.places.searchsorted(new.places), []
@@ -258,9 +233,9 @@ class Ensemble:
             chosen = (replica[:, temperatures] + len(old.places) * np.arange(len(replica))[:, None]).ravel()
             saved.append({name: codes[chosen] for name, codes in shard.chains.codes().items()})
         self.start(self.shards[0].kept, self.sweep)
-        self._earlier_updates = updates
+        self._other_updates += updates - self.updates
         for shard, codes in zip(self.shards, saved, strict=True):
-            shard.chains.put(codes, {}, {})
+            shard.chains.put(codes)
 
     @property
     def _sweeps_per_call(self) -> int:
@@ -274,7 +249,7 @@ class Ensemble:
         """Some sweeps outside any round, and their measurements. The caller takes their counts."""
         schedule = RoundSchedule(self.sweep, sweeps, thin, 0, self.chains)
 
-        def run(shard: Shard) -> dict[str, Floats]:
+        def run(shard: SampleShard) -> dict[str, Floats]:
             parts = [shard.advance(shard.sweep, shard.sweep, 1)]
             while shard.sweep < schedule.end and not self.watch.expired:
                 parts.append(
@@ -282,6 +257,6 @@ class Ensemble:
                 )
             return concatenated(parts)
 
-        found = in_parallel(run, self.shards)
+        found = self.each(run)
         shortest = min(len(each["energy"]) for each in found)
         return concatenated([{name: rows[:shortest] for name, rows in each.items()} for each in found], 2)

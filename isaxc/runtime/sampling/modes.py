@@ -14,8 +14,9 @@ import numpy as np
 from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.model.expr import Energy
 from isaxc.model.objects import Floats, Ints
-from isaxc.runtime.chains.shards import Codes, Shard, concatenated, in_parallel
+from isaxc.runtime.chains.shards import Codes, concatenated
 from isaxc.runtime.estimates.statistics import Batches
+from isaxc.runtime.sampling.chains import SampleShard
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.rounds import Round
 
@@ -90,18 +91,18 @@ def search(ensemble: Ensemble, sweeps: int) -> Codes:
     quenches = int(np.clip(effort * cost / (3 * QUENCH_SWEEPS * cost + QUENCH_NANOSECONDS), 1, MOST_QUENCHES))
     trials = [(COOLING, stage), (ANNEAL, stage), *[(QUENCH, QUENCH_SWEEPS)] * quenches]
 
-    def tried(shard: Shard, start: Codes | None, factors: Sequence[float], length: int) -> tuple[Floats, Codes]:
+    def tried(shard: SampleShard, start: Codes | None, factors: Sequence[float], length: int) -> tuple[Floats, Codes]:
         if start:
-            shard.place(start)
+            shard.chains.put_states(start)
         for factor in factors:
             ensemble.scale_beta(shard, factor)
             shard.skip(length, ensemble.watch)
         # At the model's own beta, the bottom of a wide mode soon thaws, and a narrow one stays low.
         ensemble.scale_beta(shard, 1)
         shard.skip(QUENCH_SWEEPS - 1, ensemble.watch)
-        return shard.energies(), shard.states()
+        return shard.energies(), shard.chains.states()
 
-    def best_of(shard: Shard) -> tuple[Floats, Codes]:
+    def best_of(shard: SampleShard) -> tuple[Floats, Codes]:
         best, states = tried(shard, None, *trials[0])
         uniform = ((start, (), 0) for start in _uniform_starts(ensemble, shard))
         for trial in (*((None, *trial) for trial in trials[1:]), *uniform):
@@ -114,13 +115,13 @@ def search(ensemble: Ensemble, sweeps: int) -> Codes:
         return best, states
 
     with ensemble.aside("search"):
-        energies, states = zip(*in_parallel(best_of, ensemble.shards), strict=True)
+        energies, states = zip(*ensemble.each(best_of), strict=True)
     if not (np.concatenate(energies) > -np.inf).all():
         raise met_undefined(ensemble.plan.terms)
     return {name: own[[np.concatenate(energies).argmin()]] for name, own in concatenated(states).items()}
 
 
-def _uniform_starts(ensemble: Ensemble, shard: Shard) -> Iterator[Codes]:
+def _uniform_starts(ensemble: Ensemble, shard: SampleShard) -> Iterator[Codes]:
     """Every site at one value, for each value, where the chains were too few to have started from them all."""
     variables, observed = ensemble.model.variables, ensemble.plan.support.observed
     values = min(max(variable.domain.size for variable in variables), MOST_UNIFORM_STARTS)

@@ -13,9 +13,9 @@ from isaxc.compilation import Watch
 from isaxc.diagnostics import ModelError
 from isaxc.model.expr import Deviations, Energy, Expr, volume
 from isaxc.model.objects import Bools, Floats, Ints
-from isaxc.runtime.chains.shards import Shard
 from isaxc.runtime.estimates.reports import MOST_BINS, histogram_bins, product_of
 from isaxc.runtime.estimates.statistics import Batches, HistogramRecorder, MomentRecorder
+from isaxc.runtime.sampling.chains import SampleShard
 
 MOST_BATCHES = 512
 FEW_BATCHES = 64  # for histograms and ladders, which have many entries
@@ -48,7 +48,7 @@ class RoundSchedule:
     def next_measured(self, sweep: int) -> int:
         return self.start + (max(sweep - self.start, 0) // self.thin + 1) * self.thin - 1
 
-    def next_stop(self, shard: Shard, event: int) -> int:
+    def next_stop(self, shard: SampleShard, event: int) -> int:
         full = self.next_measured(shard.sweep) + (shard.capacity - 1) * self.thin + 1
         return min(event, shard.sweep + shard.stride, full)
 
@@ -161,7 +161,7 @@ class Round:
         sweeps = self.schedule.start + self.schedule.thin * (1 + step * np.arange(length))
         return {"energy": np.concatenate([trace[:length].T for trace in traces]), "sweep": sweeps}
 
-    def run(self, shard: Shard, log: Log, watch: Watch, pause_at: float) -> None:
+    def run(self, shard: SampleShard, log: Log, watch: Watch, pause_at: float) -> None:
         """Until the end, or the first moment after `pause_at`. Either way, the log then holds all that was seen."""
         schedule, draws = self.schedule, set(self.schedule.draw_sweeps)
         for event in sorted({schedule.start, schedule.end, *draws}):
@@ -175,16 +175,16 @@ class Round:
                 if time.perf_counter() > pause_at and shard.sweep < event:
                     return self._count(shard, log)
             if event == schedule.start:
-                log.trips_before = shard.round_trips()
+                log.trips_before = shard.chains.round_trips()
             if event in draws:
-                values = shard.values()
+                values = shard.chains.values()
                 for k, record in enumerate(log.records):
                     record.draws.append({name: array[k] for name, array in values.items()})
             if event == schedule.end:
                 self._count(shard, log)
         return None
 
-    def _advance(self, shard: Shard, log: Log, event: int) -> None:
+    def _advance(self, shard: SampleShard, log: Log, event: int) -> None:
         schedule = self.schedule
         series = shard.advance(schedule.next_stop(shard, event), schedule.next_measured(shard.sweep), schedule.thin)
         if not len(series["energy"]):
@@ -196,8 +196,8 @@ class Round:
         for k, record in enumerate(log.records):
             record.add({name: array[:, k] for name, array in series.items()}, self.observed)
 
-    def _count(self, shard: Shard, log: Log) -> None:
-        counts = shard.take_counts()
+    def _count(self, shard: SampleShard, log: Log) -> None:
+        counts = shard.chains.take_counts()
         for k, record in enumerate(log.records):
             record.count({name: array[:, k] for name, array in counts.items()})
 

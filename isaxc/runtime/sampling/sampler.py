@@ -23,11 +23,12 @@ from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Result, widened
-from isaxc.runtime.chains.shards import concatenated, device_kind, kernels_for, places, shard_count
+from isaxc.runtime.chains.shards import concatenated, device_kind, shard_count
 from isaxc.runtime.estimates.answers import Answers, doubt
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.sampling import checkpoints
 from isaxc.runtime.sampling import tempering as paths
+from isaxc.runtime.sampling.chains import energies_of
 from isaxc.runtime.sampling.controls import Controls
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.modes import Sightings
@@ -52,9 +53,7 @@ class Sampler(Runner):
         self.folder = listener.checkpoint_folder()
         self.betas = [each.model.beta for each in group]
         self.models = [each.model for each in group]
-        self.ensemble = Ensemble(
-            group[0].plan, group[0].emitted, self.options, self.betas, (self.options.seed, point), self.watch
-        )
+        self.ensemble = Ensemble(group[0], self.betas, (self.options.seed, point), self.watch)
         self.chains = self.ensemble.chains
         self.round: Round | None = None
         self._finished: Round | None = None  # its trace stands in while the next has none
@@ -105,7 +104,7 @@ class Sampler(Runner):
             )
         if device_kind() == "cpu":  # the estimates of cost say nothing of a GPU
             self.ensemble.costs.require_time(
-                self.limit, shard_count(self.ensemble.chains, len(places())), options.sweeps
+                self.limit, shard_count(self.ensemble.chains, len(self.ensemble.places)), options.sweeps
             )
         this = self._resumed() or self._first_round()
         while True:
@@ -203,9 +202,9 @@ class Sampler(Runner):
     def _strengthen(self, complaint: str) -> None:
         old, began = self.ensemble, time.perf_counter()
         plan = stronger(old.plan, complaint)
-        emitted = replace(self.compilation, plan=plan, _emitted=[]).emitted
+        compilation = replace(self.compilation, plan=plan, origin=(*old.origin, 0), _emitted=[])
         self.complaints.append(complaint)
-        self.ensemble = Ensemble(plan, emitted, self.options, self.betas, (*old.seed, len(self.complaints)), self.watch)
+        self.ensemble = Ensemble(compilation, self.betas, (*old.seed, len(self.complaints)), self.watch)
         self._spent_updates += old.updates
         self._spent_compiling += old.compile_seconds + time.perf_counter() - began
         self.round = None
@@ -258,12 +257,11 @@ class Sampler(Runner):
             raise InferenceError(message, None, "take the large constants and rewards out of the score, or use `exact`")
         if records[0].draws:
             draws = _joined([record.stacked_draws() for record in records])
-            energies = np.asarray(kernels_for(program.logic).energies(program.inputs, draws))
+            energies = energies_of(program, draws)
             require_legal(-energies)
             result.draws, result.trace["draw_energy"] = draws, energies
         if any(map(compares_fractions, self.ensemble.plan.support.rules)):
-            last = _joined([{n: a[target][:, None] for n, a in each.values().items()} for each in self.ensemble.shards])
-            require_legal(-np.asarray(kernels_for(program.logic).energies(program.inputs, last)))
+            require_legal(-energies_of(program, {name: own[:, None] for name, own in self._final(target).items()}))
         result.converged, result.energy = found.converged, found.energy
         result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
         if not found.converged:
@@ -279,13 +277,14 @@ class Sampler(Runner):
         if (self.complaints or ensemble.ladder) and target == self._targets()[0]:
             result.program = ensemble.program
         if ensemble.shards:
-            result.final = _joined(
-                [{name: array[target] for name, array in shard.values().items()} for shard in ensemble.shards]
-            )
+            result.final = self._final(target)
             result.updates = (self._spent_updates + ensemble.updates) // len(self.models)
         if this:
             result.sampling = this.schedule.summary()
         result.trace |= (this and this.trace(target)) or (self._finished and self._finished.trace(target)) or {}
+
+    def _final(self, target: int) -> dict[str, np.ndarray]:
+        return _joined([{n: a[target] for n, a in shard.chains.values().items()} for shard in self.ensemble.shards])
 
     @cached_property
     def _identity(self) -> dict[str, object]:

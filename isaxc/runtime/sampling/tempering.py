@@ -17,7 +17,7 @@ TRIPS_PER_LADDER = 5
 
 
 def ladder_summary(ensemble: Ensemble, this: Round, ladder: Ladder) -> dict[str, Any]:
-    trips = sum(shard.round_trips() - log.trips_before for shard, log in zip(ensemble.shards, this.logs, strict=True))
+    trips = sum(shard.chains.round_trips() for shard in ensemble.shards) - sum(log.trips_before for log in this.logs)
     rates = Batches.joined([log.swaps.result() for log in this.logs]).mean()
     softened = {"strictness": ladder.penalty} if ladder.hardness else {}
     return {"betas": ladder.betas, **softened, "swap_rates": rates, "round_trips": trips}

@@ -29,13 +29,13 @@ from isaxc.kernels.search.cooling import STAGE_SWEEPS, Cooling, Pool, Probe, ada
 from isaxc.model.objects import Floats, Ints
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
-from isaxc.runtime.chains.shards import device_kind, local_places
+from isaxc.runtime.chains.shards import Codes, device_kind, places
 from isaxc.runtime.chains.starts import stored_best
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import weighted_report
 from isaxc.runtime.program import call
 from isaxc.runtime.search.crossover import Crossover
-from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Codes, Population
+from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Population
 from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.violated import no_legal_assignment
 from isaxc.schedules import betas_of
@@ -75,14 +75,12 @@ class Search(Runner):
         self.limit = self.options.time_limit or (math.inf if self.sweeps else DEFAULT_SECONDS["optimize"])
         most = self.sweeps // 4 if self.sweeps and self.options.warmup is None else self.options.warmup
         self.most_warmup = math.inf if most is None else most
-        self.chains = self.options.chains or default_chains(
-            self.plan, 2 if self.sweeps else len(local_places()), device_kind()
-        )
+        cores = 2 if self.sweeps else len(places(self.model))  # so that a seed repeats a run on any number of them
+        self.chains = self.options.chains or default_chains(self.plan, cores, device_kind())
         self.seed, self.random = (self.options.seed, point), generator("annealing", self.options.seed, point)
         core = self.plan.sweeps if isinstance(self.plan.sweeps, QuadraticPlan) else None
         self.crossover = Crossover(core.form.couplings) if core else None
         self.sites = len(core.form.core) - 1 if core else self.model.site_count
-        cores = 2 if self.sweeps else len(local_places())  # so that a seed repeats a run on any number of them
         own = -(-self.chains // cores) if device_kind() == "cpu" else 1  # a GPU sweeps its chains side by side
         self.parts = sweep_parts(self.plan, own)
         self.expected_seconds = sweep_seconds(self.plan, own)  # of a sweep
@@ -106,7 +104,7 @@ class Search(Runner):
         return [replace(result, unfinished=self.watch.stop.is_set())]
 
     def _start(self) -> None:
-        self.population = Population(self.compilation.emitted, self.chains, self.seed, self.parts)
+        self.population = Population(self.compilation, self.chains, self.seed, self.parts)
         self.population.start({})
         self.scattered = self.kept = self.population.best()
         resumed = stored_best(self.options.resume, self.seed[1], self.model) if self.options.resume else {}
@@ -221,7 +219,7 @@ class Search(Runner):
 
     def _advance(self, shard: AnnealShard, betas: Floats, least_betas: Floats) -> None:
         def noted_and_over() -> bool:
-            self._note(np.asarray(shard.best.score), np.asarray(shard.best.violations))
+            self._note(shard.best.score, shard.best.violations)
             self._save_if_due()
             return self.watch.expired
 
