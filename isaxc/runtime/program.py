@@ -40,22 +40,17 @@ def shared_module(logic: str) -> Any:
     return module
 
 
-@lru_cache(maxsize=192)
-def jitted(logic: str, function: str | Callable[..., Any], *donated: str, **fixed: object) -> Any:
+@lru_cache(maxsize=256)
+def jitted(logic: str, function: str | Callable[..., Any], *donated: str, barriers: bool = True, **fixed: Any) -> Any:
     """A program's own function, by name, or one whose first argument is the program."""
     program = shared_module(logic)
     bound = getattr(program, function) if isinstance(function, str) else partial(function, program, **fixed)
-    return jax.jit(bound, donate_argnames=donated, compiler_options=xla_options())
+    return jax.jit(bound, donate_argnames=donated, compiler_options=xla_options(barriers))
 
 
-@lru_cache(maxsize=128)
-def _compiled(logic: str, name: str, without: str | None) -> Any:
-    function = getattr(shared_module(logic), name)
-
-    def partly(*arguments: Any) -> dict[str, Any]:
-        return {key: value for key, value in function(*arguments).items() if key != without}
-
-    return jax.jit(partly if without else function, compiler_options=xla_options(barriers=False))
+def _partly(program: ModuleType, *arguments: Any, name: str, without: str | None) -> Any:
+    found = getattr(program, name)(*arguments)
+    return {key: value for key, value in found.items() if key != without} if without else found
 
 
 def program_inputs(emitted: Emitted) -> dict[str, Any]:
@@ -65,7 +60,9 @@ def program_inputs(emitted: Emitted) -> dict[str, Any]:
 
 def call(emitted: Emitted, name: str, *arguments: Any, without: str | None = None) -> Any:
     """A compiled function of a contraction's program. The entry `without` of its result is not worked out."""
-    found = _compiled(emitted.logic, name, without)(*arguments, program_inputs(emitted))
+    found = jitted(emitted.logic, _partly, barriers=False, name=name, without=without)(
+        *arguments, program_inputs(emitted)
+    )
     for extern in emitted.externs.values():
         jax.block_until_ready(found)
         extern.raise_failure()

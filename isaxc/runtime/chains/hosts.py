@@ -35,7 +35,9 @@ STOPPING = threading.Event()  # a worker sets it to have process 0 stop, as on C
 
 class ProcessLostError(InferenceError):
     def __init__(self, process_id: int) -> None:
-        hint = "the run's folder has the finished points, and `--resume FOLDER` goes on from its last checkpoints"
+        hint = (
+            "the run's folder has what was finished or saved, and `--resume FOLDER` goes on from its last checkpoints"
+        )
         super().__init__(f"process {process_id} has ended, or cannot be reached", None, hint)
 
 

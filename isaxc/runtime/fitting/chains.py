@@ -133,7 +133,7 @@ class PersistentChains(Driver[Shard[FittedChains]]):
     def gradient(self, learned: Arrays, rows: Ints, weights: Floats) -> tuple[Floats, Arrays]:
         """Moves these rows' chains on. Their log Z is not known."""
         chains, evenly = self._chains_of(rows), np.repeat(weights / self.copies, self.copies)
-        codes, _, gradient = self._run(Lengths(0, self.sweeps), learned, chains, self._codes_of(chains), evenly)
+        codes, _, gradient = self._run(Lengths(0, self.sweeps), learned, chains, evenly)
         for name, own in codes.items() if self.is_free else ():
             self.codes[name][chains] = own
         return np.full(len(rows), np.nan), gradient
@@ -146,23 +146,20 @@ class PersistentChains(Driver[Shard[FittedChains]]):
         """
         least, more, chains = ANNEALING_SWEEPS if self.is_free else 1, steps * self.sweeps, self._chains_of(rows)
         lengths = Lengths(least + more, 0) if weighed else Lengths(least, more)
-        start, evenly = self._codes_of(chains), np.repeat(weights / self.copies, self.copies)
-        codes, logs, gradient = self._run(lengths, learned, chains, start, evenly)
+        codes, logs, gradient = self._run(lengths, learned, chains, np.repeat(weights / self.copies, self.copies))
         logs = logs.reshape(len(rows), self.copies)
         if weighed:
             shares = (weights[:, None] * softmax(logs, axis=1)).ravel()
-            gradient = self._run(Lengths(0, 0), learned, chains, codes, shares)[2]
+            gradient = self._run(Lengths(0, 0), learned, chains, shares, codes)[2]
         return self.log_counts[rows] + logsumexp(logs, axis=1) - np.log(self.copies), gradient
 
     def _chains_of(self, rows: Ints) -> Ints:
         return (rows[:, None] * self.copies + np.arange(self.copies)).ravel()
 
-    def _codes_of(self, chains: Ints) -> Arrays:
-        return {name: array[chains] for name, array in self.codes.items()}
-
     def _run(
-        self, lengths: Lengths, learned: Arrays, chains: Ints, start: Arrays, weights: Floats
+        self, lengths: Lengths, learned: Arrays, chains: Ints, weights: Floats, start: Arrays | None = None
     ) -> tuple[Arrays, Floats, Arrays]:
+        start = start or {name: array[chains] for name, array in self.codes.items()}
         key = self.random.integers(2**32, size=2, dtype=np.uint32)
 
         def run(shard: Shard[FittedChains]) -> Any:

@@ -1,7 +1,6 @@
 """The gradient of log Z by contraction."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import jax
@@ -9,13 +8,13 @@ import numpy as np
 
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.batches.learning import Phase
-from isaxc.kernels.common.compiling import xla_options
 from isaxc.kernels.exact.contraction import Factors, contracting
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.batches.mapping import Arrays
 from isaxc.runtime.batches.stacks import Stacked
+from isaxc.runtime.contracts import ContractionProgram
 from isaxc.runtime.exact.kernels import kernel_of, refusing_signs
-from isaxc.runtime.program import call, program_inputs, shared_module
+from isaxc.runtime.program import call, jitted, program_inputs
 
 
 class Contracted:
@@ -34,18 +33,12 @@ class Contracted:
         span = next((given.term.span for given in self.plan.network.given), None)
         with refusing_signs(span), contracting(self.kernel, call(emitted, "weights")) as ready:
             found = self.kernel.beliefs(ready, with_tables=True)
-        gradient = _pullback(emitted.logic)(
-            program_inputs(emitted), learned, Factors(found.sites, found.tables, np.ones(()))
-        )
+        beliefs = Factors(found.sites, found.tables, np.ones(()))
+        gradient = jitted(emitted.logic, _pullback, barriers=False)(program_inputs(emitted), learned, beliefs)
         return np.array([found.log_z]), {name: weights[0] * np.asarray(part) for name, part in gradient.items()}
 
 
-@lru_cache(maxsize=32)
-def _pullback(logic: str) -> Any:
+def _pullback(program: ContractionProgram, inputs: Arrays, learned: Arrays, beliefs: Factors) -> Any:
     """From the gradient with respect to the log weights, which is their beliefs, to that of what is learned."""
-
-    def pull(inputs: Arrays, learned: Arrays, beliefs: Factors) -> Any:
-        weights, back = jax.vjp(lambda own: shared_module(logic).weights(inputs | own), learned)
-        return back(type(weights)(*beliefs))[0]
-
-    return jax.jit(pull, compiler_options=xla_options(barriers=False))
+    weights, back = jax.vjp(lambda own: program.weights(inputs | own), learned)
+    return back(type(weights)(*beliefs))[0]
