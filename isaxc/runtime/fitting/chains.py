@@ -1,6 +1,7 @@
 """The gradient of log Z from persistent chains, which go on from where the last step left them."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -110,6 +111,7 @@ class PersistentChains(Driver[Shard[FittedChains]]):
         sites, cores = self.chains * plan.model.site_count, len(local_places()) if device_kind() == "cpu" else 1
         self.places = self.places[: max(1, min(sites // CORE_SITES, cores), sites // DEVICE_SITES)]
         self.spread(lambda place, *rows: Shard(self.chains_at(place, FittedChains, shared), *rows), self.shard_size)
+        self.threads = ThreadPoolExecutor(len(self.shards))  # a step is too short to start new ones, as `each` does
 
     def _start(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
         """Each chain's first codes, and the sites that each row keeps beyond those that the program does."""
@@ -170,7 +172,7 @@ class PersistentChains(Driver[Shard[FittedChains]]):
             arrays = np.where(listed == rows, weights[rows], 0), data, np.uint32(own), codes, kept
             return shard.chains.advance(key, lengths, learned, arrays, self.plan.needs_float64)
 
-        found = self.each(run)
+        found = list((self.threads.map if len(self.shards) > 1 else map)(run, self.shards))
         self.plan.model.raise_extern_failure()
         codes, logs, scores = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(chains)], *(f[:3] for f in found))
         self.illegal = chains[scores == -np.inf] // self.copies
