@@ -4,6 +4,7 @@ import gzip
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -168,6 +169,17 @@ def test_nothing_listens_but_the_coordinator():
         (address,), others = map(listening, hosts)
     port = int(hosts[0].args[hosts[0].args.index("--coordinator") + 1].partition(":")[2])
     assert address.endswith(f"0100007F:{port:04X}") and not others
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_ctrl_c_ends_the_wait_for_other_hosts():
+    with_exit_handlers = "from isaxc.cli import process; process.externs.append(print)"
+    with two_hosts(worker=("--help",), before=with_exit_handlers) as (first, _):
+        while first.poll() is None and not listening(first):
+            time.sleep(0.05)
+        first.send_signal(signal.SIGINT)
+        code, said = first.ended()
+    assert code == 130 and said.endswith("error: interrupted\n")
 
 
 @pytest.mark.parametrize(("target", "codes"), [(0, [130, 0]), (1, [130, 130])])

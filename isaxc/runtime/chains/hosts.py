@@ -4,6 +4,7 @@ Only arrays travel, and each process compiles its own copy of the model. They go
 `jax.distributed`, because collectives and transfers between devices have every process listen on ports of their own.
 """
 
+import atexit
 import hashlib
 import io
 import itertools
@@ -20,7 +21,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import distributed  # the store has no public name
+from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
 
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.stored.files import as_arrays, from_arrays
@@ -141,6 +142,7 @@ def _connect(coordinator: str, processes: int, process_id: int) -> None:
     jax.config.update("jax_cpu_collectives_implementation", None)  # it would listen on a port of its own
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.config.update("jax_enable_recoverability", True)  # or the death of one process would abort all
+    atexit.unregister(api.clean_up)  # it takes leave of the others, and may hang if they never came
 
     devices: list[Any] = []
 
@@ -178,7 +180,7 @@ def _require_same(process_id: int, other: int, run: Mapping[str, str]) -> None:
 
 def _beat(process_id: int, interrupt: Callable[[], None]) -> None:
     """Each worker counts in the store, downwards once it is stopping, and process 0 watches the counts."""
-    store, seen = _store(), dict[str, str]()  # JAX forgets its store at exit
+    store, seen = _store(), dict[str, str]()  # held until the process ends, since dropping it takes leave too
     for count in itertools.count():
         try:
             if process_id:
