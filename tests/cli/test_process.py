@@ -124,13 +124,13 @@ def f(x):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="others do not enforce the cap")
 def test_xla_runs_out_of_address_space():
-    Path("m.isx").write_text("spin s[16384, 16384] periodic  edge 1 on s over grid  report m = mean(s)")
+    Path("m.isx").write_text("var s[2**24] in range(3)  potts 1 on s over grid  report m = mean(s)")
     capped = """import jax, resource, isaxc.options
 jax.numpy.ones(1).block_until_ready()
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
 isaxc.options.Options.require_memory = lambda *_: None"""
-    with Child("m.isx", "--method=gibbs", "--sweeps=4", "--chains=32", before=capped) as child:
+    with Child("m.isx", "--method=gibbs", "--sweeps=4", "--chains=1024", before=capped) as child:
         code, said = child.ended()
     assert code == 3 and "not enough memory" in said and "Traceback" not in said
 

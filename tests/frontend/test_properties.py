@@ -8,6 +8,7 @@ import keyword
 import os
 import random
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import generated
@@ -155,7 +156,7 @@ def emitted(text, method):
 
 
 @seeds(8)
-def test_a_model_may_use_the_names_of_its_own_program(seed):
+def test_a_model_may_use_the_names_of_its_own_program(seed, monkeypatch):
     import jax
 
     draw, text, method = random.Random(seed), some_model(seed), ("exact", "gibbs")[seed % 2]
@@ -178,6 +179,7 @@ def test_a_model_may_use_the_names_of_its_own_program(seed):
     def scores(params):
         return program.score(program.values(program.sweep(key, program.init(key, params, chains=3), params)), params)
 
+    monkeypatch.setattr(jax, "ensure_compile_time_eval", nullcontext)  # so that nothing is compiled
     assert jax.eval_shape(scores, program.params).shape == (3,), renamed
 
 

@@ -75,6 +75,12 @@ def positions(model, values, chain):
     }
 
 
+def at_once(run, params):
+    """Compiled as one function, even the check of `params`, whose operations would otherwise be compiled one by one."""
+    with jax.enable_x64(True), patch("jax.ensure_compile_time_eval", nullcontext):
+        return jax.device_get(jax.jit(run)(params))
+
+
 def check_sweeps(text, layout=None, most_sites=400, device="cpu"):
     model = ModelFile(Source("model", text), Path()).lower({})
     terms = simple_terms(model)
@@ -82,15 +88,12 @@ def check_sweeps(text, layout=None, most_sites=400, device="cpu"):
     program, oracle = Program(emit_sampler(plan), plan), Oracle(text)
     log = spy_on(program)
 
-    @jax.jit
     def run(params):
         first = program.init(jax.random.key(0), params, CHAINS)
         last = jax.lax.fori_loop(0, 2, lambda k, state: program.sweep(jax.random.key(k + 1), state, params), first)
         return program.values(first), program.values(last), program.score(program.values(last), params)
 
-    # The check of `params` is compiled with the rest, since each of its operations would otherwise be compiled alone.
-    with jax.enable_x64(True), patch("jax.ensure_compile_time_eval", nullcontext):
-        first, last, scores = jax.device_get(run(program.params))
+    first, last, scores = at_once(run, program.params)
     jax.effects_barrier()
     variables = {variable.name: variable for variable in model.variables}
     share = min(1, most_sites / (2 * CHAINS * model.site_count))
@@ -164,10 +167,14 @@ def test_dense_couplings(text):
     program.module.Bernoulli.draw = lambda self, words: jnp.where(self.log_odds > np.log(0.3 / 0.7), 1, self.low)
     model, random = program.plan.model, np.random.default_rng(0)
     start = {v.name: random.choice(v.domain.numbers, v.shape) for v in model.variables}
-    with jax.enable_x64(True):
-        first = jax.jit(program.init, static_argnums=2)(jax.random.key(0), program.params, 1, start)
-        last = program.values(jax.jit(program.sweep)(jax.random.key(1), first, program.params))
-        now, score = positions(model, program.values(first), 0), program.score(last, program.params)
+
+    def run(params):
+        first = program.init(jax.random.key(0), params, 1, start)
+        last = program.values(program.sweep(jax.random.key(1), first, params))
+        return program.values(first), last, program.score(last, params)
+
+    first, last, score = at_once(run, program.params)
+    now = positions(model, first, 0)
     for variable in model.variables:
         for site in range(variable.size):
             now[variable.name][site] = oracle.conditional(now, variable.name, (site,))[1] > 0.3
