@@ -101,7 +101,7 @@ def test_add_up(length):
 def test_join_undoes_split(shape, period):
     grid = lattice.Lattice(shape, (True, False), period, reach=(1, 2))
     array = np.arange(2 * np.prod(shape)).reshape(2, *shape)
-    np.testing.assert_array_equal(lattice.join(grid, lattice.split(grid, array)), array)
+    np.testing.assert_array_equal(jax.jit(lambda own: lattice.join(grid, lattice.split(grid, own)))(array), array)
 
 
 def test_powers_of_two():

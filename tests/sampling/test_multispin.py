@@ -57,6 +57,7 @@ def programs(text, pack):
     return (Program(emit_sampler(each), each) for each in (plan, replace(plan, packing=None)))
 
 
+@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize(("name", "pack"), [*((n, by_sites) for n in LATTICES), *((n, by_chains) for n in GRAPHS)])
 def test_one_random_number_for_all_sites_gives_the_same_sweep_as_bytes(name, pack):
     packed, plain = programs((LATTICES | GRAPHS)[name], pack)

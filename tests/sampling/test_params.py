@@ -1,7 +1,6 @@
 """A compiled program is right for a caller's `params` and keys, or refuses them."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from known import ROOT, onsager_energy
@@ -13,10 +12,11 @@ KEY = jax.random.key(0)
 
 
 def swept(program, params, chains=4000, sweeps=30):
-    state = program.init(KEY, program.params, chains)
-    return program.values(
-        jax.lax.fori_loop(0, sweeps, lambda t, own: program.sweep(jax.random.key(t), own, params), state)
-    )
+    def run(key):
+        state = program.init(key, program.params, chains)
+        return jax.lax.fori_loop(0, sweeps, lambda t, own: program.sweep(jax.random.key(t), own, params), state)
+
+    return jax.device_get(jax.jit(lambda key: program.values(run(key)))(KEY))
 
 
 @pytest.mark.parametrize(("key", "value"), [("most_clay", 3), ("levels", 1), ("level", np.zeros(2))])
@@ -52,7 +52,7 @@ def test_a_program_with_no_data_still_refuses_a_key():
 )
 def test_values_that_a_sampler_cannot_handle_fail_loudly(text, changed, said):
     program = isaxc.loads(text).compile(method="gibbs")
-    state, bad = program.init(KEY, program.params, 2), program.params | changed
+    state, bad = jax.jit(program.init, static_argnums=2)(KEY, program.params, 2), program.params | changed
     for update in (program.sweep, program.blocks["s"]):
         with pytest.raises(isaxc.UsageError, match=said):
             update(KEY, state, bad)
@@ -79,7 +79,7 @@ def test_wide_terms_keep_their_digits_without_x64():
 def test_consecutive_keys_give_independent_sweeps():
     program = isaxc.loads("spin s[512, 512] periodic edge 0.3 on s over grid").compile(method="gibbs")
     spins = swept(program, program.params, 1, 100)["s"]
-    assert abs(jnp.mean(spins * jnp.roll(spins, 1, 1)) + onsager_energy(0.3) / 2) < 0.008
+    assert abs(np.mean(spins * np.roll(spins, 1, 1)) + onsager_energy(0.3) / 2) < 0.008
 
 
 def test_draws_do_not_reuse_the_numbers_that_made_the_data():
@@ -87,4 +87,4 @@ def test_draws_do_not_reuse_the_numbers_that_made_the_data():
     likely = np.random.default_rng(0).random(2000) > 0.5
     assert abs((model.infer(draws=1).draws["x"][0, 0] == likely).mean() - 0.75) < 0.05
     program, p = model.compile(method="exact"), jax.random.uniform(KEY, (2000,))
-    assert abs((program.sample(KEY, program.params | {"p": p})["x"][0] == (p > 0.5)).mean() - 0.75) < 0.05
+    assert abs((jax.jit(program.sample)(KEY, program.params | {"p": p})["x"][0] == (p > 0.5)).mean() - 0.75) < 0.05

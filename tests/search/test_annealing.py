@@ -36,6 +36,7 @@ def compilation(model, **options):
     return model.compilations("optimize", {"method": "anneal"} | options)[0]("cpu")
 
 
+@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize(
     ("kind", "seed"),
     list(itertools.product([generated.local_model, generated.wide_model, generated.constrained_model], range(3))),
