@@ -7,8 +7,6 @@ from known import ROOT
 
 import isaxc
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 PUBLISHED = ROOT.parent / "shared" / "data" / "uai"
 MODEL = "MARKOV 4\n2 3 1 2\n3\n2 1 0\n1 1\n2 2 0\n\n6\n1 2 3 4 0 6\n3 1 1 2\n2 5 7\n"
 WEIGHTS = np.einsum("ba,b,a,d->abd", np.reshape([1, 2, 3, 4, 0, 6], (3, 2)), [1, 1, 2], [5, 7], [1, 1])
