@@ -7,7 +7,7 @@ from typing import Any
 
 from isaxc.compilation import Method
 from isaxc.diagnostics import ModelError, Span, UsageError, listed, suggestion
-from isaxc.methods import METHODS
+from isaxc.methods import METHODS, ROWS
 from isaxc.model import Run
 from isaxc.options import Options, read_options
 from isaxc.stored.resuming import sampled_every_point
@@ -18,7 +18,7 @@ TAKEN = {
 }
 LISTED = {name for methods in TAKEN.values() for names in methods.values() for name in names}
 # These leave `auto` free to be exact. A resumed scan may have exact points, and no start beats a proved optimum.
-KEEP_EXACT = {"infer": {"resume"}, "optimize": {"resume", "init"}, "fit": set()}
+KEEP_EXACT = {"infer": {"resume"}, "optimize": {"resume", "init", "target"}, "fit": set()}
 FIT_HINTS = {"sweeps": "give `steps`", "resume": "go on with `--data FOLDER/fitted.npz`"}
 
 
@@ -48,7 +48,7 @@ def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> 
 def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
     """The methods to try in turn, and the reason if the options have settled that `exact` is not the first."""
     if options.method != "auto":
-        return [METHODS[options.method]], "it was asked for"
+        return [method for method in ROWS if method.name == options.method], "it was asked for"
     names, reason = methods_taking(task, stated(options)), ""
     if steering := rules_out_exact(task, options):
         reason = f"`{steering}` was given"
@@ -56,7 +56,7 @@ def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
         reason = "the run that it resumes was sampled"
     else:
         names.append("exact")
-    return [method for name, method in METHODS.items() if name in names and method.is_automatic], reason
+    return [method for method in ROWS if method.name in names and method.is_automatic], reason
 
 
 def unsuited_option(task: str, options: Options) -> UsageError:

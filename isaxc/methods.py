@@ -1,4 +1,4 @@
-"""The table of methods, in the order that `auto` tries them."""
+"""The table of methods, in the order that `auto` tries them. Rows of one name are tried in turn too."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,19 +6,21 @@ from typing import Any
 from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.plan import choose_exact
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
+from isaxc.analysis.search.native import plan_native_search
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.backend.sampling.emit import emit_sampler
-from isaxc.backend.search.emit import emit_annealer
+from isaxc.backend.search.emit import emit_annealer, emit_native_search
 from isaxc.compilation import Method
 from isaxc.output.explain.contraction import cross_lacks, describe_cross, describe_exact, exact_lacks
-from isaxc.output.explain.sweeps import describe_annealer, describe_sampler
+from isaxc.output.explain.sweeps import describe_annealer, describe_native_search, describe_sampler
 lazy from isaxc.output.plots import plans as plots
 lazy from isaxc.runtime.approximate.cross import Cross
 lazy from isaxc.runtime.exact.contractor import Contractor
 lazy from isaxc.runtime.sampling.blocks import updates
 lazy from isaxc.runtime.sampling.sampler import Sampler
+lazy from isaxc.runtime.search.native import NativeSearch
 lazy from isaxc.runtime.search.search import Search
 
 _ANSWERS = {"draws", "log_z"}
@@ -58,9 +60,19 @@ SAMPLE = Method(
     sampler_defaults,
     blocks=lambda plan, module: updates(plan, module),
 )
+_SEARCH = {"optimize": _CHAINS | {"schedule", "target"}}
+NATIVE_SEARCH = Method(
+    "anneal",
+    _SEARCH,
+    plan_native_search,
+    emit_native_search,
+    describe_native_search,
+    lambda plan: (),
+    lambda: NativeSearch,
+)
 ANNEAL = Method(
     "anneal",
-    {"optimize": _CHAINS | {"schedule"}},
+    _SEARCH,
     plan_annealer,
     emit_annealer,
     describe_annealer,
@@ -70,13 +82,14 @@ ANNEAL = Method(
     for_any_observations=without_reduction,
 )
 
-_ROWS: tuple[Method[Any], ...] = (
+ROWS: tuple[Method[Any], ...] = (
     EXACT,
     CROSS,
     SAMPLE,
     replace(SAMPLE, name="gibbs", is_automatic=False),
     replace(SAMPLE, name="cluster", options=_SAMPLING, is_automatic=False),
     replace(SAMPLE, name="tempering", options=_SAMPLING, is_automatic=False),
+    NATIVE_SEARCH,
     ANNEAL,
 )
-METHODS = {method.name: method for method in _ROWS}
+METHODS = {method.name: method for method in ROWS}

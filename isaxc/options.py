@@ -107,6 +107,7 @@ class Options:
     schedule: BetaSchedule | None = _option(  # noqa: RUF009
         None, read_schedule, "BETAS", "For anneal, linear(a,b), geometric(a,b), a,b,c or a file. For cross, exponents."
     )
+    target: float | None = _option(None, _finite(float), "X", "Stop a search once its objective is this good.")
     rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
     tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")
     steps: int | None = _option(None, _whole(1), "N", "Steps of fit. Default: until converged.")

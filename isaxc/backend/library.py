@@ -2,11 +2,15 @@
 
 import ast
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 
+from isaxc.backend.specialising import specialised
+
+NATIVE_FILES = ["features", "compiling", "chain", "random", "scores", "moves/*", "sampling", "search", "portfolio"]
 PROGRAM_IMPORTS = """
 import sys
 from functools import cache, partial
@@ -66,11 +70,41 @@ class Library:
         return [*sections[0], "", *sections[1]]
 
 
+KERNELS = Path(__file__).parent.parent / "kernels"
+
+
 @cache
 def library() -> Library:
+    """The JAX kernels. It knows the native ones' imports too, since a program may have both."""
+    files = sorted(file for file in KERNELS.rglob("*.py") if not file.is_relative_to(KERNELS / "native"))
+    found = _library_of([PROGRAM_IMPORTS, *(file.read_text(encoding="utf-8") for file in files)])
+    native = _library_of(_native_sources())
+    assert not (both := found.definitions.keys() & native.definitions.keys()), f"two kernels are called {both}"
+    return Library(found.definitions, found.imports | native.imports)
+
+
+@cache
+def native_library(features: frozenset[str]) -> Library:
+    """The native kernels, with only the branches that a model with these features takes."""
+    known = {name: name in features for name in _library_of(_native_sources()[:1]).definitions}
+    return _library_of(specialised(source, known) for source in _native_sources())
+
+
+def native_fields(features: frozenset[str]) -> list[str]:
+    """Those of the native kernels' `Chain`."""
+    nodes = ast.walk(native_library(features).definitions["Chain"][0].node)
+    return [ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)]
+
+
+@cache
+def _native_sources() -> list[str]:
+    files = (file for pattern in NATIVE_FILES for file in sorted((KERNELS / "native").glob(f"{pattern}.py")))
+    return [file.read_text(encoding="utf-8") for file in files]
+
+
+def _library_of(sources: Iterable[str]) -> Library:
     found = Library({}, {})
-    files = sorted((Path(__file__).parent.parent / "kernels").rglob("*.py"))
-    for source in (PROGRAM_IMPORTS, *(file.read_text(encoding="utf-8") for file in files)):
+    for source in sources:
         lines = source.splitlines()
         for node in ast.parse(source).body:
             match node:

@@ -1,6 +1,5 @@
 """The command line's cache of compiled code."""
 
-import os
 import re
 import warnings
 from collections.abc import Callable
@@ -11,19 +10,14 @@ from typing import Any
 
 lazy import jax
 
+from isaxc.cache import cache_folder
+
 
 def cache_compiled_code() -> None:
-    """The cache holds machine code, so it is used only if no one else can write to it."""
-    folder = Path(
-        os.environ.get("ISAXC_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "isaxc")
-    ).expanduser()
-    with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-            warnings.showwarning = partial(_mend_cache, folder, warnings.showwarning)
+    if folder := cache_folder():
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        warnings.showwarning = partial(_mend_cache, folder, warnings.showwarning)
 
 
 def _mend_cache(folder: Path, show: Callable[..., None], warning: Warning | str, *place: Any) -> None:

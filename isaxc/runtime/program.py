@@ -16,6 +16,7 @@ from isaxc.diagnostics import UsageError
 from isaxc.kernels.common.compiling import xla_options
 from isaxc.model.externs import BY_HANDLE
 from isaxc.output.notebook import Explanation
+from isaxc.runtime.native import compiled_sweep
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:
@@ -25,6 +26,7 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
     module = ModuleType("program")
     exec(compile(source, name, "exec"), vars(module))
     vars(module).update(defaults=defaults, extern_function=lambda _, handle: BY_HANDLE[handle], ParamsError=UsageError)
+    vars(module)["compiled_sweep"] = partial(compiled_sweep, source)
     return module
 
 

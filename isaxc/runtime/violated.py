@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.terms.families import score_of
-from isaxc.analysis.terms.simplify import simple_terms
+from isaxc.analysis.terms.simplify import family_total, simple_terms
 from isaxc.diagnostics import InferenceError, Span, plural
 from isaxc.kernels.exact.ranked import entries_of
 from isaxc.model import Model, Term
@@ -35,12 +35,26 @@ class Violated:
 
 def violated_statements(model: Model, values: Mapping[str, Any]) -> list[Violated]:
     """`values` holds one assignment: each variable's array, in which a label stands as its position."""
-    inputs = {v.name: Input(v.name, np.asarray(values[v.name], float).reshape(v.shape)) for v in model.variables}
+    inputs = _as_inputs(model, values)
     counts, sizes = Counter[Span](), Counter[Span]()
     for term in (term for term in model.terms if term.hard or not bounds(term.body).finite):
         counts[term.span] += int(evaluate(_fixed(inputs, _violation_count(model, term)), {}, 0))
         sizes[term.span] += count_points(term.axes, term.mask)
     return [Violated(span, count, sizes[span]) for span, count in counts.items() if count]
+
+
+def score_at(model: Model, terms: Sequence[Term], values: Mapping[str, Any]) -> float:
+    """Of one assignment, in NumPy."""
+    inputs = _as_inputs(model, values)
+    totals = [(term.hard, float(evaluate(_fixed(inputs, family_total(term)), {}, 0))) for term in terms]
+    scores = [total for hard, total in totals if not hard]
+    if -math.inf in scores or not all(total for hard, total in totals if hard):
+        return -math.inf
+    return math.fsum(scores)
+
+
+def _as_inputs(model: Model, values: Mapping[str, Any]) -> dict[str, Input]:
+    return {v.name: Input(v.name, np.asarray(values[v.name], float).reshape(v.shape)) for v in model.variables}
 
 
 def no_legal_assignment(model: Model, values: Mapping[str, Any], sweeps: int) -> InferenceError:

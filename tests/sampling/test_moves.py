@@ -1,4 +1,4 @@
-"""Each move leaves the exact distribution as it is."""
+"""Each move that JAX makes leaves the exact distribution as it is."""
 
 from dataclasses import replace
 
@@ -22,14 +22,6 @@ FIELDS = "data h[6] = normal(0, 0.6, 1) "
 TABLE = "data h[5, 3] = normal(0, 0.6, 1) var x[5] in range(3) field h on x "
 GLASS = FIELDS + "data J[15] = normal(0, 0.6, 2) "
 MODELS = {
-    "count": ("pair moves", FIELDS + "bit x[6] periodic field h on x edge 0.8 on x over grid require sum(x) == 3"),
-    "range": ("pair moves", FIELDS + "bit x[6] field h on x require 2 <= sum(x) and sum(x) <= 4"),
-    "clause": ("pair moves", FIELDS + "bit x[6] field h on x require any(x[i] == 1 for i)"),
-    "parity": ("pair moves", FIELDS + "bit x[6] field h on x require sum(x) % 2 == 1 score -0.2 * sum(x)**2"),
-    "total": ("pair moves", TABLE + "potts 0.5 on x over grid require sum(x) == 4 observe x[1] = 1"),
-    "ranking": ("pair moves", "data h[5, 5] = normal(0, 0.5, 1) var x[5] in range(5) field h on x require distinct(x)"),
-    "pattern": ("window redraws", TABLE + 'score 0.4 * x[0] * x[3] require x matches "([0 1] | 2{2,})*"'),
-    "neighbours": ("window redraws", TABLE + "require x[t+1] != (x[t] + 1) % 3 and x[t+1] != x[t] for t"),
     "ising": ("cluster moves", GLASS + "spin x[6] edge J on x over complete field h on x observe x[2] = 1"),
     "bits": ("cluster moves", GLASS + "bit x[6] edge 2 * J on x over complete field h on x"),
     "free ising": ("cluster moves", "spin x[2, 3] periodic edge 0.3 on x over grid"),
@@ -52,10 +44,7 @@ def program_with(move, text):
         emitted.inputs.update(mixture(plan, {"x": np.random.default_rng(0).dirichlet([2] * 3, (MODES, 5))}))
     assert plan.move_names == [move]
     program = Program(emitted, plan)
-    if move == "pair moves":
-        program.module.redraw_tiles = lambda update, groups, state, name: state
-    else:
-        program.module.step = lambda key, state, tables, temperature: state
+    program.module.step = lambda key, state, tables, temperature: state
     return program
 
 
@@ -106,23 +95,13 @@ def log_ratios(program, start, force):
     return end, np.array(ratios)
 
 
-@pytest.mark.parametrize("name", ["count", "parity", "total", "ranking", "flips"])
-def test_acceptance_ratios_are_those_of_the_oracle(name):
+def test_the_acceptance_ratios_of_flips_are_those_of_the_oracle():
     """Their proposals are symmetric, so this is detailed balance, with no noise."""
-    move, text = MODELS[name]
+    move, text = MODELS["flips"]
     (states, shares), program = states_of(text), program_with(move, text)
-    program.module.IDLE = 0
     end, ratios = log_ratios(program, states, True)
     assert np.abs(ratios).max() > 0.1
     np.testing.assert_allclose(ratios.sum(axis=0), np.log(shares[numbers_of(end, states)] / shares), atol=1e-5)
-
-
-def test_a_window_is_an_exact_redraw_where_the_chain_model_is_the_whole_model():
-    text = TABLE + 'potts 0.7 on x over grid require x matches "([0 1] | 2{2,})*" require not (x matches ".* 0 1 .*")'
-    states, _ = states_of(text)
-    end, ratios = log_ratios(program_with("window redraws", text), states, True)
-    assert (end != states).any(axis=1).mean() > 0.5
-    np.testing.assert_allclose(ratios, 0, atol=1e-5)
 
 
 @pytest.mark.parametrize("roots", [swendsen_wang.roots_in_sequence, swendsen_wang.roots_in_parallel])

@@ -7,11 +7,13 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.layouts.multispin import WORD
+from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.analysis.sampling.moves.clusters import ClusterMoves
 from isaxc.analysis.sampling.moves.move import Prices
-from isaxc.analysis.sampling.moves.pairs import PairMoves
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Agreement, General, Opaque
@@ -70,7 +72,7 @@ def default_chains(plan: GibbsPlan) -> int:
     reported = sum(volume(each.axes) for each in observables(plan.model).values())  # each chain keeps its own sums
     if plan.layout.chain_axis == 0 or plan.tempering or plan.uses(ClusterMoves) or reported > 2**15:
         return 8 if sites <= 2**16 else 4
-    return 32 if sites <= 2**16 and not plan.uses(PairMoves) else 16 if sites <= 2**19 else 8
+    return 32 if sites <= 2**16 else 16 if sites <= 2**19 else 8
 
 
 def lanes(plan: GibbsPlan) -> int:
@@ -107,6 +109,10 @@ def _memory(plan: GibbsPlan, replicas: int) -> int:
         weighed = (v.size * v.domain.size for v, kind in plan.conditionals.items() if kind == "categorical")
         in_one_block = 20 * max(weighed, default=0) // math.prod(layout.period)
         return replicas * (sites * (4 if plan.packing else 24) + in_one_block)
+    if isinstance(layout, NativeLayout):
+        return replicas * 8 * (4 * sites + sum(volume(term.axes) for term in plan.terms)) + 24 * sum(
+            map(np.size, layout.arrays.values())
+        )
     tried = max((site.variable.domain.size for family in layout.opaque for site in family.sites), default=0)
     each = 8 * (3 * sites + sum(volume(term.axes) for term in plan.terms)) + 16 * sites * tried
     return replicas * each + 16 * sum(len(incidence.own) for incidence in layout.incidences)
@@ -139,6 +145,10 @@ def _each_period(plan: GibbsPlan, chains: int) -> float:
 
 def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     layout, size = plan.layout, variable.domain.size
+    if isinstance(layout, NativeLayout):
+        others = sum(_evaluation(term.body, volume(term.axes), WHOLE) for term in layout.engine.opaque)
+        steps = 3 * len(layout.arrays["proposed_sites"]) * variable.size / plan.model.site_count
+        return math.sqrt(layout.rounds) * layout.redraw_cost(variable) + steps * (others + 10 * plan.model.site_count)
     if plan.packing:
         gathered = sum(count.terms * (len(count.families[0].sites) - 1) for count in plan.packing.counts)
         return variable.size * (PACKED_DRAW + PACKED_GATHER * gathered * (lanes(plan) > 1))
@@ -151,10 +161,10 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
             cost += count * size * _evaluation(family.score, volume(family.axes), STEP if has_pattern else WHOLE)
         elif isinstance(family, Clause):
             cost += count * LOOKUP
-        elif isinstance(family, General) and not family.totals and layout.chain_axis == -1:
+        elif isinstance(family, General) and layout.chain_axis == -1:
             cost += count * SELECT * min(math.prod(site.variable.domain.size for site in family.sites), 10 * size)
         elif isinstance(family, General):
-            cost += count * size * LOOKUP * (1 + 2 * len(family.totals))
+            cost += count * size * LOOKUP
         else:
             cost += count * NEIGHBOUR * (values if isinstance(family, Agreement) else len(family.sites) - 1)
     return cost

@@ -12,6 +12,7 @@ from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, lattice_layout
 from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.sampling.layouts.multispin import Packing
+from isaxc.analysis.sampling.layouts.native import NativeLayout, native_layout
 from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.terms.clauses import Clause, clauses_apart
 from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product, families, is_binary
@@ -20,6 +21,7 @@ from isaxc.analysis.terms.pairs import multiplied_out, pair_by_pair
 from isaxc.analysis.terms.support import Support
 from isaxc.model import Model, Term
 from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
+from isaxc.model.evaluate import count_points
 from isaxc.model.expr import Expr, inputs_of
 from isaxc.model.objects import Input, Variable
 
@@ -37,7 +39,7 @@ class GibbsPlan:
     terms: tuple[Term, ...]
     support: Support
     fields: tuple[Family, ...]  # the terms on single sites, which are summed ahead of the run
-    layout: LatticeLayout | GraphLayout
+    layout: LatticeLayout | GraphLayout | NativeLayout
     layout_reason: str
     conditionals: Mapping[Variable, Conditional]
     sampled_terms: tuple[Term, ...]  # as the conditionals count them
@@ -70,6 +72,8 @@ class GibbsPlan:
 
     @property
     def needs_float64(self) -> bool:
+        if isinstance(self.layout, NativeLayout):
+            return True
         if self.annealing:  # it ends cold enough for the smallest terms to count
             around = (members for v in self.model.variables for members, _ in self.layout.neighbourhood(v))
             spreads = [_spread(family) for members in (self.fields, *around) for family in members]
@@ -97,6 +101,10 @@ class GibbsPlan:
         return max(sum(count for _, count in self.layout.neighbourhood(variable)) for variable in potts)
 
     @property
+    def updates_per_sweep(self) -> int:
+        return self.free_sites * self.layout.rounds
+
+    @property
     def free_sites(self) -> int:
         observed = sum(int((positions >= 0).sum()) for positions in self.support.observed.values())
         return self.model.site_count - observed
@@ -119,22 +127,43 @@ def plan_gibbs(
     *,
     tempering: bool = False,
     annealing: bool = False,
-    layout: Literal["lattice", "graph"] | None = None,
+    layout: Literal["lattice", "graph", "native"] | None = None,
 ) -> GibbsPlan:
     """`layout` overrides the choice that speed would make."""
     fields, interactions = interactions_of(model, terms)
-    paired = {variable: sites for move in moves for variable, sites in move.picked_sites.items()}
-    chosen: LatticeLayout | GraphLayout | str = "a move picks its sites one by one" if paired else "it was asked for"
+    chosen: LatticeLayout | GraphLayout | NativeLayout | str = "it was asked for"
+    has_moves = any(move.when == "in each sweep" for move in moves)
+    if has_moves or layout == "native" or any(isinstance(family, Opaque) for family in interactions):
+        chosen = native_layout(model, terms, moves)
+        if has_moves or layout == "native" or not chosen.engine.opaque:
+            reason = "its moves pick sites one by one" if has_moves else "a term over many sites joins them all"
+            largest = _largest_pair_sum(model, interactions)
+            return GibbsPlan(
+                model,
+                tuple(terms),
+                support,
+                tuple(fields),
+                chosen,
+                reason,
+                {},
+                tuple(terms),
+                largest,
+                moves,
+                device,
+                tempering,
+                annealing,
+            )
+        chosen = "it was asked for"
     if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
         chosen = "on a GPU a small model waits for launches, and halos take many"
-    elif layout != "graph" and not paired:
+    elif layout != "graph":
         chosen = lattice_layout(model.variables, interactions, layout == "lattice")
     reason = chosen if isinstance(chosen, str) else "every term is the same offsets at each site"
     if isinstance(chosen, str):
         hint = "only a lattice, with the same offsets at every site, can be larger"
         limits.require_within(model.site_count, limits.LISTED_SITES, "listed sites", None, hint)
         free = {v: support.observed[v] < 0 if v in support.observed else np.ones(v.size, bool) for v in model.variables}
-        chosen = graph_layout(free, interactions, paired, BYTE_TILES[device], in_turn=not annealing)
+        chosen = graph_layout(free, interactions, BYTE_TILES[device], in_turn=not annealing)
     conditionals = {variable: _conditional(variable, fields, chosen, annealing) for variable in model.variables}
     largest = max(_largest_sum(variable, chosen) for variable in model.variables)
     sampled = tuple(map(pair_by_pair, terms))
@@ -156,8 +185,7 @@ def plan_gibbs(
 
 
 def _is_field(family: Family) -> bool:
-    is_wide = isinstance(family, Opaque) or (isinstance(family, General) and family.totals)
-    return len(family.sites) == 1 and not is_wide
+    return len(family.sites) == 1 and not isinstance(family, Opaque)
 
 
 def _conditional(variable: Variable, fields: Sequence[Family], layout: Layout, annealing: bool) -> Conditional:
@@ -174,6 +202,12 @@ def _largest_sum(variable: Variable, layout: Layout) -> float:
     return sum(count * max(map(_spread, members)) for members, count in layout.neighbourhood(variable))
 
 
+def _largest_pair_sum(model: Model, interactions: Sequence[Family]) -> float:
+    """Roughly, by the terms that the average site has."""
+    shares = (count_points(family.axes, family.mask) * len(family.sites) / model.site_count for family in interactions)
+    return sum(max(share, 1) * _spread(family) for share, family in zip(shares, interactions, strict=True))
+
+
 def _spread(family: Family) -> float:
     """How much one term can add in float32. Wide terms are evaluated in float64 anyway."""
     match family:
@@ -181,7 +215,7 @@ def _spread(family: Family) -> float:
             return _finite_bounds(coefficient, family.mask).magnitude
         case Clause(weight=Expr() as weight):
             return _finite_bounds(weight, family.mask).magnitude
-        case General(score=score, totals=()):
+        case General(score=score):
             found = _finite_bounds(score, family.mask)
             return found.high - found.low
     return 0.0

@@ -10,8 +10,10 @@ from isaxc.analysis.sampling.layouts.multispin_plans import packed_if_faster
 from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, is_frustrated, with_wolff_growth
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
+from isaxc.analysis.sampling.moves.loops import loops
 from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.sampling.moves.pairs import pair_moves
+from isaxc.analysis.sampling.moves.reversals import reversals
 from isaxc.analysis.sampling.moves.tempering import expected_temperatures
 from isaxc.analysis.sampling.moves.windows import windows, windows_reach_everything
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
@@ -28,13 +30,14 @@ def plan_sampler(problem: Problem) -> GibbsPlan:
     moves: tuple[Move, ...] = ()
     reasons, doubt, tempering = [], unproved_rule(support, pairs=False), method == "tempering"
     if doubt and method not in ("gibbs", "cluster"):
-        lines = windows(support, terms)
-        moves = (*(pairs := pair_moves(support, lines)), *lines)
+        lines, worms = windows(support, terms), loops(model, support)
+        is_whole = any(each.reach_everything for each in worms)
+        pairs, lines = ((), ()) if is_whole else (pair_moves(support, lines), lines)
+        moves = (*pairs, *lines, *worms, *(reversals(terms) if pairs else ()))
         if names := listed(list(dict.fromkeys(move.name for move in moves))):
             reasons.append(f"{names}, because line {doubt.span.line} ties sites together")
-        doubt = (
-            None if lines and windows_reach_everything(support, lines) else unproved_rule(support, pairs=bool(pairs))
-        )
+        is_whole = is_whole or bool(lines and windows_reach_everything(support, lines))
+        doubt = None if is_whole else unproved_rule(support, pairs=bool(pairs))
         if doubt:
             why = f"because line {doubt.span.line} may cut the legal assignments apart"
             tempering, reasons = True, [*reasons, f"parallel tempering that softens the rules, {why}"]

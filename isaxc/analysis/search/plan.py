@@ -9,6 +9,7 @@ import numpy as np
 from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.costs import costs
 from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
+from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.sampling.moves.pairs import pair_moves
 from isaxc.analysis.sampling.moves.reversals import reversals
 from isaxc.analysis.sampling.moves.windows import windows
@@ -55,10 +56,20 @@ class AnnealPlan:
         return self.sweeps.model
 
     @property
-    def ceiling(self) -> float:
-        """A score that no assignment can pass."""
-        soft = (term for term in self.sweeps.terms if not term.hard)
-        return sum(count_points(term.axes, term.mask) * bounds(term.body).high for term in soft)
+    def terms(self) -> tuple[Term, ...]:
+        return self.sweeps.terms
+
+
+def ceiling(terms: Sequence[Term]) -> float:
+    """A score that no assignment can pass."""
+    return sum(count_points(term.axes, term.mask) * bounds(term.body).high for term in terms if not term.hard)
+
+
+def search_moves(support: Support, terms: Sequence[Term], tying: Sequence[Term]) -> tuple[Move, ...]:
+    """`tying` has the terms whose sites may exchange values."""
+    has_pattern = any(isinstance(part, Match) for part in walk(*(rule.body for rule in support.rules)))
+    lines = windows(support, terms) if has_pattern else ()
+    return *pair_moves(replace(support, rules=tuple(tying)), lines), *lines, *reversals(terms)
 
 
 def plan_annealer(problem: Problem) -> AnnealPlan:
@@ -72,10 +83,7 @@ def plan_annealer(problem: Problem) -> AnnealPlan:
     if form := quadratic_form(model, [*fields, *interactions], support):
         return AnnealPlan(_plan_core(model, terms, support, form, device))
     # A penalty leads single sites round a narrow rule more cheaply than any further move would.
-    wide = replace(support, rules=tuple(rule for rule in support.rules if is_wide(rule.body) and not as_clause(rule)))
-    has_pattern = any(isinstance(part, Match) for part in walk(*(rule.body for rule in wide.rules)))
-    lines = windows(support, terms) if has_pattern else ()
-    moves = (*pair_moves(wide, lines), *lines, *reversals(terms))
+    moves = search_moves(support, terms, [rule for rule in support.rules if is_wide(rule.body) and not as_clause(rule)])
     return AnnealPlan(plan_gibbs(model, terms, support, device, moves, annealing=True))
 
 
@@ -131,7 +139,7 @@ def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quad
     core, edge = Variable("core", (size,), SPINS, (False,), (None,)), Index("edge", int(between.sum()))
     ends = tuple(Site(core, (Lookup(Input("ends", end[between]), (edge,)),)) for end in (edges.row, edges.col))
     pairs = [Product((edge,), ONE, ends, terms[0].span, Const(1.0))] if edge.size else []
-    layout = graph_layout({core: np.arange(size) < size - 1}, pairs, {}, BYTE_TILES[device])
+    layout = graph_layout({core: np.arange(size) < size - 1}, pairs, BYTE_TILES[device])
     unit, bits = _unit(form)
     fields = form.couplings[[size - 1]].toarray()[0]
     return QuadraticPlan(

@@ -71,7 +71,7 @@ def quadratic_form(model: Model, families: Sequence[Family], support: Support) -
 
 def _is_quadratic(family: Family) -> bool:
     if isinstance(family, General):
-        return len(family.sites) == 1 and not family.totals
+        return len(family.sites) == 1
     return isinstance(family, Product) and len(family.sites) <= 2
 
 

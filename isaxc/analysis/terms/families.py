@@ -1,7 +1,7 @@
 """What each term is to a sampler, whatever its keyword: a product, an agreement, or something general."""
 
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -70,16 +70,15 @@ class Agreement(Family):
 
 @dataclass(frozen=True, eq=False)
 class General(Family):
-    """Any function of a few sites, which may coincide, and of running totals. A score of -inf forbids."""
+    """Any function of a few sites, which may coincide. A score of -inf forbids."""
 
     score: Expr
     gives: Gives
-    totals: tuple[Reduce, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Family):
-    """A wide term with no running totals, evaluated whole for each value that a site might take."""
+    """A wide term. Unless the native engine takes it, it is evaluated whole for each value that a site might take."""
 
     score: Expr
     gives: Gives
@@ -108,7 +107,7 @@ def _classified(term: Term, tunable: set[Input]) -> Iterator[Family]:
         yield General(term.axes, term.mask, sites, term.span, score_of(term), gives(term, tunable))
         return
     for first, second in combinations(sites, 2):
-        same = _coincide(first, second)
+        same = coincide(first, second)
         if not count_points(term.axes, op("and", term.mask, same)):
             continue
         if len(sites) <= MOST_RESOLVED_SITES:
@@ -132,7 +131,7 @@ def gives(term: Term, tunable: set[Input]) -> Gives:
     return "score or -inf" if may_vanish or is_zero else "score"
 
 
-def _coincide(a: Site, b: Site) -> Expr:
+def coincide(a: Site, b: Site) -> Expr:
     if a.variable is not b.variable:
         return ZERO
     same = []
@@ -239,7 +238,14 @@ def _agreement(term: Term, sites: tuple[Site, ...]) -> list[Family] | None:
 
 def _wide(term: Term, tunable: set[Input]) -> Family:
     whole, kind = violation(term.body) if term.hard else term.body, gives(term, tunable)
-    score = as_sums(violation(_allowing_drift(term.body)) if term.hard else _allowing_drift(whole), tunable)
+    return Opaque(term.axes, term.mask, tuple(sites_of(whole)), term.span, whole, kind)
+
+
+def running_sums(
+    term: Term, reading: Callable[[Expr], Expr], tunable: Set[Input]
+) -> tuple[Expr, tuple[Reduce, ...]] | None:
+    """What is read of a term, as a function of sites and of sums that can be kept up to date, and those sums."""
+    score = as_sums(reading(_allowing_drift(term.body)), tunable)
     totals = tuple(outermost_aggregates(score))
     sums = tuple(
         total
@@ -251,10 +257,7 @@ def _wide(term: Term, tunable: set[Input]) -> Family:
         and is_finite(total.body, op("and", term.mask, total.mask))
         and not _loses_items(total)
     )
-    if sums != totals:
-        return Opaque(term.axes, term.mask, tuple(sites_of(score)), term.span, whole, kind)
-    direct = sites_of(substitute(score, {total: Index(f"total {k}", 0) for k, total in enumerate(sums)}))
-    return General(term.axes, term.mask, tuple(direct), term.span, score, kind, sums)
+    return (score, sums) if sums == totals else None
 
 
 def _allowing_drift(root: Expr) -> Expr:

@@ -6,17 +6,22 @@ from isaxc.model.bounds import bounds
 from isaxc.model.expr import ONE, Expr, Match, Mismatches, Op, Reduce, is_wide, volume, walk
 
 
-def violation(formula: Expr) -> Expr:
-    """0 where the formula holds, and elsewhere at least 1: about how many sites would have to change."""
+def violation(formula: Expr, known_step: float | None = None, least: float = 1) -> Expr:
+    """0 where the formula holds, and elsewhere at least `least`: about how many sites would have to change.
+
+    `known_step` is what one site adds to the sides of its comparisons.
+    """
     match formula:
         case Match():
             return Mismatches(formula)
         case Op("and" | "or" as name, parts):
-            return op("+" if name == "and" else "min", *map(violation, parts))
-        case Op("==" | "<" | "<=" | ">" | ">=" as name, (left, right, *_)) if step := _step(minus(left, right)):
+            return op("+" if name == "and" else "min", *(violation(part, known_step, least) for part in parts))
+        case Op("==" | "<" | "<=" | ">" | ">=" as name, (left, right, *_)) if step := known_step or _step(
+            minus(left, right)
+        ):
             excess = minus(right, left) if ">" in name else minus(left, right)
             gap = op("abs", excess) if name == "==" else excess
-            return op("where", formula, 0, op("max", op("/", gap, step), 1))
+            return op("where", formula, 0, op("max", op("/", gap, step), 1 if name in "<>" else least))
     return op("where", formula, 0, 1)
 
 

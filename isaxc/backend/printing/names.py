@@ -26,7 +26,7 @@ TEMPLATE_NAMES = (
     "unpack values values_of VARIABLES defaults default_params bonds found "
     "assess CHAIN_AXIS POINTS COUNTS cycle group in_order LOW "
     "measure_state measured site_sum score_and_violations terms totals "
-    "temperature assess_codes jump lines partners ladders conditions violations"
+    "temperature assess_codes jump ladders assess_others LOOP_COUNTS LOOP_SIZES conditions violations"
 )
 LONGEST_LITERAL = 12
 
@@ -54,7 +54,7 @@ class Identifiers:
         return self.given[thing]
 
 
-_GLOBAL = re.compile(r"(?i)term_\d+(_item_\d+)?")
+_GLOBAL = re.compile(r"(?i)term_\d+")
 _RESERVED_WORDS = {*keyword.kwlist, *dir(builtins), *TEMPLATE_NAMES.split()}
 
 

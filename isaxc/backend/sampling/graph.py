@@ -13,8 +13,8 @@ from isaxc.backend.printing.code import CHAIN, as_tuple
 from isaxc.backend.printing.names import Inputs, comment, quoted
 from isaxc.backend.printing.printer import Printer
 from isaxc.backend.sampling.writer import Conditional, Function, SamplerWriter
-from isaxc.model.algebra import op, renamed_apart
-from isaxc.model.expr import ZERO, Index, Site, sites_of, volume
+from isaxc.model.algebra import op
+from isaxc.model.expr import ZERO, Index, Site, volume
 from isaxc.model.objects import Ints, Variable
 
 EDGE_NAMES = {2: "pairs", 3: "triples"}
@@ -27,9 +27,8 @@ class GraphWriter(SamplerWriter):
     def __init__(self, plan: GibbsPlan, layout: GraphLayout, inputs: Inputs) -> None:
         super().__init__(plan, inputs)
         self.layout = layout
-        self.terms: dict[Family, tuple[str, str, str]] = {}
+        self.terms: dict[Family, tuple[str, str]] = {}
         self.lists: dict[tuple[Family, ...], str] = {}
-        self.totals = Printer(inputs, "last", plan.model.names)
         self.with_clauses: list[str] = []
         self.groups: dict[Variable, str] = {}
         for conditional in self.conditionals:
@@ -55,13 +54,13 @@ class GraphWriter(SamplerWriter):
                 dict.fromkeys(comment(f.span) for f in incidence.families)
             )
             if isinstance(family := incidence.families[0], General):
-                name, term, items = self._term(family)
+                name, term = self._term(family)
                 if is_tabulated(incidence):
                     arguments = f"{quoted(variable.name)}, {term}, {name.upper()}, VARIABLES, dtype"
                     conditional.refinements.append(f"with_tables(@, {arguments})")
                     conditional.add_scores(f"tile.tabulated({name.upper()}, {size})")
                 else:
-                    conditional.add_scores(f"tile.scores({term}, {name.upper()}, {size}{items})")
+                    conditional.add_scores(f"tile.scores({term}, {name.upper()}, {size})")
             elif incidence.literals:
                 clauses = [each for each in incidence.families if isinstance(each, Clause)]
                 name = self._clauses(conditional, clauses, *incidence.literals)
@@ -127,25 +126,13 @@ class GraphWriter(SamplerWriter):
         self.with_clauses.append(name)
         return "clauses"
 
-    def _term(self, family: General) -> tuple[str, str, str]:
-        """A family's name, its function, and those of the items of its totals as a further argument."""
+    def _term(self, family: General) -> tuple[str, str]:
+        """A family's name and its function."""
         if family not in self.terms:
             name = self.globals.of(family, f"term_{len(self.terms) + 1}")
-            items, specs = [], []
-            for k, total in enumerate(family.totals):
-                apart = renamed_apart(total, frozenset(family.axes))
-                axes, sites = (*family.axes, *apart.axes), sites_of(apart.body)
-                items.append(self.term_function(f"{name}_item_{k}", family.span, axes, sites, apart.body, exact=True))
-                specs.append(f"Family({_spec(f'{name}.total_{k}', axes, sites)})")
-                self.totals.quote(family.span)
-                code = self.totals.print(total, family.axes).spread((*family.axes, CHAIN))
-                self.totals.write(f"found[{quoted(f'{name}.total_{k}')}] =", code.then(".reshape(-1, chains)").text)
-            options = f", gives={quoted(family.gives)}" * (
-                family.gives != "score"
-            ) + f", totals={as_tuple(specs)}" * bool(specs)
+            options = f", gives={quoted(family.gives)}" * (family.gives != "score")
             self.constants.append(f"{name.upper()} = Family({_spec(name, family.axes, family.sites)}{options})")
-            term = self.term_function(name, family.span, family.axes, family.sites, family.score, family.totals)
-            self.terms[family] = name, term, f", [{', '.join(items)}]" * bool(items)
+            self.terms[family] = name, self.term_function(name, family.span, family.axes, family.sites, family.score)
         return self.terms[family]
 
     def _opaque(self, family: Opaque) -> str:
@@ -156,7 +143,7 @@ class GraphWriter(SamplerWriter):
             text = code.spread((*family.axes, CHAIN), "chain_count(values)").text
             lines = [comment(family.span), *printer.header, *printer.lines, f"return {text}"]
             self.functions.append(Function(name, ["inputs", "values"], lines))
-            self.terms[family] = name, "", ""
+            self.terms[family] = name, ""
         return self.terms[family][0]
 
 

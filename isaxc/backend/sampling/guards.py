@@ -31,7 +31,7 @@ class Guards:
             match family:
                 case Product(coefficient=size) | Agreement(coefficient=size) | Clause(weight=Expr() as size):
                     table = _table(self.sizes, op("where", family.mask, size, 0), ())
-                case General(score=score, totals=(), gives="score" | "score or -inf"):
+                case General(score=score, gives="score" | "score or -inf"):
                     table = _table(self.sizes, op("where", family.mask, score, 0), family.sites)
                     table = table and f"centred({table}, {len(family.sites)})"
                 case _:  # the rest is worked out in float64

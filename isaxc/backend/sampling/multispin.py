@@ -36,6 +36,7 @@ class MultispinWriter(SamplerWriter):
                 self.conditional.observed = self.table("observed", "observed", observed)
         else:
             self.template = "sampling/multispin_graph.py.j2"
+            assert isinstance(plan.layout, GraphLayout)
             self._on_graph(plan.layout, packing)
         self.prepare.paragraph()
         scales = ", ".join(self.prepare.print(count.scale).text for count in packing.counts)

@@ -1,6 +1,7 @@
 """The function that gives each chain's score and violations apart, exactly as its conditionals count them."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from isaxc.analysis.sampling.plan import GibbsPlan
@@ -10,14 +11,18 @@ from isaxc.analysis.terms.violations import violation
 from isaxc.backend.model_functions import write_observations
 from isaxc.backend.printing.names import Inputs
 from isaxc.backend.printing.printer import Printer
+from isaxc.model import Term
 from isaxc.model.algebra import op
 from isaxc.model.expr import is_wide, sites_of
+from isaxc.model.objects import Variable
 
 
-def violations_body(plan: GibbsPlan, inputs: Inputs) -> list[str]:
+def violations_body(
+    plan: GibbsPlan, inputs: Inputs, terms: Sequence[Term], observed: Collection[Variable]
+) -> list[str]:
     """Rules on single sites hold all along the path, so they are kept in `legal`."""
     printer = Printer(inputs, "last" if plan.layout.chain_axis else "first", plan.model.names)
-    for term in plan.sampled_terms:
+    for term in terms:
         printer.quote(term.span)
         kind, soft = gives(term, set(plan.model.tunable)), replace(term, hard=False)
         broken = op("not", term.body) if term.hard else op("==", term.body, -math.inf)
@@ -30,5 +35,5 @@ def violations_body(plan: GibbsPlan, inputs: Inputs) -> list[str]:
         elif kind != "score":
             rule = replace(term, body=op("not", broken), hard=True)
             printer.write("legal &=", printer.print(family_total(rule)).cast("bool").text)
-    write_observations(printer, plan.model, plan.support.observed)
+    write_observations(printer, plan.model, observed)
     return printer.body

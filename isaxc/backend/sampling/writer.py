@@ -16,7 +16,7 @@ from isaxc.backend.printing.points import PointPrinter
 from isaxc.backend.printing.printer import Printer
 from isaxc.diagnostics import Span
 from isaxc.model.algebra import FUNCTIONS, member_at, op, with_slots
-from isaxc.model.expr import ONE, Expr, Index, Lookup, Op, Position, Reduce, Site, inputs_of, is_wide, volume, walk
+from isaxc.model.expr import Expr, Index, Lookup, Op, Position, Site, inputs_of, is_wide, volume, walk
 from isaxc.model.objects import Variable
 
 LARGEST_TABLE = 2**24
@@ -51,6 +51,7 @@ class SamplerWriter:
     """Subclasses say how a block reads its neighbours and its tables."""
 
     template: str
+    native = ""  # the source of its native loops
     searching: str  # the start of the call that moves a block in an anneal
 
     def __init__(self, plan: GibbsPlan, inputs: Inputs) -> None:
@@ -108,33 +109,23 @@ class SamplerWriter:
         return names[0] if len(names) == 1 else "coupling"
 
     def term_function(
-        self,
-        name: str,
-        span: Span,
-        indices: Sequence[Index | None],
-        sites: Sequence[Site],
-        body: Expr,
-        totals: Sequence[Reduce] = (),
-        exact: bool = False,
+        self, name: str, span: Span, indices: Sequence[Index | None], sites: Sequence[Site], body: Expr
     ) -> str:
         """Define one term as a function of its indices and its sites' positions, and return it as a callable.
 
-        Unless `exact`, only differences between its values matter.
+        Only differences between its values matter.
         """
         printer = PointPrinter(self.prepare, self.tables)
         self.prepare.quote(span)
         parameters = [
             printer.argument(axis or ("unused", k), axis.name if axis else "_axis") for k, axis in enumerate(indices)
         ]
-        (fixed, *_), slots = with_slots(ONE if totals else body, *sites)
+        (fixed, *_), slots = with_slots(body, *sites)
         axes = (*(axis for axis in indices if axis in fixed.free), *(slots[site] for site in sites))
         parameters += [printer.argument(slots[site], slots[site].name) for site in sites]
-        parameters += [
-            printer.argument(total, self.plan.model.names.get(total, "running"), "float") for total in totals
-        ]
-        if not totals and worth_a_table(body) and volume(axes) <= LARGEST_TABLE:
+        if worth_a_table(body) and volume(axes) <= LARGEST_TABLE:
             table = self.prepare.print(fixed, axes).cast("float").spread(axes).text
-            stored = self.table(("table", name), name, table if exact else f"narrow(centred({table}, {len(sites)}))")
+            stored = self.table(("table", name), name, f"narrow(centred({table}, {len(sites)}))")
             text = f"{stored}[{', '.join(printer.code(axis).text for axis in axes)}]"
         else:
             printer.slots = {site: slots[site] for site in sites}

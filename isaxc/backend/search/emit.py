@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.search.native import NativeSearchPlan
 from isaxc.analysis.search.plan import AnnealPlan, QuadraticPlan
 from isaxc.analysis.search.quadratic import Removed
 from isaxc.backend.emit import Emitted, emit, model_inputs
+from isaxc.backend.native.source import native_source
 from isaxc.backend.printing.names import Inputs
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.backend.sampling.graph import incidence_arrays, placement_arrays
@@ -21,6 +23,13 @@ def emit_annealer(whole: AnnealPlan) -> Emitted:
         return emit_sampler(plan)
     inputs = model_inputs(plan, plan.model.tunable)
     return emit("search/quadratic.py.j2", plan, inputs, -1, writer=QuadraticWriter(plan, inputs))
+
+
+def emit_native_search(plan: NativeSearchPlan) -> Emitted:
+    inputs = model_inputs(plan, plan.model.tunable)
+    inputs.values |= {f"native.{name}": np.asarray(array) for name, array in plan.arrays.items()}
+    native = native_source("compiled, run_search, Searcher", plan.features, plan.engine.formulas, inputs)
+    return emit("search/native.py.j2", plan, inputs, native=native)
 
 
 class QuadraticWriter:

@@ -90,3 +90,17 @@ def chain_numbers(chains: Any) -> Array:
 
 def chain_count(values: Mapping[str, Any]) -> int:
     return len(next(iter(values.values())))
+
+
+def side_by_side(variables: Mapping[str, Variable], arrays: Mapping[str, Array]) -> Array:
+    """Each variable's [chains, *shape] array, as one of [chains, sites]."""
+    return jnp.hstack([arrays[name].reshape(len(arrays[name]), prod(own.shape)) for name, own in variables.items()])
+
+
+def codes_of(variables: Mapping[str, Variable], positions: Array) -> dict[str, Array]:
+    """From the [chains, sites] positions of all variables."""
+    parts = jnp.split(positions, np.cumsum([prod(own.shape) for own in variables.values()])[:-1], axis=1)
+    return {
+        name: encode(own, part.reshape(len(part), *own.shape))
+        for (name, own), part in zip(variables.items(), parts, strict=True)
+    }

@@ -24,13 +24,12 @@ Group = dict[str, Array]
 
 
 class Family(NamedTuple):
-    """The box of a term's indices, the variable of each of its sites, and the sums that it reads."""
+    """The box of a term's indices, and the variable of each of its sites."""
 
     name: str
     shape: tuple[int, ...]
     sites: tuple[str, ...]
     gives: str = "score"
-    totals: tuple[Family, ...] = ()
 
 
 def listed(*families: tuple[ArrayLike, tuple[int, ...]]) -> Array:
@@ -76,13 +75,10 @@ class Tile(NamedTuple):
     arrays: Group
     state: Mapping[str, Any]
     name: str
-    moves: dict[str, tuple[Array, Array]]  # for each running total read so far: its terms, and what each value adds
-    only: Array | None = None  # [few, sites, chains]: the positions to consider, if not all
 
     @property
     def field(self) -> Array:
-        field = self.arrays["field"]
-        return field[..., None] if self.only is None else field[self.only, jnp.arange(field.shape[1])[:, None]]
+        return self.arrays["field"][..., None]
 
     @property
     def rows(self) -> Array:
@@ -94,7 +90,7 @@ class Tile(NamedTuple):
         return lax.dynamic_slice_in_dim(self.state[self.name], self.arrays["first_row"], height)
 
     def candidates(self, size: int) -> Array:
-        return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, 1) if self.only is None else self.only
+        return jnp.arange(size, dtype=jnp.int32).reshape(size, 1, 1)
 
     def noise(self, key: Array, stream: int) -> Noise:
         words: Noise = noise(key, stream, self.rows[:, None], self.state["chain"])
@@ -141,26 +137,18 @@ class Tile(NamedTuple):
         same = self.read(other, self.arrays[f"{kind}.sites"][0]) == self.candidates(size)[:, None]
         return add_up(jnp.where(same, self.arrays[kind][..., None], 0), (1,), 8)
 
-    def scores(
-        self, term: Callable[..., Array], family: Family, size: int, items: Sequence[Callable[..., Array]] = ()
-    ) -> Scores:
+    def scores(self, term: Callable[..., Array], family: Family, size: int) -> Scores:
         """The terms of one family that touch each site, for each of its `size` values."""
-        candidates = self.candidates(size)
-        terms, totals = self.arrays[f"{family.name}.terms"], []
-        for item, total in zip(items, family.totals, strict=True):
-            changes = staged(self._changes(item, total, candidates))
-            self.moves[total.name] = terms, changes
-            totals.append(self.state[total.name][terms] + changes)
-        scores, present = self._evaluate(term, family, candidates, totals)
+        scores, present = self._evaluate(term, family, self.candidates(size))
         finite, broken = split_scores(scores, present, family.gives)
-        summed, is_rule = partial(add_up, axis=(1,), longest=8), family.gives in ("-inf", "violation")
+        summed, is_rule = partial(add_up, axis=(1,), longest=8), family.gives == "-inf"
         finite = jnp.zeros((len(finite), *finite.shape[2:]), finite.dtype) if is_rule else summed(finite)
         return Scores(finite, jax.tree.map(summed, broken))
 
     def tabulated(self, family: Family, size: int) -> Scores:
         """As `scores`, from the tables that `with_tables` made."""
         if f"{family.name}.others" not in self.arrays:
-            return Scores(jnp.zeros((len(self.candidates(size)), 1, 1), jnp.float32))
+            return Scores(jnp.zeros((size, 1, 1), jnp.float32))
         names = list(family.sites)
         del names[len(names) - 1 - names[::-1].index(self.name)]
         arrays = self.arrays_of(family.name)
@@ -173,11 +161,10 @@ class Tile(NamedTuple):
             is_short = prod(table.shape[: len(others)]) <= 8  # or else LLVM would not unroll the sum
             sums = staged(add_up(entries if is_short else staged(entries), (1,), 8))
             sums = jnp.broadcast_to(sums, (len(sums), *self.own.shape))
-            sums = sums if len(sums) == size else jnp.stack([jnp.zeros_like(sums[0]), sums[0]])
-            return sums if self.only is None else jnp.take_along_axis(sums, self.only, axis=0)
+            return sums if len(sums) == size else jnp.stack([jnp.zeros_like(sums[0]), sums[0]])
 
         finite, broken = total("finite"), total("broken")
-        finite = jnp.zeros((len(self.candidates(size)), 1, 1), jnp.float32) if finite is None else finite
+        finite = jnp.zeros((size, 1, 1), jnp.float32) if finite is None else finite
         return Scores(finite, None if broken is None else broken.astype(jnp.float32))
 
     def whole_scores(
@@ -193,41 +180,19 @@ class Tile(NamedTuple):
         found: Scores = jax.tree.map(add_up, split_scores(scores, jnp.array(True), gives))
         return found
 
-    def after(self, positions: Array, state: Mapping[str, Any]) -> Tile:
-        """This tile once it has been written with `positions`, so that it can be written again."""
-        moves = {name: (terms, changes - self._at(changes, positions)) for name, (terms, changes) in self.moves.items()}
-        return self._replace(state=state, moves=moves)
-
-    def _at(self, changes: Array, positions: Array) -> Array:
-        return jnp.where(self.candidates(len(changes))[:, None] == positions, changes, 0).sum(axis=0)
-
-    def settle[Arrays](self, arrays: Arrays) -> tuple[Tile, Arrays]:
-        """This tile and some arrays, with all that they read of the state read before the tile can be written."""
-        first, (moves, arrays) = settled(self.arrays["first_row"], (self.moves, arrays))
-        return self._replace(arrays=self.arrays | {"first_row": first}, moves=moves), arrays
-
     def write(self, codes: Array) -> dict[str, Any]:
-        """The state with new codes in this tile, and its running totals moved to match."""
-        is_lone = len(self.state[self.name]) == 1  # XLA would fuse its draw into that of every later variable
-        if not (self.moves or is_lone):
+        """The state with new codes in this tile."""
+        if len(self.state[self.name]) > 1:
             return self.put(codes)
-        tile, codes = self.settle(codes)
-        # A lone row is row 0. XLA would not use that number, and `settled` needs it used.
-        return tile.put(codes + tile.arrays["first_row"].astype(codes.dtype) if is_lone else codes)
+        # XLA would fuse a lone site's draw into that of every later variable. Its row is 0, which must seem to be used.
+        row, codes = settled(self.arrays["first_row"], codes)
+        return self.put(codes + row.astype(codes.dtype))
 
     def put(self, codes: Array) -> dict[str, Any]:
         state = dict(self.state)
         if CLAMPED in state:
             clamped = state[CLAMPED][self.name][self.rows]
             codes = jnp.where(clamped, self.own, codes)
-        for name, (terms, changes) in self.moves.items():
-            change = self._at(changes, positions_of(codes))
-            if terms.size > 4:
-                state[name] = state[name].at[terms].add(change)
-            else:  # a scatter costs far more than a slice
-                for term, amount in zip(terms.ravel(), change, strict=True):
-                    row = lax.dynamic_index_in_dim(state[name], term) + amount
-                    state[name] = lax.dynamic_update_index_in_dim(state[name], row, term, 0)
         if "clauses.slopes" in self.arrays:
             codes = staged(codes)
             arrays, flips = self.arrays_of("clauses"), staged((codes == 1).astype(jnp.int16) - (self.own == 1))
@@ -236,15 +201,7 @@ class Tile(NamedTuple):
         stored, first = state[self.name], self.arrays["first_row"]
         return state | {self.name: lax.dynamic_update_slice_in_dim(stored, codes.astype(stored.dtype), first, 0)}
 
-    def _changes(self, item: Callable[..., Array], total: Family, candidates: Array) -> Array:
-        """How far each total would move for each value: [values, terms, sites, chains]."""
-        after, present = self._evaluate(item, total, candidates, [])
-        now, _ = self._evaluate(item, total, positions_of(self.read(self.name, self.rows))[None], [])
-        return add_up(jnp.where(present, after - now, 0), (2,), 8)
-
-    def _evaluate(
-        self, term: Callable[..., Array], family: Family, own: Array, totals: Sequence[Array]
-    ) -> tuple[Array, Array]:
+    def _evaluate(self, term: Callable[..., Array], family: Family, own: Array) -> tuple[Array, Array]:
         """Each listed term with `own` wherever it names the tile's site, and which terms are no pads."""
         arrays = self.arrays_of(family.name)
         terms = arrays["terms"][..., None]
@@ -255,7 +212,7 @@ class Tile(NamedTuple):
             stored = positions_of(self.read(name, rows))
             positions.append(jnp.where((rows == self.rows)[..., None], own, stored) if name == self.name else stored)
         shape = (len(own), *terms.shape[:-1], len(self.state["chain"]))
-        return jnp.broadcast_to(term(*indices, *positions, *totals), shape), terms >= 0
+        return jnp.broadcast_to(term(*indices, *positions), shape), terms >= 0
 
 
 def through_tiles(work: Callable[[Any, Any], Any], group: Any, state: Any) -> Any:
@@ -280,5 +237,5 @@ def redraw_tiles(
     update: Callable[[Tile], dict[str, Any]], groups: Sequence[Group], state: dict[str, Any], name: str
 ) -> dict[str, Any]:
     for group in groups:
-        state = through_part(lambda arrays, state: update(Tile(arrays, state, name, {})), group, state)
+        state = through_part(lambda arrays, state: update(Tile(arrays, state, name)), group, state)
     return state

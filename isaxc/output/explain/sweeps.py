@@ -4,10 +4,12 @@ import math
 from operator import itemgetter
 
 from isaxc.analysis.sampling.costs import costs
+from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.analysis.sampling.moves.tempering import expected_temperatures
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.sampling.policy import method_of, sampler_defaults
 from isaxc.analysis.search import plan as annealing
+from isaxc.analysis.search.native import FEWEST_CHAINS, NativeSearchPlan, native_memory
 from isaxc.analysis.search.plan import AnnealPlan
 from isaxc.compilation import Sections
 from isaxc.diagnostics import in_bytes, plural
@@ -51,10 +53,24 @@ def describe_annealer(plan: AnnealPlan, options: Options) -> Sections:
     yield "memory", [f"about {in_bytes(annealing.memory_needed(plan, chains))}"]
 
 
+def describe_native_search(plan: NativeSearchPlan, options: Options) -> Sections:
+    chains = options.chains or FEWEST_CHAINS
+    length = plural(options.sweeps, "sweep") if options.sweeps else "until the time limit"
+    how = "the schedule given" if options.schedule else "annealing or tabu search, whichever does better in a trial"
+    yield "method", [f"anneal: {plural(chains, 'chain')}{' on two cores' * (not options.chains)}, {length}, {how}"]
+    yield "moves", ["single sites", *dict.fromkeys(move.name for move in plan.moves)]
+    yield "layout", ["native, one site at a time, with scores that are kept up to date"]
+    yield "blocks", list(plan.engine.describe())
+    yield "memory", [f"about {in_bytes(native_memory(plan, chains))}"]
+
+
 def _sweeps(plan: GibbsPlan) -> Sections:
     layout = plan.layout
     yield ("layout", [f"{layout.name}, because {plan.layout_reason}"])
     yield "blocks", list(layout.describe())
+    if isinstance(layout, NativeLayout):
+        yield "precision", ["float64"]
+        return
     if plan.packing:
         along = "chains" if layout.chain_axis else "sites"
         cases = plural(math.prod(count.largest + 1 for count in plan.packing.counts), "value")

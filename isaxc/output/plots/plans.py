@@ -18,6 +18,7 @@ from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.compilation import Compilation
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
@@ -37,9 +38,9 @@ def plan_figure(compilation: Compilation) -> Figure:
     return canvas.figure_of([partial(_statements, compilation.model), *panels], (5.4, 4.4))
 
 
-def layout_panels(layout: LatticeLayout | GraphLayout) -> list[canvas.Panel]:
-    if isinstance(layout, GraphLayout):
-        return [partial(_blocks, *_graph_blocks(layout))]
+def layout_panels(layout: Layout) -> list[canvas.Panel]:
+    if not isinstance(layout, LatticeLayout):
+        return [partial(_blocks, *_graph_blocks(layout))] if isinstance(layout, GraphLayout) else []
     sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in layout.colours]
     names = [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)]
     return [partial(_blocks, names, layout.links), partial(_patch, layout)]

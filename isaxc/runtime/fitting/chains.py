@@ -176,5 +176,5 @@ class PersistentChains(Driver[Shard[FittedChains]]):
         self.plan.model.raise_extern_failure()
         codes, logs, scores = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(chains)], *(f[:3] for f in found))
         self.illegal = chains[scores == -np.inf] // self.copies
-        self.updates += len(chains) * sum(lengths) * self.plan.free_sites
+        self.updates += len(chains) * sum(lengths) * self.plan.updates_per_sweep
         return codes, logs, jax.tree.map(lambda *parts: sum(parts), *(each[3] for each in found))

@@ -70,7 +70,7 @@ class Ensemble(Driver[SampleShard]):
     @property
     def updates(self) -> int:
         sweeps = sum(shard.sweep * shard.kept for shard in self.shards)
-        return self._other_updates + sweeps * self.copies * self.temperatures * self.plan.free_sites
+        return self._other_updates + sweeps * self.copies * self.temperatures * self.plan.updates_per_sweep
 
     @property
     def program(self) -> Emitted:

@@ -35,7 +35,7 @@ class Scoreboard:
 
     def trace(self, final: float) -> dict[str, Floats]:
         """It ends at the score that was worked out afresh, from which the kernel's may differ by rounding."""
-        seconds, scores = np.array(self.improvements).T
+        seconds, scores = np.array(self.improvements or [(self.seconds, final)]).T
         return {"seconds": seconds, "objective": 0.0 + self.sign * np.append(np.minimum(scores[:-1], final), final)}
 
     def __str__(self) -> str:

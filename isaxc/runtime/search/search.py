@@ -19,31 +19,24 @@ from isaxc.analysis.search.plan import (
     sweep_parts,
     sweep_seconds,
 )
-from isaxc.analysis.terms.observables import observables, uses_twin
-from isaxc.analysis.terms.simplify import HUGE, met_undefined
-from isaxc.compilation import Compilation, Listener, Runner
-from isaxc.diagnostics import UsageError
-from isaxc.frontend.lowering.observations import given_values
+from isaxc.analysis.terms.simplify import met_undefined
+from isaxc.compilation import Compilation, Listener
 from isaxc.kernels.common.streams import generator
 from isaxc.kernels.search.cooling import STAGE_SWEEPS, Cooling, Pool, Probe, adapted_penalties, first_penalties
 from isaxc.model.objects import Floats, Ints
-from isaxc.options import DEFAULT_SECONDS
-from isaxc.results import Best, Result, widened
-from isaxc.runtime.chains.shards import Codes, device_kind, places
-from isaxc.runtime.chains.starts import stored_best
+from isaxc.results import Result
+from isaxc.runtime.chains.shards import device_kind, places
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
-from isaxc.runtime.estimates.reports import weighted_report
 from isaxc.runtime.program import call
 from isaxc.runtime.search.crossover import Crossover
 from isaxc.runtime.search.population import LONGEST_SEGMENT, AnnealShard, Population
+from isaxc.runtime.search.runner import SearchRunner
 from isaxc.runtime.search.scoreboard import Scoreboard
-from isaxc.runtime.violated import no_legal_assignment
 from isaxc.schedules import betas_of
 
 LIKELY_STAGES = 64  # of one probe
 SEGMENT_SECONDS = 0.05
 PERIOD_SECONDS = 0.5  # the most that the sweeps between two looks at the scores may take
-SAVE_SECONDS = 20.0
 FEWEST_SWEEPS = 50  # that a probe and an anneal need
 GRACE_SHARE, GRACE_SECONDS = 0.1, 0.3  # past the time limit, for the last climb
 FEWEST_TRACED = 64  # energies of each chain, where `sweeps` has room for them
@@ -62,19 +55,10 @@ class Duration:
     until: float = math.inf
 
 
-class Search(Runner):
-    watches = True
-
+class Search(SearchRunner):
     def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
         super().__init__(group, point, listener, stop)
         self.plan: AnnealPlan = self.compilation.plan
-        schedule, sweeps = self.options.schedule, self.options.sweeps
-        self.sweeps = len(schedule) if isinstance(schedule, tuple) else sweeps
-        if sweeps not in (None, self.sweeps):
-            raise UsageError(f"the schedule has {self.sweeps} betas, for {sweeps} sweeps", None, "leave out `sweeps`")
-        self.limit = self.options.time_limit or (math.inf if self.sweeps else DEFAULT_SECONDS["optimize"])
-        most = self.sweeps // 4 if self.sweeps and self.options.warmup is None else self.options.warmup
-        self.most_warmup = math.inf if most is None else most
         cores = 2 if self.sweeps else len(places(self.model))  # so that a seed repeats a run on any number of them
         self.chains = self.options.chains or default_chains(self.plan, cores, device_kind())
         self.seed, self.random = (self.options.seed, point), generator("annealing", self.options.seed, point)
@@ -86,10 +70,10 @@ class Search(Runner):
         self.expected_seconds = sweep_seconds(self.plan, own)  # of a sweep
         longest = min(128, PERIOD_SECONDS / (self.expected_seconds + 1e-9))
         self.period = max(int(min(self.sites**0.5 / (2 if core else 8), longest)), 1)
-        self.saving, self.saved_score, self.saved_at = threading.Lock(), -math.inf, 0.0
+        self.saving = threading.Lock()
         self.warmup: int | None = None  # sweeps, once the probe has ended
         self.is_rounded, self.is_confirmed = bool(core and core.bits > 16), False
-        self.penalties, self.ceiling, self.sweep_seconds = np.ones(self.chains), self.plan.ceiling, SEGMENT_SECONDS
+        self.penalties, self.sweep_seconds = np.ones(self.chains), SEGMENT_SECONDS
 
     def run(self) -> list[Result]:
         self.options.require_memory(memory_needed(self.plan, self.chains), "chains")
@@ -107,12 +91,11 @@ class Search(Runner):
         self.population = Population(self.compilation, self.chains, self.seed, self.parts)
         self.population.start({})
         self.scattered = self.kept = self.population.best()
-        resumed = stored_best(self.options.resume, self.seed[1], self.model) if self.options.resume else {}
-        if given := resumed | given_values(self.model, self.options.init):
+        if given := self.given():
             self.population.start(given)
             self.kept = self.population.best()
         # Whatever is compiled for the answer is compiled now, and the kernel's score may lack a constant.
-        energy = self._measure(self.population.values(self.kept.codes), 0)["energy"][0]
+        energy = self.measure(self.population.values(self.kept.codes), 0)["energy"][0]
         offset = -float(energy + self.kept.score[0]) if self.crossover else 0.0
         self.board = Scoreboard(self.model.objective_sign, offset)
         self.watch.deadline = self.board.began + self.limit
@@ -227,14 +210,10 @@ class Search(Runner):
         noted_and_over()
 
     def _save_if_due(self) -> None:
-        """So that a run that is killed loses little. One thread saves, and the others search on."""
-        board = self.board
-        is_due = board.best > self.saved_score and board.seconds > self.saved_at + SAVE_SECONDS
-        if is_due and not board.is_undefined and self.saving.acquire(blocking=False):
+        """One thread saves, and the others search on."""
+        if self.is_save_due() and self.saving.acquire(blocking=False):
             try:
-                self.saved_score, self.saved_at = board.best, board.seconds
-                if (result := self._result(self.kept.or_better(self.population.best()))).best:
-                    self.listener.improved(self.point, replace(result, unfinished=True))
+                self.save(lambda: self._result(self.kept.or_better(self.population.best())))
             finally:
                 self.saving.release()
 
@@ -258,7 +237,7 @@ class Search(Runner):
         if self.crossover and self.crossover.is_useful:
             self._cross(self.crossover, found, grace)
         if self.is_rounded and self._is_proved(self.board.best):  # which rounding alone may have done
-            series = self._measure(self.population.values(self.kept.codes), int(self.kept.ranking[0]))
+            series = self.measure(self.population.values(self.kept.codes), int(self.kept.ranking[0]))
             self.is_confirmed = self._is_proved(-float(series["energy"][0]))
         return found
 
@@ -278,36 +257,17 @@ class Search(Runner):
         self.watch.progress(min(done, 1), str(self.board))
 
     def _is_proved(self, score: float) -> bool:
-        return not self.sites or (abs(self.ceiling) < HUGE and score >= self.ceiling - 1e-14 * abs(self.ceiling))
+        return not self.sites or score >= self.proof
 
     def _is_over(self) -> bool:
         is_proved = self.is_confirmed if self.is_rounded else self._is_proved(self.board.best)
-        return self.watch.expired or self.board.is_undefined or (is_proved and not self.sweeps)
-
-    def _measure(self, values: Codes, chain: int) -> dict[str, Floats]:
-        own = {name: array[[chain] * (1 + uses_twin(self.model))] for name, array in values.items()}
-        return {name: np.asarray(array) for name, array in call(self.compilation.emitted, "measure", own).items()}
+        is_enough = self.board.best >= self.target or (is_proved and not self.sweeps)
+        return self.watch.expired or self.board.is_undefined or is_enough
 
     def _result(self, kept: Pool) -> Result:
-        result, sweeps = Result.of(self.model, "anneal"), self.population.sweeps
-        result.seconds = {"compile": self.board.began - self.compilation.started, "run": self.board.seconds}
-        warmup = sweeps if self.warmup is None else self.warmup
-        result.sampling = {"chains": self.chains, "sweeps": sweeps - warmup, "warmup": warmup}
-        result.updates = sweeps * self.chains * self.sites
-        top = int(kept.ranking[0])
+        top, sweeps = int(kept.ranking[0]), self.population.sweeps
         values = self.population.values(kept.rows(np.where(kept.violations == 0, np.arange(self.chains), top)).codes)
-        result.final, series = {name: widened(array) for name, array in values.items()}, self._measure(values, top)
-        if (score := 0.0 - float(series["energy"][0])) == -math.inf:
-            nearest = {name: array[top] for name, array in values.items()}
-            result.refusal = no_legal_assignment(self.model, nearest, sweeps).diagnostics[0]
-            return result
-        if any(map(compares_fractions, self.plan.sweeps.support.rules)):
+        score = 0.0 - float(self.measure(values, top)["energy"][0])
+        if score > -math.inf and any(map(compares_fractions, self.plan.sweeps.support.rules)):
             require_legal(np.asarray(call(self.compilation.emitted, "score", values)))
-        sign, observed = self.model.objective_sign, observables(self.model)
-        result.best = Best(
-            0.0 + sign * score, self._is_proved(score), {n: a[top, ...] for n, a in result.final.items()}
-        )
-        result.reports = {r.name: weighted_report(r, series, np.ones(1), observed) for r in self.model.reports}
-        result.trace = self.board.trace(score)
-        result.notes += ["interrupted: this is the best so far"] * self.watch.stop.is_set()
-        return result
+        return self.result_of(values, top, score, sweeps, sweeps if self.warmup is None else self.warmup, self.sites)

@@ -6,14 +6,14 @@ which takes fewer and fuller tiles. A site under a wide term is a tile of its ow
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from isaxc.analysis.rows import ranks
 from isaxc.analysis.sampling.layouts.colouring import among, colours, conflicts, evened
-from isaxc.analysis.sampling.layouts.incidence import Incidence, Listing, incidences, is_dense, is_tabulated
+from isaxc.analysis.sampling.layouts.incidence import Incidence, incidences, is_dense, is_tabulated
 from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.terms.clauses import Clause
 from isaxc.analysis.terms.families import Family, General, Opaque
@@ -115,27 +115,17 @@ class GraphLayout(Layout):
 
 
 def graph_layout(
-    free: Mapping[Variable, Bools],
-    interactions: Sequence[Family],
-    paired: Mapping[Variable, Ints],
-    tiling: Tiling,
-    in_turn: bool = False,
+    free: Mapping[Variable, Bools], interactions: Sequence[Family], tiling: Tiling, in_turn: bool = False
 ) -> GraphLayout:
-    """The sites in `paired` go in sequence too, all in one group, so that a pair move can pick any two.
-
-    With `in_turn`, densely coupled sites are not coloured, since every colour would hold only a few.
-    """
+    """With `in_turn`, densely coupled sites are not coloured, since every colour would hold only a few."""
     opaque = tuple(family for family in interactions if isinstance(family, Opaque))
     found, neighbours = incidences(interactions)
-    found = [replace(each, is_paired=each.variable in paired) for each in found]
     placements = {}
     for variable, is_free in free.items():
         own = [incidence for incidence in found if incidence.variable is variable]
         alone = np.full(variable.size, any(site.variable is variable for f in opaque for site in f.sites))
-        alone[paired.get(variable, [])] = True
         costly = np.zeros(variable.size, bool)
         for incidence in own:
-            alone[incidence.own] |= bool(incidence.items)
             costly[incidence.own] |= isinstance(incidence.families[0], General | Clause)
         inner = [each for each in own if variable in each.terms.variables]
         if in_turn and len(inner) == 1 and is_dense(inner[0]) and is_free.any() and not (alone | costly).any():
@@ -144,7 +134,6 @@ def graph_layout(
         # A few sites under a general term must not make every other tile evaluate it.
         classes = [is_free & ~alone & ~costly, is_free & ~alone & costly, is_free & alone]
         cost = site_costs(variable, own)
-        cost[alone] = cost[alone].max() if variable in paired else cost[alone]
         cost[:] = cost.max() if tiling.is_uniform else cost
         placements[variable] = _placement(conflicts(variable, neighbours, is_free & ~alone), cost, classes, tiling)
     return GraphLayout(placements, tuple(found), opaque)
@@ -157,8 +146,7 @@ def site_costs(variable: Variable, own: Sequence[Incidence]) -> Floats:
         weight = GENERAL_COST if isinstance(family, General | Clause) else 1
         if is_tabulated(incidence):
             weight = SELECT_COST * math.prod(site.variable.domain.size for site in family.sites) / len(family.sites)
-        for sites in (incidence.own, *(incidence.own[rows] for rows, _ in incidence.items)):
-            cost += weight * max(len(incidence.terms.sites), 1) * np.bincount(sites, minlength=variable.size)
+        cost += weight * max(len(incidence.terms.sites), 1) * np.bincount(incidence.own, minlength=variable.size)
     return cost
 
 
@@ -169,23 +157,15 @@ def tile_arrays(layout: GraphLayout, incidence: Incidence, group: Group) -> dict
     tile, row = np.divmod(rows, group.sites.shape[1])
     rank = ranks(incidence.own)
     is_short = all(each.row_count < 2**16 for each in layout.placements.values())  # half as much to keep in cache
-
-    def filled(name: str, terms: Listing, chosen: Bools, tile: Ints, places: list[Ints], row: Ints) -> dict[str, Ints]:
-        widths = [width, *(padded_width(int(r[chosen].max(initial=-1)) + 1) for r in places[1:])]
-        at = tile[chosen], *(r[chosen] for r in places), row[chosen]
-        numbers = np.full((len(group.sites), *widths, group.sites.shape[1]), -1, np.int32)
-        numbers[at] = terms.numbers[chosen]
-        shape = len(numbers), len(terms.sites), *numbers.shape[1:]
-        sites: Ints = np.zeros(shape, np.uint16 if is_short else np.uint32)
-        for k, (variable, column) in enumerate(zip(terms.variables, terms.sites, strict=True)):
-            sites[:, k][at] = layout.placements[variable].rows[column[chosen]]
-        return {f"{name}terms": numbers, f"{name}sites": sites}
-
-    width = padded_width(int(rank[inside].max(initial=-1)) + 1)
-    arrays = filled("", incidence.terms, inside, tile, [rank], row)
-    for k, (owners, items) in enumerate(incidence.items):
-        arrays |= filled(f"total_{k}.", items, inside[owners], tile[owners], [rank[owners], ranks(owners)], row[owners])
-    return arrays
+    terms, at = incidence.terms, (tile[inside], rank[inside], row[inside])
+    numbers = np.full(
+        (len(group.sites), padded_width(int(at[1].max(initial=-1)) + 1), group.sites.shape[1]), -1, np.int32
+    )
+    numbers[at] = terms.numbers[inside]
+    sites: Ints = np.zeros((len(numbers), len(terms.sites), *numbers.shape[1:]), np.uint16 if is_short else np.uint32)
+    for k, (variable, column) in enumerate(zip(terms.variables, terms.sites, strict=True)):
+        sites[:, k][at] = layout.placements[variable].rows[column[inside]]
+    return {"terms": numbers, "sites": sites}
 
 
 def padded_width(width: int) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,12 @@ from isaxc.analysis.rows import distinct
 from isaxc.analysis.terms.clauses import Clause, true_literals
 from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product
 from isaxc.diagnostics import Span
-from isaxc.model.algebra import op, renamed_apart
 from isaxc.model.evaluate import list_points, site_numbers
-from isaxc.model.expr import Expr, Index, Site, sites_of, volume
+from isaxc.model.expr import Expr, Index, Site, volume
 from isaxc.model.objects import Ints, Variable
 
 DENSE_SHARE, FEWEST_DENSE_NEIGHBOURS = 0.25, 48
-MOST_SELECTS, MOST_PAIRED_SELECTS = 32, 8
+MOST_SELECTS = 32
 MOST_TABLE_ENTRIES = 2**25
 
 
@@ -44,9 +43,7 @@ class Incidence:
     families: tuple[Family, ...]
     own: Ints
     terms: Listing
-    items: tuple[tuple[Ints, Listing], ...] = field(default=())  # for each running total: rows of this, and items
     literals: tuple[Any, Ints] | None = None  # of clauses, as `true_literals` gives them
-    is_paired: bool = False  # whether pair moves read these too; they would copy a whole table for two of its entries
 
 
 def is_dense(incidence: Incidence) -> bool:
@@ -59,11 +56,10 @@ def is_dense(incidence: Incidence) -> bool:
 def is_tabulated(incidence: Incidence) -> bool:
     """Whether a sampler keeps a table of each of these terms, for each of its sites."""
     family, size = incidence.families[0], incidence.variable.domain.size
-    if not isinstance(family, General) or family.totals or len(family.sites) < 2:
+    if not isinstance(family, General) or len(family.sites) < 2:
         return False
     entries = math.prod(site.variable.domain.size for site in family.sites)
-    selects = MOST_PAIRED_SELECTS if incidence.is_paired else MOST_SELECTS
-    return entries <= selects * size and entries * len(incidence.own) <= MOST_TABLE_ENTRIES
+    return entries <= MOST_SELECTS * size and entries * len(incidence.own) <= MOST_TABLE_ENTRIES
 
 
 def listing(axes: Sequence[Index], mask: Expr, sites: Sequence[Site], span: Span) -> Listing:
@@ -132,21 +128,5 @@ def _rows(terms: Listing, rows: Ints) -> Listing:
 
 
 def _general(family: General, terms: Listing) -> list[Incidence]:
-    totals = [renamed_apart(total, frozenset(family.axes)) for total in family.totals]
-    items = [
-        listing((*family.axes, *total.axes), op("and", family.mask, total.mask), sites_of(total.body), family.span)
-        for total in totals
-    ]
-    count, found = len(terms.numbers), []
-    for variable in dict.fromkeys(own for each in (terms, *items) for own in each.variables):
-        sites, rows = _touches(terms, variable)
-        keys, item_rows = [sites * count + rows], []
-        for total, each in zip(totals, items, strict=True):
-            sites, rows = _touches(each, variable)
-            keys.append(sites * count + np.searchsorted(terms.numbers, each.numbers[rows] // volume(total.axes)))
-            item_rows.append(_rows(each, rows))
-        pairs = distinct(*keys)
-        own, rows = np.divmod(pairs, count)
-        attached = tuple((np.searchsorted(pairs, key), each) for key, each in zip(keys[1:], item_rows, strict=True))
-        found.append(Incidence(variable, (family,), own, _rows(terms, rows), attached))
-    return found
+    touched = {variable: _touches(terms, variable) for variable in terms.variables}
+    return [Incidence(variable, (family,), own, _rows(terms, rows)) for variable, (own, rows) in touched.items()]

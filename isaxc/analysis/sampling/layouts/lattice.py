@@ -13,7 +13,7 @@ import networkx as nx
 
 from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.terms.clauses import Clause
-from isaxc.analysis.terms.families import Family, General, Opaque
+from isaxc.analysis.terms.families import Family, Opaque
 from isaxc.analysis.terms.simplify import points_of
 from isaxc.diagnostics import plural
 from isaxc.model.algebra import affine, substitute
@@ -108,7 +108,7 @@ def lattice_layout(variables: Sequence[Variable], interactions: Sequence[Family]
 
 
 def stencils_of(family: Family) -> list[Stencil] | None:
-    if isinstance(family, Opaque | Clause) or (isinstance(family, General) and family.totals):
+    if isinstance(family, Opaque | Clause):
         return None
     if stencil := _stencil(family):
         return [stencil]

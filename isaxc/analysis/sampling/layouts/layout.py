@@ -26,6 +26,11 @@ class Layout:
         raise NotImplementedError
 
     @property
+    def rounds(self) -> int:
+        """How often a sweep tries to move each site."""
+        return 1
+
+    @property
     def most_parts(self) -> int:
         """Into how many a slow sweep can be cut."""
         return 1

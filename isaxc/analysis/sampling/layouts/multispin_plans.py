@@ -62,7 +62,7 @@ def by_chains(plan: GibbsPlan, device: str = "cpu") -> GibbsPlan | None:
     if sum(volume(f.axes) * len(f.sites) for f in interactions) > 2 * MOST_CASES * variable.size:
         return None
     free = np.asarray(plan.support.values_of(variable).all(axis=1))
-    layout = graph_layout({variable: free}, interactions, {}, WORD_TILES[device])
+    layout = graph_layout({variable: free}, interactions, WORD_TILES[device])
     for incidence in layout.incidences:
         degrees = np.bincount(incidence.own, minlength=variable.size)[free]
         width = padded_width(int(degrees.max(initial=0)))

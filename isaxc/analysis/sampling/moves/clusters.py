@@ -14,7 +14,7 @@ from isaxc.analysis.terms.families import Agreement, Family, Product
 from isaxc.model.algebra import op
 from isaxc.model.bounds import tight_bounds
 from isaxc.model.evaluate import tabulate_fully
-from isaxc.model.expr import ONE, ZERO, Expr, Site, inputs_of, sites_of, volume
+from isaxc.model.expr import ONE, ZERO, Expr, inputs_of, volume
 from isaxc.model.objects import Input, Ints, Variable
 
 MOST_CLUSTER_BONDS = 2**27
@@ -49,7 +49,7 @@ class ClusterMoves(Move):
 
 def cluster_moves(variable: Variable, interactions: Sequence[Family]) -> ClusterMoves | str:
     """The moves, or why a variable has none."""
-    own = [family for family in interactions if any(site.variable is variable for site in _all_sites(family))]
+    own = [family for family in interactions if any(site.variable is variable for site in family.sites)]
     bonds = [
         f for f in own if isinstance(f, Product | Agreement) and [site.variable for site in f.sites] == [variable] * 2
     ]
@@ -78,10 +78,6 @@ def cluster_moves(variable: Variable, interactions: Sequence[Family]) -> Cluster
     return ClusterMoves(
         variable, tuple(bonds), np.hstack([first_ends, ends[:, rest]]), np.concatenate([first_numbers, numbers[rest]])
     )
-
-
-def _all_sites(family: Family) -> list[Site]:
-    return [*family.sites, *sites_of(*getattr(family, "totals", ()))]
 
 
 def is_frustrated(bonds: ClusterMoves) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from isaxc.model.objects import Input, Ints, Variable
+from isaxc.model.objects import Input, Variable
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Cost:
 
 
 class Move:
-    """Each kind has a writer in `backend.sampling.moves`, and a kernel in `kernels.sampling.moves`."""
+    """A kind that is made in each sweep is the native engine's. Any other has a writer in `backend.sampling.moves`."""
 
     name: ClassVar[str]
-    when: ClassVar[Literal["in each sweep", "after each sweep", "after each period"]]
+    when: ClassVar[Literal["in each sweep", "after each period"]]
     reads_scores: ClassVar[bool] = True  # whether it compares the scores of whole assignments
 
     def cost(self, prices: Prices) -> Cost:
@@ -41,8 +41,3 @@ class Move:
     def structure(self) -> set[Input]:
         """The inputs whose values it was planned from."""
         return set()
-
-    @property
-    def picked_sites(self) -> dict[Variable, Ints]:
-        """The sites that it picks one by one, which the layout must therefore allow."""
-        return {}

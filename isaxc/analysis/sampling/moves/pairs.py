@@ -21,11 +21,7 @@ class PairMoves(Move):
     partners: Ints  # [2, n]: terms of rules, and their free sites
 
     def cost(self, prices: Prices) -> Cost:
-        return Cost(3 * prices.redraw(self.variable), 15 * len(np.unique(self.partners[1])))
-
-    @property
-    def picked_sites(self) -> dict[Variable, Ints]:
-        return {self.variable: self.partners[1]}
+        return Cost(3 * prices.redraw(self.variable) / self.variable.domain.size)
 
 
 def pair_moves(support: Support, windows: Sequence[Window]) -> tuple[PairMoves, ...]:

@@ -11,7 +11,7 @@ from isaxc.analysis.terms.families import score_of
 from isaxc.analysis.terms.support import Support
 from isaxc.model import Term
 from isaxc.model.algebra import renamed_apart, with_slots
-from isaxc.model.evaluate import evaluate, list_points, site_numbers, tabulate_fully
+from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Match, Op, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints, Variable
 
@@ -22,19 +22,18 @@ MOST_WINDOW_STATES = 2**14  # automaton states times pairs of values
 class Window(Move):
     """Lines of a variable, the product of their automata, and the terms that lie along them."""
 
-    name, when = "window redraws", "after each sweep"
+    name, when, reads_scores = "window redraws", "in each sweep", False
 
     variable: Variable
     sites: Ints
     moves: Ints
     accepting: Ints
-    fields: Floats
     pairs: Floats
     rules: frozenset[Term]  # that every proposal obeys
 
     def cost(self, prices: Prices) -> Cost:
-        count, length = min(4 * len(self.sites), 32), self.sites.shape[1]
-        return Cost(count * (prices.score + 4 * length * self.moves[0].size * len(self.pairs)), 12 * count * length)
+        moves = self.moves[0].size * (len(self.pairs) + 1 if self.pairs.any() else 1)
+        return Cost(prices.redraw(self.variable) + self.sites.size * (100 + 4 * moves))
 
 
 def windows(support: Support, terms: Sequence[Term]) -> tuple[Window, ...]:
@@ -44,7 +43,7 @@ def windows(support: Support, terms: Sequence[Term]) -> tuple[Window, ...]:
             by_lines.setdefault((sites_of(term.body)[0].variable, lines.shape, lines.tobytes()), (lines, []))[1].append(
                 term
             )
-    made = (_window(variable, lines, rules, support, terms) for (variable, _, _), (lines, rules) in by_lines.items())
+    made = (_window(variable, lines, rules, terms) for (variable, _, _), (lines, rules) in by_lines.items())
     return tuple(window for window in made if window)[:4]
 
 
@@ -95,9 +94,7 @@ def _pair_table(term: Term, variable: Variable, lines: Ints) -> Floats | None:
     return None
 
 
-def _window(
-    variable: Variable, lines: Ints, rules: list[Term], support: Support, terms: Sequence[Term]
-) -> Window | None:
+def _window(variable: Variable, lines: Ints, rules: list[Term], terms: Sequence[Term]) -> Window | None:
     size = variable.domain.size
     moves, accepting, obeyed = np.zeros((1, 1, size), np.int64), np.ones(1, bool), set()
     for term in rules:
@@ -117,20 +114,13 @@ def _window(
                 accepting, np.roll(np.append(automaton.accepting, False), -automaton.start) == wanted
             ).ravel()
             obeyed.add(term)
-    pairs, fields = np.zeros((size, size)), np.where(support.values_of(variable), 0, -np.inf)
+    pairs = np.zeros((size, size))
     for term in terms:
         if (table := _pair_table(term, variable, lines)) is not None:
             pairs = pairs + table
             obeyed |= {term} if volume(term.axes) == lines[:, 1:].size else set()
-        elif not is_wide(term.body) and [site.variable for site in sites_of(term.body)] == [variable]:
-            (entry,), slots = with_slots(score_of(term))
-            ((site, slot),), (points, count) = slots.items(), list_points(term.axes, term.mask)
-            given = {**{axis: at[:, None] for axis, at in points.items()}, slot: np.arange(size)}
-            np.add.at(fields, site_numbers(site, points, count), evaluate(entry, given, 2))
     is_useful = len(accepting) > 1 or np.isinf(pairs).any()
-    return (
-        Window(variable, lines, moves, accepting.astype(int), fields, pairs, frozenset(obeyed)) if is_useful else None
-    )
+    return Window(variable, lines, moves, accepting.astype(int), pairs, frozenset(obeyed)) if is_useful else None
 
 
 def windows_reach_everything(support: Support, found: Sequence[Window]) -> bool:

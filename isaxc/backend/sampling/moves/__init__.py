@@ -1,6 +1,5 @@
 """The lines of a sampler that make its moves, and the arrays that those read."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -8,17 +7,11 @@ from isaxc.analysis.sampling.moves.clusters import ClusterMoves
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps
 from isaxc.analysis.sampling.moves.move import Move
-from isaxc.analysis.sampling.moves.pairs import PairMoves
-from isaxc.analysis.sampling.moves.reversals import Reversals
-from isaxc.analysis.sampling.moves.windows import Window
-from isaxc.backend.sampling.moves import clusters, flips, jumps, pairs, reversals, windows
+from isaxc.backend.sampling.moves import clusters, flips, jumps
 from isaxc.backend.sampling.writer import SamplerWriter
 
 # A writer gets the move, the sampler's writer, and the first of the random streams that are the move's own.
 WRITERS: dict[type[Move], Callable[[Any, SamplerWriter, int], list[str]]] = {
-    PairMoves: pairs.write,
-    Window: windows.write,
-    Reversals: reversals.write,
     ClusterMoves: clusters.write,
     GlobalFlips: flips.write,
     ModeJumps: jumps.write,
@@ -26,9 +19,10 @@ WRITERS: dict[type[Move], Callable[[Any, SamplerWriter, int], list[str]]] = {
 STREAMS = 100_000  # for each move; the first so many are the sweep's own, and the next are for swapping temperatures
 
 
-def move_lines(writer: SamplerWriter) -> dict[str, list[str]]:
-    """By when the moves are made."""
-    lines = defaultdict[str, list[str]](list)
+def move_lines(writer: SamplerWriter) -> list[str]:
+    """Those of the moves after each period. The native sweep makes the others."""
+    lines = []
     for number, move in enumerate(writer.plan.moves, 2):
-        lines[move.when] += WRITERS[type(move)](move, writer, number * STREAMS)
+        if move.when == "after each period":
+            lines += WRITERS[type(move)](move, writer, number * STREAMS)
     return lines

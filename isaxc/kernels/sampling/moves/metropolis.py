@@ -11,10 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from isaxc.kernels.common.noise import noise, uniform, uniform_below
+from isaxc.kernels.common.noise import uniform
 from isaxc.kernels.sampling.conditionals import Temperature, penalise
 
-IDLE = 2**28  # a random word below this passes a move over
 Codes = dict[str, Array]
 Assess = Callable[[Codes], tuple[Array, Array]]  # each chain's score and violations
 
@@ -22,11 +21,6 @@ Assess = Callable[[Codes], tuple[Array, Array]]  # each chain's score and violat
 def accepted(word: Array, gain: Array, penalty: Array, violations: Array) -> Array:
     """Metropolis's rule. A gain of NaN or -inf, as from a value that a site may never take, is refused."""
     return jnp.log(uniform(word, 31)) < gain - penalise(penalty, violations)
-
-
-def shared_choice(key: Array, stream: int, number: Array, count: Array | int, word: int = 0) -> Array:
-    """A random number below `count` that all chains share, so that they can read the same sites."""
-    return uniform_below(noise(key, stream, number, jnp.uint32(2**32 - 1))[word], count)
 
 
 def metropolis(

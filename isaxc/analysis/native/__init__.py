@@ -1,0 +1,1 @@
+"""A model as the arrays and formulas that the native engine reads."""

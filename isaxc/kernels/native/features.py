@@ -1,0 +1,20 @@
+"""What a model may have. Where a kernel tests only these, a program gets the branch that holds for its model."""
+
+SEARCHES = True  # rather than samples
+HAS_AGREEMENTS = True
+HAS_PAIR_TABLES = True
+HAS_PAIR_RULES = True
+HAS_TOTALS = True
+HAS_LINES = True
+HAS_FORMULAS = True
+HAS_WIDE_RULES = True  # among the totals, lines and formulas
+HAS_WIDE_SCORES = True
+HAS_MANY_VALUES = True  # some site has over two
+IS_SEPARABLE = True  # there are no lines or formulas, and no two values of a site add to the same total
+HAS_EXCHANGES = True
+HAS_SHIFTS = True  # some rule calls for more changes of two sites than swaps
+SWAPS_KEEP_TOTALS = True  # and there are no shifts
+HAS_WINDOWS = True
+HAS_TOURS = True
+HAS_LOOPS = True
+IS_PROPOSAL = True  # other terms, which only JAX evaluates, have the last word on each move

@@ -1,0 +1,1 @@
+"""The moves of the native engine. Each serves sampling and search alike."""

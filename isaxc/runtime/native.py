@@ -1,0 +1,56 @@
+"""The native part of a program, compiled once for each set of features and kept in the cache folder."""
+
+import hashlib
+import pickle
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+lazy import numba
+
+from isaxc.backend.native.source import native_module
+from isaxc.cache import cache_folder
+
+_compiling = threading.Lock()
+
+
+def compiled_module(program: str, entry: str) -> Any:
+    """The function `entry` in it is replaced by a C function of one address."""
+    with _compiling:
+        return _compiled_module(native_module(program), entry, numba.config.BOUNDSCHECK, numba.config.OPT)
+
+
+def compiled_sweep(program: str) -> tuple[str, Any]:
+    """In place of the program's own. The name is the same in every process, so that XLA's cache can be used too."""
+    module = compiled_module(program, "run_sweep")
+    return module.__name__, module.run_sweep
+
+
+@cache
+def _compiled_module(source: str, entry: str, *settings: object) -> ModuleType:
+    name = f"isaxc_loops_{hashlib.sha256(f'{source}{settings}'.encode()).hexdigest()[:32]}"
+    path, module = _file_for(name, source), ModuleType(name)
+    sys.modules[name] = module  # numba's cache looks it up
+    exec(compile(source, path or f"<{name}>", "exec"), vars(module))
+    try:
+        function = module.compiled(getattr(module, entry), cached=path is not None)
+    except OSError, EOFError, pickle.UnpicklingError:  # a damaged entry, or a full disk
+        for damaged in path.parent.rglob(f"{name}.*.nb?") if path else ():
+            damaged.unlink(missing_ok=True)
+        function = module.compiled(getattr(module, entry))
+    setattr(module, entry, function)
+    return module
+
+
+def _file_for(name: str, source: str) -> Path | None:
+    """numba keeps machine code only for functions that have a file, and beside that. The file is never run."""
+    if folder := cache_folder():
+        with suppress(OSError):
+            if not (path := folder / f"{name}.py").exists():
+                path.write_text(source, encoding="utf-8")
+            return path
+    return None

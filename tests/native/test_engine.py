@@ -1,0 +1,97 @@
+"""The native engine against the oracle on generated models, compiled with numba's bounds checks on."""
+
+from pathlib import Path
+
+import generated
+import jax
+import numba
+import numpy as np
+import pytest
+from oracle import Oracle
+from transitions import Interpreter
+
+from isaxc.analysis.problem import normalise
+from isaxc.analysis.sampling.plan import plan_gibbs
+from isaxc.analysis.sampling.policy import plan_sampler
+from isaxc.backend.sampling.emit import emit_sampler
+from isaxc.diagnostics import Source
+from isaxc.frontend.lowering.lower import ModelFile
+from isaxc.options import Options
+from isaxc.runtime.program import Program
+
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")  # as a stray index raises
+KINDS = {"local": generated.local_model, "wide": generated.wide_model, "constrained": generated.constrained_model}
+
+
+@pytest.fixture
+def _checking_bounds(monkeypatch):
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    numba.config.reload_config()
+    yield
+    monkeypatch.undo()
+    numba.config.reload_config()
+
+
+def native_plan(text):
+    model = ModelFile(Source("model", text), Path()).lower({})
+    problem = normalise(model, "infer", Options(method="sample"), "cpu")
+    moves = tuple(move for move in plan_sampler(problem).moves if move.when == "in each sweep")
+    return plan_gibbs(model, problem.terms, problem.support, "cpu", moves, layout="native", tempering=True)
+
+
+def by_name(model, flat):
+    parts = np.split(np.asarray(flat), np.cumsum([variable.size for variable in model.variables])[:-1])
+    return {v.name: part.reshape(v.shape) for v, part in zip(model.variables, parts, strict=True)}
+
+
+def check_conditionals(text):
+    """The Gibbs update of each site, from a legal assignment, with no noise."""
+    plan, oracle = native_plan(text), Oracle(text)
+    if plan.layout.engine.opaque:
+        return
+    interpreter, state = Interpreter(emit_sampler(plan), plan.layout.arrays), next(iter(oracle.assignments()))[0]
+    start = np.concatenate([np.ravel(state[variable.name]) for variable in plan.model.variables])
+    assert interpreter.chain(start).score == pytest.approx(oracle.score(state), abs=1e-9)
+    for variable, first in plan.layout.engine.tables.first_sites.items():
+        for site in np.flatnonzero(plan.support.observed.get(variable, np.full(variable.size, -1)) < 0) + first:
+            found = np.zeros(variable.domain.size)
+            moved = interpreter.transitions(
+                lambda names, chain, site=site: names["redraw_sites"](chain, site, site + 1),
+                start,
+                beta=plan.model.beta,
+            )
+            for end, chance in moved.items():
+                found[end[site]] += chance
+            at = tuple(map(int, np.unravel_index(site - first, variable.shape)))
+            np.testing.assert_allclose(found, oracle.conditional(state, variable.name, at), atol=1e-9)
+
+
+def check_compiled(text):
+    """Tempered sweeps with every move, after which each replica's score and legality are the oracle's."""
+    plan, oracle = native_plan(text), Oracle(text)
+    program = Program(emit_sampler(plan), plan)
+
+    def run(params):
+        state = program.init(jax.random.key(0), params, 2)
+        state = jax.lax.fori_loop(1, 20, lambda k, state: program.sweep(jax.random.key(k), state, params), state)
+        codes = program.unpack(state, params)
+        return codes, program.score_and_violations(codes, program.prepare(params))
+
+    with jax.enable_x64(True):
+        codes, (scores, violations) = jax.device_get(jax.jit(run)(program.params))
+    truth = np.array([oracle.score({n: np.maximum(own[k], 0) for n, own in codes.items()}) for k in range(len(scores))])
+    np.testing.assert_allclose(np.where(violations == 0, scores, -np.inf), truth, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kind", KINDS)
+def test_conditionals(kind, seed):
+    check_conditionals(KINDS[kind](seed))
+
+
+@pytest.mark.usefixtures("_checking_bounds")
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("local", 0), ("wide", 0), ("wide", 1), *(("constrained", k) for k in range(3))]
+)
+def test_compiled_sweeps(kind, seed):
+    check_compiled(KINDS[kind](seed))
