@@ -10,7 +10,18 @@ from pathlib import Path
 
 from isaxc.backend.specialising import specialised
 
-NATIVE_FILES = ["features", "compiling", "chain", "random", "scores", "moves/*", "sampling", "search", "portfolio"]
+NATIVE_FILES = [
+    "features",
+    "compiling",
+    "chain",
+    "random",
+    "scores",
+    "moves/*",
+    "sampling",
+    "search",
+    "multilevel",
+    "portfolio",
+]
 PROGRAM_IMPORTS = """
 import sys
 from functools import cache, partial

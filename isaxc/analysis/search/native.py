@@ -56,6 +56,7 @@ def plan_native_search(problem: Problem) -> NativeSearchPlan:
     has_parity = any(isinstance(part, Op) and part.name == "%" and part.random for part in parts)
     arrays, features = move_arrays(engine, moves, not (has_parity or "HAS_MANY_VALUES" in engine.features))
     arrays |= engine.arrays
+    features |= {"COARSENS"} if _coarsens(engine, features) else set()
     sites, terms_and_pairs = model.site_count, engine.tables.term_count + 1
     observed = np.concatenate([support.observed.get(v, np.full(v.size, -1)) for v in model.variables])
     arrays |= {
@@ -81,6 +82,14 @@ def native_memory(plan: NativeSearchPlan, chains: int) -> int:
     shared = sum(np.size(array) for array in plan.arrays.values())
     own = sum(size for name, size in plan.arrays.items() if name.endswith(".size"))
     return int(8 * (shared + min(chains, 16) * (shared + own) + 3 * chains * plan.model.site_count))
+
+
+def _coarsens(engine: NativeTerms, moves: set[str]) -> bool:
+    """Whether a large model has only bonds that mostly attract, fields and totals, so that regions should move as one."""
+    tables, weights = engine.tables, engine.arrays["link_weights"]
+    others = {"HAS_PAIR_TABLES", "HAS_PAIR_RULES", "HAS_LINES", "HAS_FORMULAS", "HAS_WINDOWS", "HAS_TOURS"}
+    is_plain = others.isdisjoint(engine.features | moves) and not (np.ptp(tables.sizes) or tables.is_permuted.any())
+    return bool(is_plain and len(tables.sizes) >= 256 and weights.sum() > 0.5 * abs(weights).sum())
 
 
 def _varies(term: Term) -> bool:

@@ -18,3 +18,4 @@ HAS_WINDOWS = True
 HAS_TOURS = True
 HAS_LOOPS = True
 IS_PROPOSAL = True  # other terms, which only JAX evaluates, have the last word on each move
+COARSENS = True  # a search may merge neighbours, since there are only attractive bonds, fields and totals

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isaxc.kernels.native.chain import HostChain
+from isaxc.kernels.native.features import COARSENS
+from isaxc.kernels.native.multilevel import matched_sites, merged_model
 from isaxc.kernels.native.scores import RECENT
 from isaxc.kernels.native.search import ANNEAL, CLIMB, FOCUS, TABU
 
@@ -24,6 +26,8 @@ FINALS = (0.3, 0.3, 0.2, 0.1, 0.1)  # the shares of what is then left
 BATCH_SECONDS = 0.05
 LONGEST_BATCH = 4096  # sweeps
 FEWEST_BATCHES = 32  # in one round
+LEVEL_SWEEPS = 100
+FEWEST_MERGED = 32  # sites
 FEWEST_SWEEPS = 200  # that a round should have
 
 
@@ -43,6 +47,7 @@ class Searcher:
         self.random, self.run, self.sweeps, self.seconds = np.random.default_rng(seed), run, sweeps, seconds
         own = {"counter": self.random.integers(2**63), "values": arrays["observed"].copy(), "betas.size": LONGEST_BATCH}
         self.chain = HostChain({**arrays, **own, "recent.size": RECENT})
+        self.model = arrays
         self.now, self.arrays, self.sizes = self.chain.now, self.chain.arrays, np.diff(arrays["cells"])
         order = np.argsort(arrays["permutations"], kind="stable")
         self.permutations = np.split(order, np.flatnonzero(np.diff(arrays["permutations"][order], prepend=-1)))[1:]
@@ -86,6 +91,10 @@ class Searcher:
             return (self.done - self.warmup) / self.sweeps
         return (time.perf_counter() - self.began) / self.seconds
 
+    def total_sweeps(self, task: int) -> float:
+        """That the whole search has room for, at the task's last pace."""
+        return self.sweeps if self.sweeps < math.inf else self.seconds / self.paces.get(task, self.seconds)
+
     def advance(self, task: int, sweeps: int) -> None:
         now, began = self.now, time.perf_counter()
         now.task, now.sweeps, now.losses = task, sweeps, 0
@@ -115,7 +124,7 @@ class Searcher:
         start = self.spent()
         share = min(share, 1 - start)
         while not self.is_over() and (left := start + share - self.spent()) > 1e-12:
-            total = self.sweeps if self.sweeps < math.inf else self.seconds / self.paces.get(task, self.seconds)
+            total = self.total_sweeps(task)
             most = min(left, share / FEWEST_BATCHES, BATCH_SECONDS / self.seconds if self.sweeps == math.inf else 1)
             sweeps = min(max(round(most * total), 1), LONGEST_BATCH)
             yield 1 - left / share, min(1 - (left - sweeps / total) / share, 1), sweeps
@@ -170,6 +179,32 @@ class Searcher:
         self.cold = math.sqrt(self.cold * frozen * OVERSHOOT)
         self.hot = min(self.hot, self.cold / 3)
 
+    def anneal_by_levels(self, share: float) -> None:
+        """Short anneals, each from the answer of a coarser model."""
+        end, hot, cold = min(self.spent() + share, 1), self.hot, self.cold
+        while not self.is_over() and (left := end - self.spent()) > 1e-12:
+            sweeps = int(min(max(left * self.total_sweeps(ANNEAL) / 3, 1), LEVEL_SWEEPS))
+            self.arrays["values"][:] = self.coarse_values(self.model, np.ones(len(self.sizes)), sweeps)
+            self.anneal(min(end - self.spent(), sweeps / self.total_sweeps(ANNEAL)))
+            self.hot, self.cold = hot, cold
+
+    def coarse_values(self, model: Mapping[str, Any], masses: Any, sweeps: int) -> Any:
+        """A start for a model whose sites stand for `masses` sites each."""
+        groups = matched_sites(model, masses, self.random)
+        if len(masses) < FEWEST_MERGED or groups.max() > 0.9 * len(masses) or self.is_over():
+            return np.where(model["fixed"], model["observed"], self.random.integers(self.sizes[0], size=len(masses)))
+        coarse, masses = merged_model(model, groups), np.bincount(groups, masses)
+        level = Searcher(coarse, self.run, self.random, sweeps, math.inf)
+        level.restart(self.coarse_values(coarse, masses, sweeps))
+        level.hot, level.cold, level.scale, level.prices = (
+            self.hot / masses.mean() ** 0.5,
+            self.cold,
+            self.scale,
+            self.prices / masses.mean() ** 0.5,
+        )
+        level.anneal(0 if self.is_over() else 1)
+        return level.arrays["values"][groups]
+
     def follow(self, schedule: Callable[[Any, Any], Any], start: Any) -> None:
         self.restart(start)
         for first, last, sweeps in self.batches(ANNEAL, 1):
@@ -200,8 +235,9 @@ class Searcher:
             strategies += [partial(self.step, FOCUS, noise) for noise in (0.1, 1.0)][
                 : self.has_wide_rules * (2 - self.has_score)
             ]
-        total = self.sweeps if self.sweeps < math.inf else self.seconds / self.paces.get(ANNEAL, 1)
-        winner = strategies[0]
+        if COARSENS:
+            strategies.insert(0, self.anneal_by_levels)
+        winner, total = strategies[0], self.total_sweeps(ANNEAL)
         for share in (share for share in HEATS if share * total >= FEWEST_SWEEPS):
             outcomes = [self.round(strategy, share) for strategy in strategies]
             winner = strategies[outcomes.index(max(outcomes))]
