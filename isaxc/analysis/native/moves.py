@@ -56,7 +56,7 @@ def _swaps_keep_totals(terms: NativeTerms, arrays: dict[str, Any]) -> bool:
     """Whether the sites of each rule all add the same amounts to the same totals."""
     sites, cells = arrays["partners"], terms.tables.cells
     leaders, sizes = sites[arrays["partner_starts"]], terms.tables.sizes
-    if terms.features & {"HAS_LINES", "HAS_FORMULAS"} or (sizes[sites] != sizes[leaders]).any():
+    if terms.features & {"HAS_PAIR_ITEMS", "HAS_LINES", "HAS_FORMULAS"} or (sizes[sites] != sizes[leaders]).any():
         return False
     marks = terms.amounts @ np.random.default_rng(0).integers(0, 2**62, terms.amounts.shape[1])  # a hash of each list
     return all(
@@ -71,7 +71,7 @@ def exact_totals(terms: NativeTerms) -> Bools:
     zeros = starts_of(terms.fixed_zeros())
     low, high = (arrays["first_totals"] + part.sum(axis=0) for part in (amounts.minimum(0), amounts.maximum(0)))
     low, high = (np.clip(end, 0, len(zeros) - 1) for end in (low, high + 1))
-    return np.asarray((arrays["is_rule"] == 1) & (arrays["first_totals"] >= 0) & (zeros[high] - zeros[low] == 1))
+    return np.asarray(terms.plain_rules() & (zeros[high] - zeros[low] == 1))
 
 
 def tied_sites(terms: NativeTerms) -> Bools:

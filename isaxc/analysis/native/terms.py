@@ -38,6 +38,12 @@ class NativeTerms:
     amounts: Any  # [cells, terms]
     opaque: tuple[Term, ...]  # that the engine cannot evaluate
 
+    def plain_rules(self) -> Bools:
+        """The rules on totals to which only single sites add."""
+        is_plain: Bools = (self.arrays["is_rule"] == 1) & (self.arrays["first_totals"] >= 0)
+        is_plain[self.arrays["group_totals"]] = False
+        return is_plain
+
     def fixed_zeros(self) -> Bools:
         """Which numbers are 0 whatever the parameters are."""
         is_zero: Bools = self.arrays["numbers"] == 0
@@ -68,7 +74,9 @@ def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scann
     sites, is_rule = len(tables.sizes), joined(tables.is_rule)
     ruled, read = (joined(each[k] for each in tables.scopes) for k in range(2))
     scopes = coo_array((np.ones(len(read), bool), (ruled, read)), (tables.term_count, sites)).tocsr()
-    arrays = sorter.fields.arrays() | links | sorter.lines.arrays() | sorter.formulas.arrays()
+    arrays = (
+        sorter.fields.arrays() | links | sorter.lines.arrays() | sorter.formulas.arrays() | sorter.totals.pair_arrays()
+    )
     arrays |= {
         "site_count": sites,
         "cell_count": tables.cell_count,
@@ -87,12 +95,14 @@ def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scann
         "totals.size": tables.term_count,
     }
     owners = np.repeat(np.arange(sites), np.diff(amounts.indptr[tables.cells]))
-    overlaps = len(distinct(owners * tables.term_count + amounts.indices)) < amounts.nnz
+    grouped = np.repeat(np.arange(sites), np.diff(arrays["group_starts"])) * tables.term_count + arrays["group_totals"]
+    overlaps = len(distinct(owners * tables.term_count + amounts.indices, grouped)) < amounts.nnz + len(grouped)
     features = {
         "HAS_AGREEMENTS": (links["link_tables"] < 0).any(),
         "HAS_PAIR_TABLES": (links["link_tables"] >= 0).any(),
         "HAS_PAIR_RULES": sorter.links.has_rules,
-        "HAS_TOTALS": sorter.totals.columns,
+        "HAS_TOTALS": sorter.totals.columns or sorter.totals.pair_items,
+        "HAS_PAIR_ITEMS": sorter.totals.pair_items,
         "HAS_LINES": sorter.lines.columns,
         "HAS_FORMULAS": sorter.formulas.functions,
         "HAS_WIDE_RULES": is_rule.any(),

@@ -1,4 +1,4 @@
-"""Terms that are a table of one whole number, to which each site adds an amount that depends on its value.
+"""Terms that are a table of one whole number, to which sites and pairs add amounts that depend on their values.
 
 That covers counts, sums of integers, clauses, parities and `distinct`. So is any table, by the place of its entry.
 """
@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import coo_array
 
-from isaxc.analysis.native.tables import MOST_ENTRIES, Points, Tables, joined
-from isaxc.analysis.rows import distinct
+from isaxc.analysis.native.tables import MOST_ENTRIES, Points, Tables, joined, lists
+from isaxc.analysis.rows import distinct, distinct_rows
 from isaxc.analysis.terms.families import as_sums, outermost_aggregates
 from isaxc.analysis.terms.simplify import split
 from isaxc.model import Term
 from isaxc.model.algebra import COMPARISONS, is_truth, minus, op, renamed_apart, rewrite, substitute, with_slots
 from isaxc.model.bounds import bounds
+from isaxc.model.evaluate import evaluate
 from isaxc.model.expr import Expr, Index, Lookup, Op, Position, Reduce, Site, fresh, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints
 
+PAIR_VALUES = 4  # the most of a site in an item of two sites, and the width of its table in the kernel too
 MOST_TABLE_ENTRIES = 2**12  # for one term of several sites, unless it is given as a table
 
 # From a term's body, and what one item typically adds to its total if it has one: what the engine adds up.
@@ -30,6 +32,7 @@ class Totals:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.columns: list[tuple[Ints, Ints, Ints]] = []  # cells, totals and amounts
+        self.pair_items: list[tuple[Ints, Ints, Floats]] = []  # totals, [2, items] sites, and a table for each
 
     def add_sum(self, term: Term, reading: Reading, is_rule: bool) -> bool:
         tables, total = self.tables, fresh("total", 1, term.axes)
@@ -37,23 +40,26 @@ class Totals:
         if not (found := _around_sum(body, total)):
             return False
         parts = split(replace(term, body=found[1], hard=False), tables.tunable)
-        if not all(_is_item(part, tables) for part in parts):
+        if not all(_is_item(part, tables, 2) for part in parts):
             return False
-        points = Points.of(term)
-        items = [self._items(part, term.axes, points) for part in parts]
-        if any((amounts % 1 != 0).any() for _, _, amounts in items):
+        points, twos = Points.of(term), [part for part in parts if len(sites_of(part.body)) == 2]
+        items = [self._items(part, term.axes, points) for part in parts if part not in twos]
+        pairs = list(filter(None, (self._pair_items(part, term.axes, points) for part in twos)))
+        if len(pairs) < len(twos) or any((amounts % 1 != 0).any() for _, _, amounts in (*items, *pairs)):
             return False
         bases, lows, highs = np.zeros((3, points.count))
         for rows, _, amounts in items:
             if amounts.shape[1] <= 2:  # only one value then has a list to go through
                 bases += np.bincount(rows, amounts[:, 0], points.count)
                 amounts -= amounts[:, :1].copy()
+        added = [(rows, amounts.reshape(len(rows), -1)) for rows, _, amounts in (*items, *pairs)]
+        for rows, amounts in added:
             lows += np.bincount(rows, amounts.min(axis=1, initial=0), points.count)
             highs += np.bincount(rows, amounts.max(axis=1, initial=0), points.count)
         low, high = (bases + lows).min(), (bases + highs).max()
         if high - low >= MOST_ENTRIES or max(-low, high) >= 2**53:
             return False
-        place, spreads = replace(total, size=int(high - low) + 1), joined(np.abs(a).max(axis=1) for _, _, a in items)
+        place, spreads = replace(total, size=int(high - low) + 1), joined(np.abs(a).max(axis=1) for _, a in added)
         step = float(spreads[spreads > 0].mean()) if spreads.any() else 1.0
         entry = reading(substitute(found[0], {total: op("+", place, low)}), step)
         if (starts := tables.tables(entry, points, [place], term.span)) is None:
@@ -61,6 +67,8 @@ class Totals:
         first = tables.new_terms(points.count, is_rule, starts + (bases - low).astype(np.int64))
         for rows, sites, amounts in items:
             self._add(sites, first + rows[:, None], amounts, is_rule)
+        self.pair_items += [(first + rows, sites, amounts) for rows, sites, amounts in pairs]
+        tables.scopes += [(first + rows, own) for rows, sites, _ in pairs for own in sites] * is_rule
         return True
 
     def add_table(self, term: Term, reading: Reading, is_rule: bool) -> bool:
@@ -103,6 +111,37 @@ class Totals:
         sites = self.tables.sites(next(iter(slots)), points) if slots else np.zeros(points.count, np.int64)
         return rows, sites, points.by_value(body, next(iter(slots.values()), Index("no site", 1))).copy()
 
+    def _pair_items(self, part: Term, axes: Sequence[Index], terms: Points) -> tuple[Ints, Ints, Floats] | None:
+        """Each item's term, its two sites, and its table, unless the tables are large or two sites are the same."""
+        points, ((body,), slots) = Points.of(part), with_slots(part.body)
+        sites, (first, second) = np.array([self.tables.sites(site, points) for site in slots]), slots.values()
+        if max(first.size, second.size) > PAIR_VALUES or points.count > MOST_ENTRIES // PAIR_VALUES**2:
+            return None
+        given = {axis: at[:, None, None] for axis, at in points.at.items()}
+        given |= {first: np.arange(PAIR_VALUES)[:, None] % first.size, second: np.arange(PAIR_VALUES) % second.size}
+        amounts = np.broadcast_to(evaluate(body, given, 3), (points.count, PAIR_VALUES, PAIR_VALUES))
+        rows = terms.numbers(axes).searchsorted(points.numbers(axes))
+        return None if (sites[0] == sites[1]).any() else (rows, sites, amounts)
+
+    def pair_arrays(self) -> dict[str, Any]:
+        """Each item is listed at both its sites. A *group* is the items of one site in one total."""
+        totals = np.tile(joined(each[0] for each in self.pair_items), 2)
+        first, second = (joined(each[1][k] for each in self.pair_items) for k in range(2))
+        amounts = joined(each[2].astype(np.int64) for each in self.pair_items).reshape(-1, PAIR_VALUES, PAIR_VALUES)
+        amounts = np.concatenate([amounts, amounts.swapaxes(1, 2)]).reshape(-1, PAIR_VALUES**2)
+        chosen, kinds = distinct_rows(amounts.T - amounts.min(initial=0), len(amounts))
+        span = max(self.tables.term_count, 1)
+        keys, groups = np.unique(np.append(first, second) * span + totals, return_inverse=True)
+        starts, order = lists(groups, len(keys))
+        return {
+            "group_starts": lists(keys // span, len(self.tables.sizes))[0],
+            "group_totals": keys % span,
+            "item_starts": starts,
+            "item_sites": np.append(second, first)[order],
+            "item_tables": PAIR_VALUES**2 * kinds[order],
+            "item_amounts": amounts[chosen].ravel(),
+        }
+
     def _add(self, sites: Ints, totals: Any, amounts: Any, is_rule: bool) -> None:
         """`totals` and `amounts` broadcast to [sites, values]."""
         sites, totals, amounts = np.broadcast_arrays(sites[:, None], totals, amounts)
@@ -119,8 +158,8 @@ class Totals:
         return found
 
 
-def _is_item(part: Term, tables: Tables) -> bool:
-    is_local = not (part.hard or is_wide(part.body)) and len(sites_of(part.body)) <= 1
+def _is_item(part: Term, tables: Tables, most_sites: int = 1) -> bool:
+    is_local = not (part.hard or is_wide(part.body)) and len(sites_of(part.body)) <= most_sites
     return is_local and tables.is_fixed(part.body) and bounds(part.body).finite
 
 

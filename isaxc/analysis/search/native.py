@@ -85,9 +85,17 @@ def native_memory(plan: NativeSearchPlan, chains: int) -> int:
 
 
 def _coarsens(engine: NativeTerms, moves: set[str]) -> bool:
-    """Whether a large model has only bonds that mostly attract, fields and totals, so that regions should move as one."""
+    """Whether regions should move as one: the model is large, with fields, totals and bonds that mostly attract."""
     tables, weights = engine.tables, engine.arrays["link_weights"]
-    others = {"HAS_PAIR_TABLES", "HAS_PAIR_RULES", "HAS_LINES", "HAS_FORMULAS", "HAS_WINDOWS", "HAS_TOURS"}
+    others = {
+        "HAS_PAIR_TABLES",
+        "HAS_PAIR_RULES",
+        "HAS_PAIR_ITEMS",
+        "HAS_LINES",
+        "HAS_FORMULAS",
+        "HAS_WINDOWS",
+        "HAS_TOURS",
+    }
     is_plain = others.isdisjoint(engine.features | moves) and not (np.ptp(tables.sizes) or tables.is_permuted.any())
     return bool(is_plain and len(tables.sizes) >= 256 and weights.sum() > 0.5 * abs(weights).sum())
 

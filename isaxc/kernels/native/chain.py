@@ -17,6 +17,7 @@ from isaxc.kernels.native.features import (
     HAS_FORMULAS,
     HAS_LINES,
     HAS_LOOPS,
+    HAS_PAIR_ITEMS,
     HAS_PAIR_TABLES,
     HAS_TOTALS,
     HAS_TOURS,
@@ -70,6 +71,13 @@ class Chain:
         amount_starts: Ints  # by cell
         amount_totals: Ints
         amounts: Ints
+    if HAS_PAIR_ITEMS:
+        group_starts: Ints  # by site; a group is its items in one total
+        group_totals: Ints
+        item_starts: Ints  # by group
+        item_sites: Ints  # the other site
+        item_tables: Ints  # where the table of [own value, other value] starts
+        item_amounts: Ints
     if HAS_LINES:
         place_count: int
         place_starts: Ints  # by site

@@ -5,6 +5,7 @@ HAS_AGREEMENTS = True
 HAS_PAIR_TABLES = True
 HAS_PAIR_RULES = True
 HAS_TOTALS = True
+HAS_PAIR_ITEMS = True  # some total has items that read two sites
 HAS_LINES = True
 HAS_FORMULAS = True
 HAS_WIDE_RULES = True  # among the totals, lines and formulas

@@ -17,6 +17,7 @@ from isaxc.kernels.native.features import (
     HAS_LINES,
     HAS_LOOPS,
     HAS_MANY_VALUES,
+    HAS_PAIR_ITEMS,
     HAS_PAIR_RULES,
     HAS_PAIR_TABLES,
     HAS_TOTALS,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
         """A program that has formulas defines this, from its model's statements."""
 
 
+PAIR_VALUES = 4  # the width of an item's table
 RECENT = 128  # sites
 UNDEFINED = 1e30  # the score of a NaN or +inf. It attracts the chain, so that the run meets it and reports it.
 
@@ -67,6 +69,16 @@ def add_amounts(chain: Chain, cell: int, sign: int) -> None:
 
 
 @inlined
+def group_change(chain: Chain, group: int, old: int, new: int) -> int:
+    """What a site's change adds to a total, through the items that it shares with other sites."""
+    change, item = 0, chain.item_starts[group] + 0
+    while item < chain.item_starts[group + 1]:
+        entry, item = chain.item_tables[item] + chain.values[chain.item_sites[item]], item + 1
+        change += chain.item_amounts[entry + PAIR_VALUES * new] - chain.item_amounts[entry + PAIR_VALUES * old]
+    return change
+
+
+@inlined
 def run_automaton(chain: Chain, place: int) -> None:
     """From a place on, until it is in the state that it was in before. After a mismatch it starts afresh."""
     while True:
@@ -91,6 +103,9 @@ def displace(chain: Chain, site: int, new: int) -> None:
     if HAS_TOTALS:
         add_amounts(chain, chain.cells[site] + chain.values[site], -1)
         add_amounts(chain, chain.cells[site] + new, 1)
+    if HAS_PAIR_ITEMS:
+        for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
+            chain.totals[chain.group_totals[group]] += group_change(chain, group, chain.values[site], new)
     chain.values[site] = new
     if HAS_LINES:
         for k in range(chain.place_starts[site], chain.place_starts[site + 1]):
@@ -141,6 +156,11 @@ def reassess(chain: Chain, site: int, old: int) -> tuple[float, float]:
                 term = chain.amount_totals[k]
                 more, worse = set_entry(chain, term, chain.numbers[chain.totals[term]])
                 gain, harm = gain + more, harm + worse
+    if HAS_PAIR_ITEMS:
+        for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
+            term = chain.group_totals[group]
+            more, worse = set_entry(chain, term, chain.numbers[chain.totals[term]])
+            gain, harm = gain + more, harm + worse
     if HAS_LINES:
         for k in range(chain.place_starts[site], chain.place_starts[site + 1]):
             term = chain.place_totals[chain.site_places[k]]
@@ -196,6 +216,12 @@ def effect(chain: Chain, site: int, new: int) -> tuple[float, float]:
             gain, harm = gain + more, harm + worse
             more, worse = amounts_effect(chain, chain.cells[site] + new, 1)
             gain, harm = gain + more, harm + worse
+        if HAS_PAIR_ITEMS:
+            for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
+                term, change = chain.group_totals[group], group_change(chain, group, chain.values[site], new)
+                total = chain.totals[term]
+                more, worse = gain_and_harm(chain, term, chain.numbers[total + change] - chain.numbers[total])
+                gain, harm = gain + more, harm + worse
     else:
         old = chain.values[site]
         more, worse = try_value(chain, site, new)
@@ -287,6 +313,17 @@ def load(chain: Chain) -> None:
             tell_neighbours(chain, site, 0, chain.values[site], 0.0)
         if HAS_TOTALS:
             add_amounts(chain, chain.cells[site] + chain.values[site], 1)
+        if HAS_PAIR_ITEMS:
+            for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
+                for item in range(chain.item_starts[group], chain.item_starts[group + 1]):
+                    entry = (
+                        chain.item_tables[item]
+                        + PAIR_VALUES * chain.values[site]
+                        + chain.values[chain.item_sites[item]]
+                    )
+                    chain.totals[chain.group_totals[group]] += chain.item_amounts[entry] * (
+                        site < chain.item_sites[item]
+                    )
     if HAS_LINES:
         for place in range(chain.place_count):
             chain.states[place] = 0

@@ -76,7 +76,7 @@ def _conserved(engine: NativeTerms) -> Bools:
     steps[amounts.col] = sizes
     is_odd_one = (sizes != steps[amounts.col]) | (np.repeat(tables.sizes, tables.sizes)[amounts.row] != 2)
     is_odd_one |= np.isin(amounts.row, tables.cells)
-    chosen = (arrays["is_rule"] == 1) & (lengths > 1) & (np.bincount(amounts.col, is_odd_one, count) == 0)
+    chosen = engine.plain_rules() & (lengths > 1) & (np.bincount(amounts.col, is_odd_one, count) == 0)
     lowest = arrays["first_totals"] + np.bincount(amounts.col, np.minimum(amounts.data, 0), count).astype(np.int64)
     rules = np.repeat(np.arange(count), (lengths + 1) * chosen)
     ranks = np.arange(len(rules)) - starts_of((lengths + 1) * chosen)[rules]
