@@ -19,6 +19,7 @@ from benchmarks import (
     growth,
     learning,
     sampling,
+    search,
     startup,
     tempering,
     uai,
@@ -35,6 +36,7 @@ SUITES = {
     "calibration": calibration,
     "cross": cross,
     "annealing": annealing,
+    "search": search,
     "learning": learning,
     "growth": growth,
 }
