@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from known import CASES, EXPECTED, ROOT
 from oracle import Oracle
 
 import isaxc
+from isaxc.backend.native.source import FIRST_LINE, LAST_LINE
 from isaxc.backend.printing import names
 from isaxc.cli.folder import write_program
 
@@ -51,6 +53,7 @@ def many_compilations():
 def test_golden_programs(path):
     """Set REWRITE_GOLDEN=1 to accept a change, and read the diff."""
     source = first_point(isaxc.load(path)).emitted.source.split(SHARED_PART)[0]
+    source = re.sub(rf"(?s){FIRST_LINE}.*?(?=@inlined\ndef term_1|{LAST_LINE})", "", source)  # which is shared too
     if os.environ.get("REWRITE_GOLDEN"):
         path.with_suffix(".txt").write_text(source)
     assert source == path.with_suffix(".txt").read_text()

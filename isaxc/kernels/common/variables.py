@@ -104,3 +104,10 @@ def codes_of(variables: Mapping[str, Variable], positions: Array) -> dict[str, A
         name: encode(own, part.reshape(len(part), *own.shape))
         for (name, own), part in zip(variables.items(), parts, strict=True)
     }
+
+
+def given_positions(variables: Mapping[str, Variable], given: Mapping[str, Any]) -> Any:
+    """Of all sites side by side, with -1 wherever no value is given."""
+    values = (np.broadcast_to(given.get(name, np.nan), own.shape).reshape(-1, 1) for name, own in variables.items())
+    is_same = (own == np.array(variable.values) for own, variable in zip(values, variables.values(), strict=True))
+    return np.concatenate([np.where(each.any(axis=1), each.argmax(axis=1), -1) for each in is_same])
