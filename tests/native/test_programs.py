@@ -35,6 +35,6 @@ def test_only_a_program_with_loops_imports_numba():
 
 
 def test_known_branches_are_resolved_without_losing_a_call():
-    source = "def f():\n    if A and g():\n        x()\n    if g() and B:\n        y()\n    if not B:\n        return 1\n    z()"
-    expected = "def f():\n    if g():\n        x()\n    if g() and B:\n        y()\n    return 1"
-    assert specialised(source, {"A": True, "B": False}) == expected
+    first, last = "def f():\n    if A and g():\n        x()\n", "    if not B:\n        return 1\n    z()"
+    found = specialised(f"{first}    if g() and B:\n        y()\n{last}", {"A": True, "B": False})
+    assert found == "def f():\n    if g():\n        x()\n    if g() and B:\n        y()\n    return 1"
