@@ -6,8 +6,10 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from isaxc.backend.native.source import native_module
+from isaxc.backend.sampling.emit import emit_sampler
 
 
 class Branches:
@@ -96,3 +98,22 @@ class Interpreter:
             assert math.isclose(chain.score, fresh[end].score, abs_tol=1e-9 * (1 + abs(self.chain(values).score)))
             if not branches.advance():
                 return found
+
+
+def check_native_conditionals(plan, oracle):
+    """The Gibbs update of each site, from a legal assignment, with no noise."""
+    interpreter, state = Interpreter(emit_sampler(plan), plan.layout.arrays), next(iter(oracle.assignments()))[0]
+    start = np.concatenate([np.ravel(state[variable.name]) for variable in plan.model.variables])
+    assert interpreter.chain(start).score == pytest.approx(oracle.score(state), rel=1e-12, abs=1e-9)
+    for variable, first in plan.layout.engine.tables.first_sites.items():
+        for site in np.flatnonzero(plan.support.observed.get(variable, np.full(variable.size, -1)) < 0) + first:
+            found = np.zeros(variable.domain.size)
+            moved = interpreter.transitions(
+                lambda names, chain, site=site: names["redraw_sites"](chain, site, site + 1),
+                start,
+                beta=plan.model.beta,
+            )
+            for end, chance in moved.items():
+                found[end[site]] += chance
+            at = tuple(map(int, np.unravel_index(site - first, variable.shape)))
+            np.testing.assert_allclose(found, oracle.conditional(state, variable.name, at), atol=1e-9)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 from oracle import Oracle
-from transitions import Interpreter
+from transitions import check_native_conditionals
 
 from isaxc.analysis.problem import normalise
 from isaxc.analysis.sampling.plan import plan_gibbs
@@ -39,33 +39,6 @@ def native_plan(text):
     return plan_gibbs(model, problem.terms, problem.support, "cpu", moves, layout="native", tempering=True)
 
 
-def by_name(model, flat):
-    parts = np.split(np.asarray(flat), np.cumsum([variable.size for variable in model.variables])[:-1])
-    return {v.name: part.reshape(v.shape) for v, part in zip(model.variables, parts, strict=True)}
-
-
-def check_conditionals(text):
-    """The Gibbs update of each site, from a legal assignment, with no noise."""
-    plan, oracle = native_plan(text), Oracle(text)
-    if plan.layout.engine.opaque:
-        return
-    interpreter, state = Interpreter(emit_sampler(plan), plan.layout.arrays), next(iter(oracle.assignments()))[0]
-    start = np.concatenate([np.ravel(state[variable.name]) for variable in plan.model.variables])
-    assert interpreter.chain(start).score == pytest.approx(oracle.score(state), abs=1e-9)
-    for variable, first in plan.layout.engine.tables.first_sites.items():
-        for site in np.flatnonzero(plan.support.observed.get(variable, np.full(variable.size, -1)) < 0) + first:
-            found = np.zeros(variable.domain.size)
-            moved = interpreter.transitions(
-                lambda names, chain, site=site: names["redraw_sites"](chain, site, site + 1),
-                start,
-                beta=plan.model.beta,
-            )
-            for end, chance in moved.items():
-                found[end[site]] += chance
-            at = tuple(map(int, np.unravel_index(site - first, variable.shape)))
-            np.testing.assert_allclose(found, oracle.conditional(state, variable.name, at), atol=1e-9)
-
-
 def check_compiled(text):
     """Tempered sweeps with every move, after which each replica's score and legality are the oracle's."""
     plan, oracle = native_plan(text), Oracle(text)
@@ -83,10 +56,10 @@ def check_compiled(text):
     np.testing.assert_allclose(np.where(violations == 0, scores, -np.inf), truth, atol=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("kind", KINDS)
-def test_conditionals(kind, seed):
-    check_conditionals(KINDS[kind](seed))
+@pytest.mark.parametrize("seed", range(24))
+def test_conditionals_of_local_terms(seed):
+    """Models with wide terms are native anyway, and are tested with the other layouts."""
+    check_native_conditionals(native_plan(text := generated.local_model(seed)), Oracle(text))
 
 
 @pytest.mark.usefixtures("_checking_bounds")

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracle import Oracle
+from transitions import check_native_conditionals
 
 import isaxc
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
@@ -85,6 +86,9 @@ def check_sweeps(text, layout=None, most_sites=400, device="cpu"):
     model = ModelFile(Source("model", text), Path()).lower({})
     terms = simple_terms(model)
     plan = plan_gibbs(model, terms, support(model, terms), device, layout=layout)
+    if plan.layout.name == "native":
+        check_native_conditionals(plan, Oracle(text))
+        return plan
     program, oracle = Program(emit_sampler(plan), plan), Oracle(text)
     log = spy_on(program)
 

@@ -50,7 +50,8 @@ def test_a_hub_pads_no_other_site():
     assert sum(tile_arrays(layout, incidence, group)["terms"].size for group in placement.groups) < 2.2 * len(edges)
 
 
-def test_only_the_sites_under_a_wide_term_go_in_sequence():
-    layout = plan_of("spin s[50] edge 1 on s over grid score -abs(sum(s[i] for i in range(10)))").layout
-    (placement,) = layout.placements.values()
-    assert (placement.sequential_count, sum(placement.colour_sizes)) == (10, 40)
+def test_a_few_sites_under_a_wide_term_leave_the_others_in_blocks():
+    text = "spin s[n] bit z[6] edge 1 on s over grid score -abs(sum(z) - 2) score s[0] * z[0]"
+    placements = plan_of(f"param n = 500 {text}").layout.placements.values()
+    assert [(each.sequential_count, sum(each.colour_sizes)) for each in placements] == [(0, 500), (6, 0)]
+    assert plan_of(f"param n = 50 {text}").layout.name == "native"

@@ -10,6 +10,8 @@ from isaxc.compilation import Listener
 from isaxc.runtime.search import population, search
 
 GLASS = "data J[12, 12, 2] = normal(0, 1, 1) spin s[12, 12] periodic edge J on s over grid report m = mean(s)"
+PACKING = "data E[m, 2]: int bit t[60] field 1 on t require t[E[e, 0]] + t[E[e, 1]] <= 1 for e"
+EDGES = np.argwhere(np.triu(np.random.default_rng(0).random((60, 60)) < 0.5, 1))
 TOUR = "data d[n, n] var t[n] in range(n) periodic require distinct(t) score -d[t[i], t[i + 1]] for i\n"
 
 
@@ -34,7 +36,7 @@ def searched(model, improved=lambda found: None, **options):
     compilation = model.compilations("optimize", {"method": "anneal", "chains": 4} | options)[0]("cpu")
     listener = Listener()
     listener.improved = lambda point, found: improved(found)
-    return search.Search([compilation], 0, listener, Event()).run()[0]
+    return compilation.method.runner()([compilation], 0, listener, Event()).run()[0]
 
 
 def test_each_improvement_is_saved_within_thirty_seconds(clock):
@@ -72,13 +74,27 @@ def test_reversals_find_the_tour_of_a_circle_and_keep_other_rules(rule):
 
 def test_a_search_with_time_for_few_sweeps_first_climbs_to_a_legal_state(clock, monkeypatch):
     monkeypatch.setattr(search, "sweep_seconds", lambda *_: 1.0)
-    result = searched(isaxc.loads("var t[40] in range(40) require distinct(t) score t[0]"), time_limit=1.5)
-    assert sorted(result.best.state["t"]) == list(range(40)) and result.seconds["run"] <= 1.2 * 1.5 + 1
+    result = searched(isaxc.loads(PACKING, E=EDGES), time_limit=1.5)
+    assert result.best.state["t"][EDGES].sum(axis=1).max() == 1 and result.seconds["run"] <= 1.2 * 1.5 + 1
 
 
 def test_a_slow_sweep_is_made_in_parts_and_can_stop_between_them(clock, monkeypatch):
     monkeypatch.setattr(search, "sweep_parts", lambda *_: 10)
-    model = isaxc.loads("var t[40] in range(40) require distinct(t) score t[0]")
-    assert sorted(searched(model, sweeps=1, warmup=0).best.state["t"]) == list(range(40))
+    model = isaxc.loads(PACKING, E=EDGES)
+    assert searched(model, sweeps=1, warmup=0).best.state["t"][EDGES].sum(axis=1).max() == 1
     result = searched(model, time_limit=2.5)
     assert result.seconds["run"] <= 1.2 * 2.5 + 1 and "time ran out" in result.refusal.message
+
+
+def test_a_search_by_single_moves_saves_as_it_goes_and_stops_when_told(monkeypatch):
+    monkeypatch.setattr("isaxc.runtime.search.runner.SAVE_SECONDS", 0)
+    model = isaxc.loads(TOUR, d=np.random.default_rng(0).random((30, 30)))
+    compilation, saves, stop, listener = (
+        model.compilations("optimize", {"time_limit": 1e6})[0]("cpu"),
+        [],
+        Event(),
+        Listener(),
+    )
+    listener.improved = lambda point, found: (saves.append(found), stop.set())
+    (result,) = compilation.method.runner()([compilation], 0, listener, stop).run()
+    assert saves[0].unfinished and result.unfinished and result.best.objective >= saves[0].best.objective

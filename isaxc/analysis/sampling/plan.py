@@ -28,6 +28,7 @@ from isaxc.model.objects import Input, Variable
 FLOAT32_REACH = 4096.0  # sums up to this size keep log odds to about 2e-4 in float32
 FLOAT32_LARGEST = 1e30
 MOST_LAUNCH_BOUND_SITES = 2**16
+FEWEST_WIDE_SHARE = 1 / 64  # of the sites; fewer under wide terms are not worth the vector speed of all the others
 MOST_POTTS_NEIGHBOURS = 12  # that kernel's cost grows with the square of this
 
 Conditional = Literal["two-valued", "potts", "categorical"]
@@ -131,29 +132,16 @@ def plan_gibbs(
 ) -> GibbsPlan:
     """`layout` overrides the choice that speed would make."""
     fields, interactions = interactions_of(model, terms)
-    chosen: LatticeLayout | GraphLayout | NativeLayout | str = "it was asked for"
+    chosen: LatticeLayout | GraphLayout | str = "it was asked for"
     has_moves = any(move.when == "in each sweep" for move in moves)
-    if has_moves or layout == "native" or any(isinstance(family, Opaque) for family in interactions):
-        chosen = native_layout(model, terms, moves)
-        if has_moves or layout == "native" or not chosen.engine.opaque:
+    wide = {site.variable for family in interactions if isinstance(family, Opaque) for site in family.sites}
+    is_needed = has_moves or layout == "native"
+    if is_needed or sum(variable.size for variable in wide) > FEWEST_WIDE_SHARE * model.site_count:
+        native = native_layout(model, terms, moves)
+        if is_needed or not native.engine.opaque:
             reason = "its moves pick sites one by one" if has_moves else "a term over many sites joins them all"
-            largest = _largest_pair_sum(model, interactions)
-            return GibbsPlan(
-                model,
-                tuple(terms),
-                support,
-                tuple(fields),
-                chosen,
-                reason,
-                {},
-                tuple(terms),
-                largest,
-                moves,
-                device,
-                tempering,
-                annealing,
-            )
-        chosen = "it was asked for"
+            parts = native, reason, dict[Variable, Conditional](), tuple(terms), _largest_pair_sum(model, interactions)
+            return GibbsPlan(model, tuple(terms), support, tuple(fields), *parts, moves, device, tempering, annealing)
     if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
         chosen = "on a GPU a small model waits for launches, and halos take many"
     elif layout != "graph":
