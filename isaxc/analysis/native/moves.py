@@ -49,6 +49,8 @@ def _exchanges(tables: Tables, moves: Sequence[PairMoves]) -> dict[str, Any]:
         "partners": sites,
         "partner_starts": np.repeat(starts_of(counts)[:-1], counts),
         "partner_counts": np.repeat(counts, counts),
+        "sorted_partners.size": len(sites),
+        "zero_counts.size": len(sites),
     }
 
 
@@ -58,6 +60,8 @@ def _swaps_keep_totals(terms: NativeTerms, arrays: dict[str, Any]) -> bool:
     leaders, sizes = sites[arrays["partner_starts"]], terms.tables.sizes
     if terms.features & {"HAS_PAIR_ITEMS", "HAS_LINES", "HAS_FORMULAS"} or (sizes[sites] != sizes[leaders]).any():
         return False
+    if "HAS_MANY_VALUES" not in terms.features and len(sites) > arrays["exchange_count"]:
+        return False  # the kernel's lists of 0s and 1s must not overlap
     marks = terms.amounts @ np.random.default_rng(0).integers(0, 2**62, terms.amounts.shape[1])  # a hash of each list
     return all(
         np.array_equal(*(marks[cells[own] + np.minimum(value, sizes[own] - 1)] for own in (sites, leaders)))

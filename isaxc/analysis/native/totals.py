@@ -89,7 +89,7 @@ class Totals:
             return False
         tables, every = self.tables, renamed_apart(term.body, frozenset(term.axes))
         item = Term((*term.axes, *every.axes), op("and", term.mask, every.mask), every.body, term.span)
-        if not (every.body.random and _is_item(item, tables)):
+        if not (every.body.random and _is_item(item, tables)) or sites_of(item.body)[0].variable.domain.size <= 2:
             return False
         rows, sites, values = self._items(item, term.axes, Points.of(term))
         levels, ranks = np.unique(values, return_inverse=True)

@@ -17,6 +17,7 @@ from isaxc.kernels.native.features import (
     HAS_FORMULAS,
     HAS_LINES,
     HAS_LOOPS,
+    HAS_MANY_VALUES,
     HAS_PAIR_ITEMS,
     HAS_PAIR_TABLES,
     HAS_TOTALS,
@@ -24,6 +25,7 @@ from isaxc.kernels.native.features import (
     HAS_WINDOWS,
     IS_PROPOSAL,
     SEARCHES,
+    SWAPS_KEEP_TOTALS,
 )
 
 Ints = NDArray[np.int32]
@@ -100,6 +102,9 @@ class Chain:
         partners: Ints  # the sites of each rule
         partner_starts: Ints  # for each of those, where its rule's sites start
         partner_counts: Ints
+    if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
+        sorted_partners: Ints
+        zero_counts: Ints
     if HAS_WINDOWS:
         window_count: int
         window_starts: Ints  # by line

@@ -100,9 +100,12 @@ def update_item(chain: Chain, item: int) -> None:
 
 @inlined
 def displace(chain: Chain, site: int, new: int) -> None:
-    if HAS_TOTALS:
+    if HAS_TOTALS and HAS_MANY_VALUES:
         add_amounts(chain, chain.cells[site] + chain.values[site], -1)
         add_amounts(chain, chain.cells[site] + new, 1)
+    if HAS_TOTALS and not HAS_MANY_VALUES:
+        # Of two values only the second has amounts, and one list is easier on the branch predictor.
+        add_amounts(chain, chain.cells[site] + 1, new - chain.values[site])
     if HAS_PAIR_ITEMS:
         for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
             chain.totals[chain.group_totals[group]] += group_change(chain, group, chain.values[site], new)
@@ -146,16 +149,26 @@ def defined(value: float) -> float:
     return value if value < np.inf else UNDEFINED
 
 
+@inlined
+def reread_totals(chain: Chain, cell: int) -> tuple[float, float]:
+    gain = harm = 0.0
+    for k in range(chain.amount_starts[cell], chain.amount_starts[cell + 1]):
+        term = chain.amount_totals[k]
+        more, worse = set_entry(chain, term, chain.numbers[chain.totals[term]])
+        gain, harm = gain + more, harm + worse
+    return gain, harm
+
+
 @native
 def reassess(chain: Chain, site: int, old: int) -> tuple[float, float]:
     """The gain and the harm of the terms that a displaced site is part of, other than fields and pairs."""
     gain = harm = 0.0
-    if HAS_TOTALS:
-        for cell in (chain.cells[site] + old, chain.cells[site] + chain.values[site]):
-            for k in range(chain.amount_starts[cell], chain.amount_starts[cell + 1]):
-                term = chain.amount_totals[k]
-                more, worse = set_entry(chain, term, chain.numbers[chain.totals[term]])
-                gain, harm = gain + more, harm + worse
+    if HAS_TOTALS and HAS_MANY_VALUES:
+        gain, harm = reread_totals(chain, chain.cells[site] + old)
+        more, worse = reread_totals(chain, chain.cells[site] + chain.values[site])
+        gain, harm = gain + more, harm + worse
+    if HAS_TOTALS and not HAS_MANY_VALUES:
+        gain, harm = reread_totals(chain, chain.cells[site] + 1)
     if HAS_PAIR_ITEMS:
         for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
             term = chain.group_totals[group]
@@ -211,7 +224,10 @@ def effect(chain: Chain, site: int, new: int) -> tuple[float, float]:
     """The gain and the harm of giving a site another value."""
     gain, harm = local_effect(chain, site, new)
     if IS_SEPARABLE:
-        if HAS_TOTALS:
+        if HAS_TOTALS and not HAS_MANY_VALUES:
+            more, worse = amounts_effect(chain, chain.cells[site] + 1, new - chain.values[site])
+            gain, harm = gain + more, harm + worse
+        if HAS_TOTALS and HAS_MANY_VALUES:
             more, worse = amounts_effect(chain, chain.cells[site] + chain.values[site], -1)
             gain, harm = gain + more, harm + worse
             more, worse = amounts_effect(chain, chain.cells[site] + new, 1)

@@ -53,14 +53,42 @@ def try_values(chain: Chain, first: int, second: int, new_a: int, new_b: int) ->
     return gain + more, harm + worse
 
 
+@inlined
+def sort_partners(chain: Chain) -> None:
+    """Each rule's sites at 0 go first, and `zero_counts` says how many they are."""
+    start = 0
+    while start < chain.partner_count:
+        low = high = start + chain.partner_counts[start]
+        zeros = 0
+        for entry in range(start, high):
+            site = chain.partners[entry]
+            chain.sorted_partners[start + zeros] = chain.sorted_partners[low - 1] = site
+            zeros, low = zeros + 1 - chain.values[site], low - chain.values[site]
+        chain.zero_counts[start], start = zeros, high
+
+
 @native
 def exchange(chain: Chain, count: int) -> None:
     """Swaps two sites' values or, where a rule needs it, moves an amount between them or shifts each at random."""
+    if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
+        sort_partners(chain)
     for number in range(count):
         entry = next_below(chain, chain.partner_count)
+        start, members = chain.partner_starts[entry], chain.partner_counts[entry]
         # A site may draw itself, or moves that all succeeded would make the chain periodic.
-        other = chain.partner_starts[entry] + next_below(chain, chain.partner_counts[entry])
-        first, second = chain.partners[entry], chain.partners[other]
+        if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
+            # A 0 and a 1, which keeps the number of each, so that no try is wasted.
+            zeros = chain.zero_counts[start]
+            entry, other = (
+                start + next_below(chain, max(zeros, 1)),
+                start + zeros + next_below(chain, members - zeros + 1),
+            )
+            first, second = (
+                chain.sorted_partners[entry],
+                chain.sorted_partners[other if other < start + members else entry],
+            )
+        else:
+            first, second = chain.partners[entry], chain.partners[start + next_below(chain, members)]
         if SEARCHES and not (HAS_MANY_VALUES or SWAPS_KEEP_TOTALS) and number % 4:
             # Most sites soon settle for good, so those that are still in doubt get most of the tries.
             first, second = chain.recent[next_below(chain, RECENT)], chain.recent[next_below(chain, RECENT)]
@@ -88,6 +116,8 @@ def exchange(chain: Chain, count: int) -> None:
             update_neighbours(chain, first, a, new_a)
             update_neighbours(chain, second, b, new_b)
             settle(chain, gain, harm)
+            if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
+                chain.sorted_partners[entry], chain.sorted_partners[other] = second, first
             continue
         if not SWAPS_KEEP_TOTALS:
             try_values(chain, first, second, a, b)
