@@ -7,7 +7,7 @@ from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.plan import choose_exact
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.native import plan_native_search
-from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, without_reduction
+from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, untimed_sweeps, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.backend.sampling.emit import emit_sampler
@@ -69,6 +69,7 @@ NATIVE_SEARCH = Method(
     describe_native_search,
     lambda plan: (),
     lambda: NativeSearch,
+    lambda plan, options: {"sweeps": untimed_sweeps(options)},
 )
 ANNEAL = Method(
     "anneal",

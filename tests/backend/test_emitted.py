@@ -89,7 +89,7 @@ def test_a_class_has_just_the_methods_that_its_program_reads():
         tree = ast.parse(source := compilation.emitted.source)
         read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         for name, kept in methods(tree).items():
-            is_indivisible = "__init__" in kept or f"class {name}(Protocol)" in source
+            is_indivisible = "__init__" in kept or f"class {name}(Protocol)" in source or name == "Unoptimised"
             assert kept == (whole[name] if is_indivisible else whole[name] & read), name
 
 

@@ -49,7 +49,7 @@ def test_barkers_sequence_has_the_least_autocorrelation():
     assert model.optimize(sweeps=5000).best.objective == -6
 
 
-def test_the_least_violating_assignment_is_kept_with_the_refusal():
-    model = isaxc.loads("var x[4] in range(3) require distinct(x)")
-    (result,) = model.execute("optimize", {"sweeps": 50})
-    assert "line 1" in result.refusal.message and len(set(result.final["x"][0])) == 3
+def test_the_least_violating_assignment_is_saved_with_the_refusal(run_cli, tmp_path):
+    (tmp_path / "m.isx").write_text("var x[4] in range(3) require distinct(x)")
+    code, _, messages = run_cli("optimize", "m.isx", "--sweeps", 50, "-o", "out")
+    assert code == 3 and "still violates line 1" in messages and len(set(isaxc.read("out").final["x"][0])) == 3

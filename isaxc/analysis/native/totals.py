@@ -127,7 +127,9 @@ class Totals:
         """Each item is listed at both its sites. A *group* is the items of one site in one total."""
         totals = np.tile(joined(each[0] for each in self.pair_items), 2)
         first, second = (joined(each[1][k] for each in self.pair_items) for k in range(2))
-        amounts = joined(each[2].astype(np.int64) for each in self.pair_items).reshape(-1, PAIR_VALUES, PAIR_VALUES)
+        amounts: Ints = joined(each[2].astype(np.int64) for each in self.pair_items).reshape(
+            -1, PAIR_VALUES, PAIR_VALUES
+        )
         amounts = np.concatenate([amounts, amounts.swapaxes(1, 2)]).reshape(-1, PAIR_VALUES**2)
         chosen, kinds = distinct_rows(amounts.T - amounts.min(initial=0), len(amounts))
         span = max(self.tables.term_count, 1)

@@ -109,8 +109,11 @@ def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
 
 def annealer_defaults(plan: AnnealPlan, options: Options) -> dict[str, int]:
     """For a run that is not timed, on two cores."""
-    sweeps = len(options.schedule) if isinstance(options.schedule, tuple) else options.sweeps or 1000
-    return {"chains": options.chains or default_chains(plan, 2, "cpu"), "sweeps": sweeps}
+    return {"chains": options.chains or default_chains(plan, 2, "cpu"), "sweeps": untimed_sweeps(options)}
+
+
+def untimed_sweeps(options: Options) -> int:
+    return len(options.schedule) if isinstance(options.schedule, tuple) else options.sweeps or 1000
 
 
 def sweep_seconds(plan: AnnealPlan, chains: int) -> float:

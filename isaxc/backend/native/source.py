@@ -41,7 +41,6 @@ def native_module(program: str) -> str:
 def _function(name: str, formula: Formula, inputs: Inputs) -> str:
     printer = PointPrinter(Printer(inputs), {})
     printer.known[NUMBERS] = Code("numbers")
-    printer.identifiers.of(NUMBERS, "numbers")
     parameters = [printer.argument(axis, axis.name) for axis in (*formula.indices, *formula.slots)]
     parameters += [
         printer.argument(each, each.array.name, "float") for each in formula.sums if isinstance(each, Lookup)
@@ -53,14 +52,15 @@ def _function(name: str, formula: Formula, inputs: Inputs) -> str:
 
 
 def _dispatcher(formulas: Sequence[Formula]) -> str:
-    lines = [
-        "numbers, values, entries, arguments = chain.numbers, chain.values, chain.entries, chain.arguments",
-        "at = chain.argument_starts[term]",
-    ]
+    lines = ["arguments, at = chain.arguments, chain.argument_starts[term]"] * any(
+        each.indices or each.slots or each.sums for each in formulas
+    )
     for kind, each in enumerate(formulas):
-        forms = ["{}"] * len(each.indices) + ["values[{}]"] * len(each.slots) + ["entries[{}]"] * len(each.sums)
+        forms = (
+            ["{}"] * len(each.indices) + ["chain.values[{}]"] * len(each.slots) + ["chain.entries[{}]"] * len(each.sums)
+        )
         given = (form.format(f"arguments[at{f' + {k}' * (k > 0)}]") for k, form in enumerate(forms))
-        call = f"return term_{kind + 1}({', '.join(['numbers', *given])})"
+        call = f"return term_{kind + 1}({', '.join(['chain.numbers', *given])})"
         lines += [f"if chain.kinds[term] == {kind}:", f"    {call}"] if each is not formulas[-1] else [call]
     return "@inlined\ndef formula(chain, term):\n" + indent("\n".join(lines), "    ")
 

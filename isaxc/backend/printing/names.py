@@ -26,7 +26,7 @@ TEMPLATE_NAMES = (
     "unpack values values_of VARIABLES defaults default_params bonds found "
     "assess CHAIN_AXIS POINTS COUNTS cycle group in_order LOW "
     "measure_state measured site_sum score_and_violations terms totals "
-    "temperature assess_codes jump ladders assess_others LOOP_COUNTS LOOP_SIZES conditions violations"
+    "temperature assess_codes jump ladders inlined numbers assess_others LOOP_COUNTS LOOP_SIZES conditions violations"
 )
 LONGEST_LITERAL = 12
 

@@ -27,13 +27,12 @@ class NativeWriter(SamplerWriter):
         if tuned := engine.tables.tunable_stretches:
             wanted = ("field_cells", "field_numbers", *["link_numbers"] * ("link_weights" in fields))
             own |= {name: layout.arrays[name] for name in wanted if name in layout.arrays}
-            numbers = self.prepare.identifiers.of("numbers", "numbers")
-            self.prepare.write(f"{numbers} =", 'inputs["native.numbers"]')
+            self.prepare.write("numbers =", 'inputs["native.numbers"]')
             for each in tuned:
                 self.prepare.quote(each.span)
                 table = self.prepare.print(each.expr, each.axes).cast("float").spread(each.axes).text
-                self.prepare.write(f"{numbers} =", f"{numbers}.at[{each.start}:{each.stop}].set(jnp.ravel({table}))")
-            self.last_lines.append(f"tables |= with_numbers(inputs, {numbers})")
+                self.prepare.write("numbers =", f"numbers.at[{each.start}:{each.stop}].set(jnp.ravel({table}))")
+            self.last_lines.append("tables |= with_numbers(inputs, numbers)")
         for name, array in own.items():
             if np.ndim(array):
                 inputs.values[f"native.{name}"] = array if array.dtype.kind == "f" else array.astype(np.int32)

@@ -40,7 +40,8 @@ def merged_model(arrays: Mapping[str, Any], groups: Any) -> dict[str, Any]:
     count, size = int(groups.max()) + 1, int(arrays["cells"][1])
     cells, leaders = (groups[:, None] * size + np.arange(size)).ravel(), np.unique(groups, return_index=True)[1]
     own, others = np.repeat(groups, np.diff(arrays["link_starts"])), groups[arrays["link_sites"]]
-    starts, sites, weights = merged_lists(*(a[own != others] for a in (own, others, arrays["link_weights"])), count)
+    between = own != others
+    starts, sites, weights = merged_lists(own[between], others[between], arrays["link_weights"][between], count)
     owners = np.repeat(cells, np.diff(arrays["amount_starts"]))
     amounts = merged_lists(owners, arrays["amount_totals"], arrays["amounts"], count * size)
     return {

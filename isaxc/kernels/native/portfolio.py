@@ -244,6 +244,10 @@ class Searcher:
         left = 1 - self.spent()
         for share in FINALS if min(FINALS) * total >= FEWEST_SWEEPS else (1,):
             self.round(winner, share * left)
+        if not self.is_over():  # with whatever repairs did not need
+            self.restart(self.best[1])
+        for _, _, sweeps in self.batches(ANNEAL, 1):
+            self.cool(np.full(sweeps, self.cold), 0.05, 0.1 / len(self.prices))
 
     def round(self, strategy: Callable[[float], None], share: float) -> Outcome:
         if not self.is_over():
