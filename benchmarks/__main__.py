@@ -20,6 +20,7 @@ from benchmarks import (
     learning,
     sampling,
     search,
+    single_moves,
     startup,
     tempering,
     uai,
@@ -37,6 +38,7 @@ SUITES = {
     "cross": cross,
     "annealing": annealing,
     "search": search,
+    "single_moves": single_moves,
     "learning": learning,
     "growth": growth,
 }

@@ -12,6 +12,7 @@ AXES = 12
 INDICES = 24  # in scope at once; NumPy broadcasts at most 32 axes
 SITES = 2**31 - 1
 LISTED_SITES = 2**26  # where they form no lattice
+NATIVE_CELLS = 2**25  # sites times values, where sites go one by one
 DOMAIN = 2**22  # in one domain, and in all the ranges that a model lists
 ARRAY_CELLS = 2**28  # in one array, and in all those of a declared size
 TERMS = 2**34  # in one statement; a uniform lattice lists none of them

@@ -10,6 +10,7 @@ import pytest
 from oracle import Oracle
 from transitions import check_native_conditionals
 
+import isaxc
 from isaxc.analysis.problem import normalise
 from isaxc.analysis.sampling.plan import plan_gibbs
 from isaxc.analysis.sampling.policy import plan_sampler
@@ -68,3 +69,17 @@ def test_conditionals_of_local_terms(seed):
 )
 def test_compiled_sweeps(kind, seed):
     check_compiled(KINDS[kind](seed))
+
+
+def test_an_undefined_entry_of_a_totals_table_is_met():
+    model = isaxc.loads("bit x[30] field 1 on x score log(abs(sum(x) - 20) - 0.5)")
+    with pytest.raises(isaxc.ModelError, match="NaN"):
+        model.infer(method="gibbs", sweeps=200, init={"x": 1})
+
+
+@pytest.mark.usefixtures("_checking_bounds")
+def test_exchanges_respect_each_variables_own_size(tmp_path):
+    """The zeros tie the sites together, and the second has a value that the first lacks."""
+    (path := tmp_path / "m.uai").write_text("MARKOV 3 2 3 2 2 2 0 1 2 1 2 6 1 0 0 0 2 3 6 1 0 0 1 0 2")
+    found, truth = (isaxc.load(path).infer(method=method).marginals["x"] for method in ("sample", "exact"))
+    np.testing.assert_allclose(found, truth, atol=5 * 0.5 / 400**0.5)

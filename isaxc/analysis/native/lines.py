@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.native.tables import Points, Tables, joined, lists
-from isaxc.analysis.native.totals import Reading
+from isaxc.analysis.native.totals import Reading, defined
 from isaxc.analysis.terms.families import outermost_aggregates
 from isaxc.model import Term
 from isaxc.model.algebra import op, renamed_apart, substitute, with_slots
@@ -33,7 +33,10 @@ class Lines:
         is_plain = len(sites) == 1 and symbol.free == set(slots.values()) and line.mask == ONE and length > 0
         if outer.random or not (is_plain and tables.is_fixed(symbol)):
             return False
-        points, entry = Points.of(term), mismatches if term.hard and term.body == found[0] else reading(outer, None)
+        points, entry = (
+            Points.of(term),
+            mismatches if term.hard and term.body == found[0] else defined(reading(outer, None)),
+        )
         if (starts := tables.tables(entry, points, [mismatches], term.span)) is None:
             return False
         automaton, symbols = found[0].automaton, tabulate_fully(symbol, list(slots.values())).astype(int)

@@ -7,6 +7,7 @@ import numpy as np
 
 from isaxc.analysis.native.tables import Tables, joined, starts_of
 from isaxc.analysis.native.terms import NativeTerms
+from isaxc.analysis.rows import distinct
 from isaxc.analysis.sampling.moves.loops import Loops, loop_arrays
 from isaxc.analysis.sampling.moves.pairs import PairMoves
 from isaxc.analysis.sampling.moves.reversals import Reversals
@@ -103,6 +104,9 @@ def _windows(tables: Tables, windows: Sequence[Window]) -> dict[str, Any]:
         "window_states": joined(states),
         "window_tables": joined(steps),
         "window_ends": joined(ends),
+        "window_kinds": joined(
+            np.full(len(own), k if len(distinct(own)) == own.size else -1) for k, own in enumerate(sites)
+        ),
         "window_moves": joined(moves),
         "window_scores": np.concatenate(scores, axis=None),
         "messages.size": max((each.shape[1] + 1) * own[0] for each, own in zip(sites, states, strict=True)),

@@ -66,8 +66,8 @@ class NativeTerms:
 
 def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scanned: Set[Variable]) -> NativeTerms:
     """Only for the variables in `scanned` is it worth keeping the pair tables' sums for every value."""
-    hint = "only a lattice, with the same offsets at every site, can be larger"
-    limits.require_within(model.site_count, limits.LISTED_SITES, "listed sites", None, hint)
+    cells, hint = sum(v.size * v.domain.size for v in model.variables), "only a model of local terms can be larger"
+    limits.require_within(cells, limits.NATIVE_CELLS, "sites times values", None, hint)
     sorter = _Sorter(Tables(model, terms, tunable), scanned)
     opaque = tuple(rest for term in terms for rest in sorter.add(term))
     tables, amounts, links = sorter.tables, sorter.totals.matrix(), sorter.links.arrays()

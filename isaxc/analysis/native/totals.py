@@ -3,6 +3,7 @@
 That covers counts, sums of integers, clauses, parities and `distinct`. So is any table, by the place of its entry.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,7 +62,7 @@ class Totals:
             return False
         place, spreads = replace(total, size=int(high - low) + 1), joined(np.abs(a).max(axis=1) for _, a in added)
         step = float(spreads[spreads > 0].mean()) if spreads.any() else 1.0
-        entry = reading(substitute(found[0], {total: op("+", place, low)}), step)
+        entry = defined(reading(substitute(found[0], {total: op("+", place, low)}), step))
         if (starts := tables.tables(entry, points, [place], term.span)) is None:
             return False
         first = tables.new_terms(points.count, is_rule, starts + (bases - low).astype(np.int64))
@@ -158,6 +159,11 @@ class Totals:
         found = coo_array((amounts, (cells, totals)), (self.tables.cell_count, self.tables.term_count)).tocsr()
         found.eliminate_zeros()
         return found
+
+
+def defined(entry: Expr) -> Expr:
+    """A NaN or +inf that no check could prove attracts the chain, so that the run meets it and reports it."""
+    return entry if bounds(entry).finite else op("where", op("<", entry, math.inf), entry, 1e30)
 
 
 def _is_item(part: Term, tables: Tables, most_sites: int = 1) -> bool:

@@ -87,16 +87,9 @@ def native_memory(plan: NativeSearchPlan, chains: int) -> int:
 def _coarsens(engine: NativeTerms, moves: set[str]) -> bool:
     """Whether regions should move as one: the model is large, with fields, totals and bonds that mostly attract."""
     tables, weights = engine.tables, engine.arrays["link_weights"]
-    others = {
-        "HAS_PAIR_TABLES",
-        "HAS_PAIR_RULES",
-        "HAS_PAIR_ITEMS",
-        "HAS_LINES",
-        "HAS_FORMULAS",
-        "HAS_WINDOWS",
-        "HAS_TOURS",
-    }
-    is_plain = others.isdisjoint(engine.features | moves) and not (np.ptp(tables.sizes) or tables.is_permuted.any())
+    harmless = {"HAS_TOTALS", "HAS_WIDE_RULES", "HAS_WIDE_SCORES", "HAS_MANY_VALUES", "IS_SEPARABLE", "HAS_AGREEMENTS"}
+    is_plain = engine.features <= harmless and not (np.ptp(tables.sizes) or tables.is_permuted.any())
+    is_plain &= moves.isdisjoint({"HAS_WINDOWS", "HAS_TOURS"})
     return bool(is_plain and len(tables.sizes) >= 256 and weights.sum() > 0.5 * abs(weights).sum())
 
 

@@ -112,6 +112,7 @@ class Chain:
         window_states: Ints  # how many each line's automaton has
         window_tables: Ints  # where the table of [state, value] starts, for each of `window_sites`
         window_ends: Ints  # where each line's table of final states starts
+        window_kinds: Ints  # alike for lines that may trade stretches, and -1 for those that overlap
         window_moves: Ints
         window_scores: Floats  # of each move
         messages: Floats

@@ -93,8 +93,12 @@ def exchange(chain: Chain, count: int) -> None:
             # Most sites soon settle for good, so those that are still in doubt get most of the tries.
             first, second = chain.recent[next_below(chain, RECENT)], chain.recent[next_below(chain, RECENT)]
         new_b, new_a = a, b = chain.values[first] + 0, chain.values[second] + 0
+        if not SWAPS_KEEP_TOTALS:
+            size = chain.cells[first + 1] - chain.cells[first]
+            if size != chain.cells[second + 1] - chain.cells[second]:  # as in a UAI file
+                continue
         if HAS_SHIFTS:
-            kind, size = next_below(chain, 4), chain.cells[first + 1] - chain.cells[first]
+            kind = next_below(chain, 4)
             if kind == 0 or (kind == 1 and size > 2):
                 up = 1 + next_below(chain, size - 1)
                 new_a, new_b = (a + up) % size, (b + (size - up if kind else 1 + next_below(chain, size - 1))) % size

@@ -35,7 +35,7 @@ def rearrange(chain: Chain, tour: int, count: int) -> None:
         place, other = next_below(chain, length), next_below(chain, length)
         if SEARCHES and other % 8:
             value = chain.near[chain.near_starts[tour] + NEAR * chain.values[start + place] + next_below(chain, NEAR)]
-            other = chain.places[value]
+            other = min(chain.places[value], length - 1)  # a value that is not in use has an old place
         # The stretch from `low` to `high` is turned by `turn` places, or else reversed.
         low, high, kind = min(place, other), max(place, other), next_below(chain, 12)
         turn = 0 if kind < 6 else kind // 2 - 2

@@ -134,7 +134,7 @@ def swap_stretches(chain: Chain, line: int) -> None:
     """Two lines trade a stretch, which keeps every count across the lines, as between two nurses in a roster."""
     other = next_below(chain, chain.window_count)
     start, length = chain.window_starts[line], chain.window_starts[line + 1] - chain.window_starts[line]
-    if other == line or chain.window_ends[other] != chain.window_ends[line]:
+    if other == line or chain.window_kinds[other] != chain.window_kinds[line] or chain.window_kinds[line] < 0:
         return
     width = 1 + next_below(chain, 1 + next_below(chain, min(length, 16)))
     low, count = next_below(chain, length - width + 1), 0
