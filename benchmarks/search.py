@@ -64,8 +64,8 @@ CUT = "score -(x[E[e, 0]] != x[E[e, 1]]) for e"
 PROBLEMS = {
     "Knapsack, 250 items and 10 limits": Problem(LINEAR, knapsack, "scipy_milp"),
     "Set cover, 400 by 4,000": Problem(LINEAR, cover, "scipy_milp"),
-    "Tour of 100": Problem(TOUR, partial(tour, stops=100), "elkai_tour"),
-    "Tour of 300": Problem(TOUR, partial(tour, stops=300), "elkai_tour"),
+    "Tour of 100": Problem(TOUR, partial(tour, stops=100), "scipy_tour"),
+    "Tour of 300": Problem(TOUR, partial(tour, stops=300), "scipy_tour"),
     "Bisection of 2,000": Problem(
         f"data E[m, 2]: int bit x[2000] require sum(x) == 1000 {CUT}", near_pairs, "pymetis_bisection"
     ),

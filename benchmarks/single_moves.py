@@ -14,8 +14,10 @@ MOVING = {
     "A table of a total": ("table", "data G[4097] = normal(0, 1, 0) bit x[4096] score G[sum(x)]"),
 }
 COVERING = {
-    "Dimers": "bit h[L, L] periodic bit v[L, L] periodic require h[i, j] + h[i - 1, j] + v[i, j] + v[i, j - 1] == 1 for i, j",
-    "Square ice": "spin h[L, L] periodic spin v[L, L] periodic require h[i, j] + v[i, j] == h[i - 1, j] + v[i, j - 1] for i, j",
+    "Dimers": "bit h[L, L] periodic bit v[L, L] periodic "
+    "require h[i, j] + h[i - 1, j] + v[i, j] + v[i, j - 1] == 1 for i, j",
+    "Square ice": "spin h[L, L] periodic spin v[L, L] periodic "
+    "require h[i, j] + v[i, j] == h[i - 1, j] + v[i, j - 1] for i, j",
 }
 
 
