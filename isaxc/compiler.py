@@ -14,6 +14,7 @@ from isaxc.compilation import Compilation, Method
 from isaxc.frontend.lowering.observations import given_sites, with_observations
 from isaxc.methods import EXACT
 from isaxc.model import Model
+from isaxc.model.gathering import with_gathered_variables
 from isaxc.options import Options
 from isaxc.stored.resuming import kept_options, require_resumable
 
@@ -22,6 +23,8 @@ def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str
     options = options_for(model, task, given)
     model = with_observations(model, options.observe or {})
     list(given_sites(model, options.init or {}, "init"))  # a mistake in it shows before anything runs
+    if not (model.externs or options.method == "cross"):  # trains and probes are stored in the declared order
+        model = with_gathered_variables(model)
     return choose_method(model, task, options, device)
 
 

@@ -13,6 +13,7 @@ from isaxc.diagnostics import Diagnostic, IsaxcError
 from isaxc.extras import import_extra
 from isaxc.model import Model
 from isaxc.model.objects import Domain, Floats, Variable
+lazy from isaxc.kernels.common.variables import scatter_values
 lazy from isaxc.output.datatree import datatree
 lazy from isaxc.output.notebook import results_html
 lazy from isaxc.output.plots import save_plots
@@ -97,6 +98,26 @@ class Result:
     def failed(params: Mapping[str, float], error: IsaxcError) -> Result:
         """Its traceback is dropped, since it would keep the point's arrays in memory."""
         return Result(params, {}, "none", refusal=error.diagnostics[0], error=error.with_traceback(None))
+
+    def as_declared(self, model: Model) -> Result:
+        """With an array for each declared variable, where the model that was run gathers them."""
+        if not (model.gathered and self.variables):
+            return self
+        variables = {variable.name: variable for variable in model.declared.variables}
+
+        def apart(arrays: Mapping[str, NDArray[Any]], axis: int) -> dict[str, NDArray[Any]]:
+            found = scatter_values(model.gathered, arrays, axis)
+            return {name: found[name] for name in variables if name in found}
+
+        return replace(
+            self,
+            variables=variables,
+            best=self.best and replace(self.best, state=apart(self.best.state, -1)),
+            marginals=apart(self.marginals, 0),
+            marginal_errors=apart(self.marginal_errors, 0),
+            draws=apart(self.draws, -1),
+            final=apart(self.final, -1),
+        )
 
     @property
     def has_answers(self) -> bool:

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from isaxc.analysis.terms.gathering import gathered_terms
 from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.analysis.terms.support import Support, support
+from isaxc.diagnostics import ModelError
 from isaxc.model import Model, Term
 from isaxc.options import DEFAULT_SECONDS, Options
 
@@ -28,5 +30,10 @@ class Problem:
 
 
 def normalise(model: Model, task: str, options: Options, device: str) -> Problem:
-    terms = simple_terms(model)
-    return Problem(model, terms, support(model, terms), task, options, device)
+    simple = simple_terms(model)
+    terms = gathered_terms(simple, set(model.tunable))
+    try:
+        return Problem(model, terms, support(model, terms), task, options, device)
+    except ModelError:
+        support(model, simple)  # which blames single statements
+        raise

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from textwrap import shorten
 from typing import Any, Protocol
@@ -121,6 +121,8 @@ def emit(template: str, plan: Plan, inputs: Inputs, chain_axis: int = 0, **parts
             plan=plan,
             tunable=as_tuple([quoted(name) for name in inputs.params]),
             variables=[_variable(variable) for variable in model.variables],
+            gathered={name: as_tuple(list(map(quoted, parts))) for name, parts in model.gathered.items()},
+            declared=partial(_as_declared, model),
             twins=uses_twin(model),
             has_rules=any(line.startswith("legal") for line in score),
         )
@@ -128,6 +130,11 @@ def emit(template: str, plan: Plan, inputs: Inputs, chain_axis: int = 0, **parts
     listed = tuple(key for key, value in inputs.values.items() if "." not in key and is_short(value))
     logic = _with_kernels(text, len(listed) + len(inputs.externs) < len(inputs.values))
     return Emitted(text, logic, inputs.values, listed, inputs.params, inputs.externs)
+
+
+def _as_declared(model: Model, arrays: str, axis: int = -1) -> str:
+    """Code for some arrays by the names of the declared variables."""
+    return f"scatter_values(GATHERED, {arrays}, axis={axis})" if model.gathered else arrays
 
 
 def _reads_inputs(lines: list[str]) -> bool:

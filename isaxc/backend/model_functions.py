@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal
 
+from isaxc.analysis.tabulated import tabulated_apart
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import family_total
 from isaxc.backend.printing.code import CHAIN, Code
@@ -25,7 +26,11 @@ class ModelFunctions:
 
     def score(self, terms: Sequence[Term], observed: Collection[Variable]) -> list[str]:
         printer = self.printer()
-        for term in terms:
+        tabulated, others = tabulated_apart(self.model, terms, self.inputs.tunable)
+        if tabulated:
+            self.inputs.values |= {f"score.tables.{name}": array for name, array in tabulated._asdict().items()}
+            printer.write("total +=", 'tabulated_score(VARIABLES, values, inputs, "score.tables")')
+        for term in others:
             printer.quote(term.span)
             code = printer.print(family_total(term))
             if term.hard:

@@ -1,8 +1,7 @@
 """Rewriting a model so that what differs between examples is only values, which its program takes as arguments."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from isaxc.model.evaluate import REDUCTIONS
 from isaxc.model.expr import (
     ONE,
     Aggregate,
-    Derived,
     Expr,
     ExternCall,
     Index,
@@ -29,34 +27,11 @@ from isaxc.model.expr import (
     walk,
 )
 from isaxc.model.objects import Domain, Floats, Input, Variable
+from isaxc.model.rewriting import rewritten
 
 
 class Unshared(Exception):
     """These examples differ in structure, so one program cannot serve them."""
-
-
-def rewritten(model: Model, rule: Callable[[Expr], Expr | None]) -> Model:
-    """A rule applied to every term and report, and within the arrays that they read."""
-
-    @cache
-    def within(array: Derived) -> Derived:
-        return array if (body := visit(array.body)) == array.body else replace(array, body=body)
-
-    def deep(expr: Expr) -> Expr | None:
-        if (found := rule(expr)) or not (isinstance(expr, Lookup) and isinstance(expr.array, Derived)):
-            return found
-        return replace(expr, array=within(expr.array), subscripts=tuple(map(visit, expr.subscripts)))
-
-    @cache
-    def visit(expr: Expr) -> Expr:
-        return rewrite(expr, deep)
-
-    return replace(
-        model,
-        terms=tuple(replace(term, mask=visit(term.mask), body=visit(term.body)) for term in model.terms),
-        reports=tuple(replace(report, mask=visit(report.mask), value=visit(report.value)) for report in model.reports),
-        names={visit(expr): name for expr, name in model.names.items()},
-    )
 
 
 def with_values(model: Model, values: Mapping[Input, Floats]) -> Model:

@@ -115,10 +115,11 @@ def best_path(result: Result, compiled: Callable[[str], Compilation]) -> Best | 
     if not (has_line and result.exact and result.marginals) or result.examples:
         return None
     compilation = compiled("cpu")
-    model = replace(compilation.model, run=Run(), reports=())  # it holds the run's observations already
+    model = replace(compilation.model.declared, run=Run(), reports=())  # it holds the run's observations already
     options = {"method": "exact", "time_limit": CHEAP_SECONDS, "memory_limit": compilation.options.memory_limit}
     try:
-        return Contractor([compile_model(model, "optimize", options)], 0, Listener(), Event()).run()[0].best
+        search = compile_model(model, "optimize", options)
+        return Contractor([search], 0, Listener(), Event()).run()[0].as_declared(search.model).best
     except InferenceError:
         return None
 

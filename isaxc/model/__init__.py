@@ -73,6 +73,17 @@ class Model:
     statements: tuple[Span, ...] = ()  # all but the run and those that declare `inputs`
     inputs: tuple[Input, ...] = ()  # every parameter and array, also those that lowering has used up
     objective_sign: int = 1  # -1 for an imported file whose own objective is minimised
+    ungathered: Model | None = None  # if some variables have been gathered into arrays
+
+    @property
+    def declared(self) -> Model:
+        """With the variables that users know."""
+        return self.ungathered or self
+
+    @cached_property
+    def gathered(self) -> dict[str, tuple[str, ...]]:
+        """The names of the variables in each array that gathers some."""
+        return {v.name: tuple(part.name for part in v.parts) for v in self.variables if v.parts}
 
     @property
     def beta(self) -> float:

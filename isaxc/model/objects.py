@@ -75,12 +75,15 @@ class Variable:
     periodic: tuple[bool, ...]
     axis_domains: tuple[Domain | None, ...] = field(repr=False)
     span: Span | None = field(default=None, repr=False)
+    parts: tuple[Variable, ...] = field(default=(), repr=False)  # if its sites are variables that were gathered
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def site_name(self, number: int) -> str:
+        if self.parts:
+            return self.parts[number].name
         where = zip(self.axis_domains, np.unravel_index(number, self.shape), strict=True)
         places = [str(domain.members[k] if domain and domain.labelled else k) for domain, k in where]
         return f"{self.name}[{', '.join(places)}]" if self.shape else self.name

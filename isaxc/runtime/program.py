@@ -14,6 +14,7 @@ from isaxc.backend.emit import Emitted
 from isaxc.compilation import Method
 from isaxc.diagnostics import UsageError
 from isaxc.kernels.common.compiling import xla_options
+from isaxc.kernels.common.variables import scatter_values
 from isaxc.model.externs import BY_HANDLE
 from isaxc.output.notebook import Explanation
 from isaxc.runtime.native import compiled_sweep
@@ -88,8 +89,7 @@ class Program:
 
     def values(self, state: Any) -> dict[str, Any]:
         """Each variable's values in a sampler's state, as a [chains, *shape] array."""
-        found: dict[str, Any] = self.module.values_of(state, {})
-        return found
+        return scatter_values(vars(self.module).get("GATHERED", {}), self.module.values_of(state, {}))
 
     @cached_property
     def blocks(self) -> dict[str, Any]:

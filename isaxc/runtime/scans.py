@@ -126,10 +126,10 @@ class _Scan:
     def _attempt(self, numbers: list[int], runner: Runner) -> list[Result]:
         try:
             with refusing_out_of_memory():
-                return runner.run()
+                return [result.as_declared(runner.model) for result in runner.run()]
         except (KeyboardInterrupt, hosts.ProcessLostError) as end:  # a failed result would replace what was saved
             if result := runner.interrupted():
-                self.waiting[runner.point] = vars(end)["result"] = result
+                self.waiting[runner.point] = vars(end)["result"] = result.as_declared(runner.model)
             raise
         except IsaxcError as error:
             return [self.failed(number, error) for number in numbers]

@@ -15,6 +15,7 @@ from transitions import check_native_conditionals
 import isaxc
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.plan import plan_gibbs
+from isaxc.analysis.terms.gathering import gathered_terms
 from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.analysis.terms.support import support
 from isaxc.backend.sampling.emit import emit_sampler
@@ -84,7 +85,7 @@ def at_once(run, params):
 
 def check_sweeps(text, layout=None, most_sites=400, device="cpu"):
     model = ModelFile(Source("model", text), Path()).lower({})
-    terms = simple_terms(model)
+    terms = gathered_terms(simple_terms(model), set(model.tunable))
     plan = plan_gibbs(model, terms, support(model, terms), device, layout=layout)
     if plan.layout.name == "native":
         check_native_conditionals(plan, Oracle(text))

@@ -16,19 +16,22 @@ from isaxc.analysis.sampling.layouts.native import NativeLayout, native_layout
 from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.terms.clauses import Clause, clauses_apart
 from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product, families, is_binary
+from isaxc.analysis.terms.gathering import MANY_TERMS
 from isaxc.analysis.terms.observables import uses_twin
 from isaxc.analysis.terms.pairs import multiplied_out, pair_by_pair
 from isaxc.analysis.terms.support import Support
 from isaxc.model import Model, Term
 from isaxc.model.bounds import Bounds, all_values, bounds, bounds_of_values
 from isaxc.model.evaluate import count_points
-from isaxc.model.expr import Expr, inputs_of
+from isaxc.model.expr import Expr, inputs_of, volume
 from isaxc.model.objects import Input, Variable
 
 FLOAT32_REACH = 4096.0  # sums up to this size keep log odds to about 2e-4 in float32
 FLOAT32_LARGEST = 1e30
 MOST_LAUNCH_BOUND_SITES = 2**16
 FEWEST_WIDE_SHARE = 1 / 64  # of the sites; fewer under wide terms are not worth the vector speed of all the others
+MOST_COMPILED_READS = 16  # each takes about a third of a second
+SMALL_FAMILY = 2**12  # terms
 MOST_POTTS_NEIGHBOURS = 12  # that kernel's cost grows with the square of this
 
 Conditional = Literal["two-valued", "potts", "categorical"]
@@ -136,10 +139,12 @@ def plan_gibbs(
     has_moves = any(move.when == "in each sweep" for move in moves)
     wide = {site.variable for family in interactions if isinstance(family, Opaque) for site in family.sites}
     is_needed = has_moves or layout == "native"
-    if is_needed or sum(variable.size for variable in wide) > FEWEST_WIDE_SHARE * model.site_count:
+    is_varied = not (layout or annealing) and has_unlike_terms(model, interactions)
+    if is_needed or is_varied or sum(variable.size for variable in wide) > FEWEST_WIDE_SHARE * model.site_count:
         native = native_layout(model, terms, moves)
         if is_needed or not native.engine.opaque:
-            reason = "its moves pick sites one by one" if has_moves else "a term over many sites joins them all"
+            reason = "it has many unlike terms" if is_varied else "a term over many sites joins them all"
+            reason = "its moves pick sites one by one" if has_moves else reason
             parts = native, reason, dict[Variable, Conditional](), tuple(terms), _largest_pair_sum(model, interactions)
             return GibbsPlan(model, tuple(terms), support, tuple(fields), *parts, moves, device, tempering, annealing)
     if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
@@ -170,6 +175,16 @@ def plan_gibbs(
         tempering,
         annealing,
     )
+
+
+def has_unlike_terms(model: Model, interactions: Sequence[Family]) -> bool:
+    """Whether blocks would take longer to compile than they save. They need code for each site of each family."""
+    reads = sum(len(family.sites) for family in interactions if not isinstance(family, Clause))
+    if len(model.terms) <= MANY_TERMS or reads <= MOST_COMPILED_READS:
+        return False
+    terms = sum(volume(family.axes) for family in interactions)
+    is_small = terms <= SMALL_FAMILY * len(interactions) and model.site_count <= MOST_LAUNCH_BOUND_SITES
+    return is_small and isinstance(lattice_layout(model.variables, interactions, False), str)
 
 
 def _is_field(family: Family) -> bool:

@@ -12,6 +12,7 @@ from isaxc.analysis.native.terms import NativeTerms, native_terms
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.sampling.moves.reversals import Reversals
+from isaxc.analysis.sampling.plan import has_unlike_terms, interactions_of
 from isaxc.analysis.search.plan import search_moves
 from isaxc.analysis.terms.all_to_all import FEWEST_SWEPT, with_totals
 from isaxc.analysis.terms.families import is_binary
@@ -40,7 +41,10 @@ def vectorises(problem: Problem, terms: Sequence[Term]) -> bool:
     variables = problem.model.variables
     is_large = problem.device == "gpu" or sum(v.size * v.domain.size for v in variables) > MOST_CELLS
     is_local = not any(is_wide(term.body) for term in terms)
-    return is_local and (is_large or all(is_binary(variable.domain) for variable in variables))
+    if is_large or not is_local:
+        return is_local
+    is_binary_model = all(is_binary(variable.domain) for variable in variables)
+    return is_binary_model and not has_unlike_terms(problem.model, interactions_of(problem.model, terms)[1])
 
 
 def plan_native_search(problem: Problem) -> NativeSearchPlan:

@@ -1,7 +1,6 @@
 """Terms taken apart into the smallest ones that add up to them, and checked for NaN and infinity."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,7 +39,6 @@ MOST_DISTRIBUTED_PARTS = 32
 LARGE = 2.0**22  # a score that cancels against one of this size keeps nine decimals
 HUGE = 2.0**36  # and against one of this size five, which still does for a sampler
 MOST_UNSPLIT_CHOICES = 2**12
-FEWEST_MERGED = 12
 LOG_OF_NOTHING = -1000  # its exponential is 0 even in float64, and float32 still sums it well
 UNROLLED_AS = {"sum": "+", "prod": "*", "min": "min", "max": "max", "all": "and", "any": "or"}
 
@@ -64,7 +62,7 @@ def simple_terms(model: Model) -> list[Term]:
         require_unharmed(term.body, term.mask, term.span)
     for report in model.reports:
         require_unharmed(report.value, report.mask, report.span)
-    return _merged(terms)
+    return terms
 
 
 def family_total(term: Term) -> Expr:
@@ -243,8 +241,10 @@ def _finite_log(weight: Expr) -> Expr:
 def _distributed(term: Term, scale: Expr, factors: tuple[Expr, ...]) -> list[Term] | None:
     """`a * (b + c)` and `a * sum(...)`, so that b and c do not seem to interact."""
     for k, factor in enumerate(factors):
+        if not (factor.random and isinstance(factor, Op | Reduce)):
+            continue
         others = op("*", scale, *factors[:k], *factors[k + 1 :])
-        if not factor.random or is_wide(others) or not (bounds(others).finite and bounds(factor).finite):
+        if is_wide(others) or not (bounds(others).finite and bounds(factor).finite):
             continue
         if isinstance(factor, Reduce) and factor.name == "sum":
             if volume((*term.axes, *factor.axes)) <= MOST_LIFTED_TERMS:
@@ -285,6 +285,8 @@ def _without_zeros(tunable: set[Input], expr: Expr) -> Expr | None:
 
 def _regrouped(parts: list[Term]) -> list[Term]:
     """The parts of one statement that read the same sites, added up again."""
+    if len(parts) == 1:
+        return parts
     groups: dict[object, Term] = {}
     for part in parts:
         read = part.body if is_wide(part.body) else frozenset(sites_of(part.body))
@@ -338,43 +340,3 @@ def met_undefined(terms: Sequence[Term]) -> IsaxcError:
     error = ModelError(f"{which} is NaN or +inf for some values of its variables", suspects[0].span, hint)
     error.diagnostics += [Diagnostic("or this one", term.span, severity="note") for term in suspects[1:5]]
     return error
-
-
-def _merged(terms: list[Term]) -> list[Term]:
-    """Many single terms that differ only in their numbers become one family, so the program stays short."""
-    alike: dict[object, list[tuple[Term, list[float]]]] = defaultdict(list)
-    for k, term in enumerate(terms):
-        numbers: list[float] = []
-        single = not term.axes and not is_wide(term.body) and sum(1 for _ in walk(term.body)) < 64
-        key = (term.hard, _with_numbers(_with_coefficients(term.body), numbers, None)) if single else k
-        alike[key].append((term, numbers))
-    merged = []
-    for group in alike.values():
-        if len(group) < FEWEST_MERGED:
-            merged += [term for term, _ in group]
-            continue
-        first, row = group[0][0], Index("k", len(group))
-        columns = np.array([numbers for _, numbers in group]).T
-        listed = {column.tobytes(): Lookup(Input("listed", column), (row,)) for column in columns}  # one for each site
-        reads = (
-            Const(float(column[0])) if (column == column[0]).all() else listed[column.tobytes()] for column in columns
-        )
-        body = _with_numbers(_with_coefficients(first.body), [], reads)
-        merged.append(Term((row,), ONE, body, first.span.to(group[-1][0].span), first.hard))
-    return merged
-
-
-def _with_coefficients(expr: Expr) -> Expr:
-    """`x - y` as `1 * x + -1 * y`, so that all sums of one length have one shape."""
-    if not (isinstance(expr, Op) and expr.name == "+" and expr.random):
-        return expr.map(_with_coefficients) if isinstance(expr, Op) else expr
-    parts = (Op("*", scale_and_rest(part, ONE)) if part.random else part for part in expr.arguments)
-    return replace(expr, arguments=tuple(parts))
-
-
-def _with_numbers(expr: Expr, found: list[float], replacements: Iterator[Expr] | None) -> Expr:
-    """Lists the constants of an expression in order, and replaces each, by default with 0."""
-    if isinstance(expr, Const):
-        found.append(expr.value)
-        return next(replacements) if replacements else ZERO
-    return expr.map(lambda child: _with_numbers(child, found, replacements))

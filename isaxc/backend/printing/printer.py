@@ -104,7 +104,10 @@ class Printer:
 
     def array(self, array: Input | Derived) -> Code:
         if array not in self.known:
-            if isinstance(array, Derived):
+            if isinstance(array, Derived) and (stacked := _stacked_inputs(array)):
+                keys = as_tuple([quoted(self.inputs.key(item)) for item in stacked])
+                self.known[array] = self._named(array, array.name, Code(f"stack_inputs({self.source}, {keys})"))
+            elif isinstance(array, Derived):
                 code = self.print(array.body, array.axes).spread(array.axes)
                 self.known[array] = self._named(array, array.name, code.cast("float"))
             else:
@@ -262,6 +265,16 @@ class Printer:
             name in ("min", "max") and 0 in (a.size for a in reduction.axes)
         )
         return Code(f"jnp.{name}({', '.join([items.text, *options])})", left, kind)
+
+
+def _stacked_inputs(array: Derived) -> list[Input]:
+    """Its rows, if each is a whole input."""
+    match array.body:
+        case Op("pick", (row, *rows)) if (row,) == array.axes[:1] and len(rows) == array.shape[0]:
+            whole = (each.array for each in rows if isinstance(each, Lookup) and each.subscripts == array.axes[1:])
+            found = [item for item in whole if isinstance(item, Input) and item.shape == array.shape[1:]]
+            return found if len(found) == len(rows) else []
+    return []
 
 
 def _bilinear(total: Reduce) -> tuple[Expr, Expr, Expr] | None:

@@ -1,6 +1,6 @@
 """The parts of the language's expressions that are more than one call of `jax.numpy`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import prod
 
@@ -51,6 +51,10 @@ def entry_or_nan(array: Array, *subscripts: Array) -> Array:
 
 def pick(position: Array, *options: Array) -> Array:
     return jnp.select([position == k for k in range(len(options))], options)
+
+
+def stack_inputs(inputs: Mapping[str, Array], keys: Sequence[str]) -> Array:
+    return jnp.stack([inputs[key] for key in keys], dtype=float)
 
 
 def selected(table: Array, positions: Sequence[Array]) -> Array:

@@ -97,6 +97,19 @@ def side_by_side(variables: Mapping[str, Variable], arrays: Mapping[str, Array])
     return jnp.hstack([arrays[name].reshape(len(arrays[name]), prod(own.shape)) for name, own in variables.items()])
 
 
+def tabulated_score(
+    variables: Mapping[str, Variable], values: Mapping[str, Array], inputs: Mapping[str, Array], prefix: str
+) -> Array:
+    """For each chain, the sum of many small terms of any form, whose tables lie end to end."""
+    entries, starts, sites, strides = (inputs[f"{prefix}.{name}"] for name in ("entries", "starts", "sites", "strides"))
+    positions = {
+        name: values[name] if own.values == range(len(own.values)) else position_of(values[name], jnp.array(own.values))
+        for name, own in variables.items()
+    }
+    read = side_by_side(variables, positions).astype(jnp.int32).T[sites]
+    return entries[starts[:, None] + (read * strides[..., None]).sum(axis=1)].sum(axis=0)
+
+
 def codes_of(variables: Mapping[str, Variable], positions: Array) -> dict[str, Array]:
     """From the [chains, sites] positions of all variables."""
     parts = jnp.split(positions, np.cumsum([prod(own.shape) for own in variables.values()])[:-1], axis=1)
@@ -111,3 +124,26 @@ def given_positions(variables: Mapping[str, Variable], given: Mapping[str, Any])
     values = (np.broadcast_to(given.get(name, np.nan), own.shape).reshape(-1, 1) for name, own in variables.items())
     is_same = (own == np.array(variable.values) for own, variable in zip(values, variables.values(), strict=True))
     return np.concatenate([np.where(each.any(axis=1), each.argmax(axis=1), -1) for each in is_same])
+
+
+def gather_values(gathered: Mapping[str, Sequence[str]], values: Mapping[str, Any], axis: int = -1) -> dict[str, Any]:
+    """Declared variables as the arrays that gather them. Any that is missing is NaN."""
+    found = dict(values)
+    for array, names in gathered.items():
+        if not found.keys().isdisjoint(names):
+            parts = [found.pop(name, np.nan) for name in names]
+            xp = jnp if any(isinstance(part, Array) for part in parts) else np
+            found[array] = xp.stack(xp.broadcast_arrays(*map(xp.asarray, parts)), axis)
+    return found
+
+
+def scatter_values(gathered: Mapping[str, Sequence[str]], arrays: Mapping[str, Any], axis: int = -1) -> dict[str, Any]:
+    """The arrays that gather variables along an axis, as those variables."""
+    found: dict[str, Any] = {}
+    for name, array in arrays.items():
+        if name in gathered:
+            rows = namespace(array).moveaxis(array, axis, 0)
+            found |= {part: rows[k, ...] for k, part in enumerate(gathered[name])}
+        else:
+            found[name] = array
+    return found

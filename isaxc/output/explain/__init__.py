@@ -11,7 +11,12 @@ MOST_LINES = 12
 def explanation(compilation: Compilation, points: int) -> str:
     method, *details = compilation.method.describe(compilation.plan, compilation.options)
     why = [compilation.reason, *(line for heading, lines in details if heading == "why" for line in lines)]
-    sections = [*_model(compilation.model), method, ("why", why), *(each for each in details if each[0] != "why")]
+    sections = [
+        *_model(compilation.model.declared),
+        method,
+        ("why", why),
+        *(each for each in details if each[0] != "why"),
+    ]
     sections += [("scan", [f"{points:,} points; this is the first"])] * (points > 1)
     lines = []
     for heading, entries in sections:

@@ -35,7 +35,7 @@ PATCH = 12  # sites along a side
 
 def plan_figure(compilation: Compilation) -> Figure:
     panels = compilation.method.panels(compilation.plan)
-    return canvas.figure_of([partial(_statements, compilation.model), *panels], (5.4, 4.4))
+    return canvas.figure_of([partial(_statements, compilation.model.declared), *panels], (5.4, 4.4))
 
 
 def layout_panels(layout: Layout) -> list[canvas.Panel]:

@@ -97,7 +97,8 @@ class _Reader:
     def answers(self, model: Model) -> Answers:
         marginals, of_marginals = {}, {}
         for name in self.records[0].counts:
-            marginals[name], of_marginals[f"a marginal of `{name}`"] = self._marginals(name)
+            marginals[name], judged, worst = self._marginals(name)
+            of_marginals[f"a marginal of `{model.gathered[name][worst] if name in model.gathered else name}`"] = judged
         apart = self.schedule.chains > 1 and any(
             found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
         )
@@ -109,7 +110,8 @@ class _Reader:
             found.reports[report.name], found.verdicts[f"`{report.name}`"] = self._report(report, apart)
         return found
 
-    def _marginals(self, name: str) -> tuple[Floats, Verdict]:
+    def _marginals(self, name: str) -> tuple[Floats, Verdict, int]:
+        """The number is that of the site on which the chains agree least."""
         length, chains = self.records[0].taken, self.schedule.chains
         counts = np.concatenate([record.counts[name] for record in self.records], axis=1)
         totals = counts.sum(axis=1, dtype=np.int64)
@@ -118,7 +120,9 @@ class _Reader:
             counts = np.concatenate([[length - counts.sum(axis=0, dtype=counts.dtype)], counts])
         own = shares[-len(counts) :].astype(np.float32)
         scatter = np.var(counts * np.float32(1 / length), axis=1) * chains / max(chains - 1, 1)
-        return np.moveaxis(shares, 0, -1), verdict(own * (1 - own), scatter, None, chains, self.count)
+        variance = own * (1 - own)
+        worst = int((scatter / np.maximum(variance, 1e-30)).max(axis=0).argmax()) if scatter.size else 0
+        return np.moveaxis(shares, 0, -1), verdict(variance, scatter, None, chains, self.count), worst
 
     def _estimate(
         self, value: Floats, error: Floats, found: Verdict, support: list[float] | list[str] | None = None

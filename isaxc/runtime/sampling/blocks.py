@@ -27,6 +27,7 @@ class Update:
     sites: Bools = field(repr=False)
     owner: ModuleType = field(repr=False)  # whose states it takes
     plain: ModuleType = field(repr=False)  # the same model's single-site sampler, which heeds a mask
+    place: tuple[str, int] | None = None  # of the variable, if an array gathers it
 
     def __call__(self, key: Array, state: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
         moved: dict[str, Any] = in_float64(lambda state: self._moved(key, state, params), state)
@@ -36,7 +37,9 @@ class Update:
         plain, inputs, tables = self.plain, self.owner.inputs_for(params), self.plain.prepare(params)
         state = plain.checked(state, params)
         codes = self.owner.unpack(state, inputs)
-        kept = {name: jnp.full(own.shape, name != self.variable or ~self.sites) for name, own in codes.items()}
+        array, at = self.place or (self.variable, ...)
+        kept = {name: jnp.full(own.shape, True) for name, own in codes.items()}
+        kept[array] = kept[array].at[:, at].set(~self.sites)
         start = (
             plain.init(key, params, state["chain"]) | plain.pack(codes, tables) | {CLAMPED: plain.pack(kept, tables)}
         )
@@ -52,9 +55,16 @@ def updates(plan: GibbsPlan, owner: ModuleType) -> dict[str, Update] | None:
     plain, found = own_module(emit_sampler(single)), dict[str, Update]()
     for variable in plan.model.variables:
         colour = _colours(single, variable)
-        masks = {variable.name: colour >= 0} | {f"{variable.name}.{k}": colour == k for k in range(colour.max() + 1)}
-        found |= {name: Update(variable.name, sites, owner, plain) for name, sites in masks.items()}
+        for k, part in enumerate(variable.parts):
+            masks = _masks(part, np.array(min(colour[k], 0)))
+            found |= {name: Update(part.name, sites, owner, plain, (variable.name, k)) for name, sites in masks.items()}
+        if not variable.parts:
+            found |= {name: Update(variable.name, own, owner, plain) for name, own in _masks(variable, colour).items()}
     return found
+
+
+def _masks(variable: Variable, colour: Ints) -> dict[str, Bools]:
+    return {variable.name: colour >= 0} | {f"{variable.name}.{k}": colour == k for k in range(colour.max() + 1)}
 
 
 def _colours(plan: GibbsPlan, variable: Variable) -> Ints:

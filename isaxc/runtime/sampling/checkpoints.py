@@ -3,7 +3,8 @@
 The keys here are a stored format. Each table maps a key to the attribute that it fills, which may be renamed.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -108,6 +109,35 @@ def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:
             for histogram, numbers in zip(record.histograms.values(), parts["histograms"], strict=True):
                 _fill(histogram, numbers, HISTOGRAM)
     return this
+
+
+def regrouped(saved: Mapping[str, Any], regroup: Callable[[Mapping[str, Any]], Any]) -> dict[str, Any]:
+    """A checkpoint holds the declared variables. `regroup` gathers or scatters them along the last axis."""
+
+    def record(own: Mapping[str, Any]) -> dict[str, Any]:
+        return {**own, "counts": regroup(own["counts"]), "draws": list(map(regroup, own["draws"]))}
+
+    def shard(own: Mapping[str, Any]) -> dict[str, Any]:
+        log = {**own["log"], "records": list(map(record, own["log"]["records"]))}
+        return {**own, "codes": regroup(own["codes"]), "log": log}
+
+    def sightings(own: Mapping[str, Any]) -> dict[str, Any]:
+        states = regroup(own["states"])
+        # A marginal is [chains, sites, values], even for a variable without axes.
+        shaped = {
+            name: array.swapaxes(1, 2).reshape(len(array), array.shape[2], *own["states"][name].shape[1:])
+            for name, array in own["marginals"].items()
+        }
+        marginals = {
+            name: array.reshape(*array.shape[:2], math.prod(array.shape[2:])).swapaxes(1, 2)
+            for name, array in regroup(shaped).items()
+        }
+        return {**own, "states": states, "marginals": marginals}
+
+    found = {**saved, "shards": list(map(shard, saved["shards"]))}
+    if controls := saved.get("controls"):
+        found["controls"] = controls | {key: list(map(sightings, controls[key])) for key in ("missed", "modes")}
+    return found
 
 
 def measures_alike(saved: Mapping[str, Any], ensemble: Ensemble, this: Round) -> bool:

@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Event
 
 import jax
@@ -21,6 +21,7 @@ from isaxc.analysis.sampling.policy import method_of, stronger, tempering_second
 from isaxc.analysis.terms.simplify import HUGE, met_undefined
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
+from isaxc.kernels.common.variables import gather_values, scatter_values
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Result, widened
 from isaxc.runtime.chains.shards import concatenated, device_kind, shard_count
@@ -288,7 +289,7 @@ class Sampler(Runner):
 
     @cached_property
     def _identity(self) -> dict[str, object]:
-        return resuming.identity(self.model, self.betas, vars(self.options))
+        return resuming.identity(self.model.declared, self.betas, vars(self.options))
 
     def _save_if_due(self) -> None:
         if time.perf_counter() > self._saved_at + CHECKPOINT_SECONDS / 2:
@@ -304,17 +305,19 @@ class Sampler(Runner):
                 "controls": checkpoints.capture_controls(self.controls),
             }
             state = checkpoints.capture(self.ensemble, self.round)
-            resuming.save(resuming.checkpoint_path(self.folder, self.point), header | state)
+            saved = checkpoints.regrouped(header | state, partial(scatter_values, self.model.gathered))
+            resuming.save(resuming.checkpoint_path(self.folder, self.point), saved)
 
     def _resumed(self) -> Round | None:
         folder, sweeps = self.options.resume, self.options.sweeps
         if not folder:
             return None
         if not (path := resuming.checkpoint_path(folder, self.point)).exists():
-            resuming.require_later_point(folder, self.model, vars(self.options))
+            resuming.require_later_point(folder, self.model.declared, vars(self.options))
             return None
         saved = resuming.load(path)
-        resuming.require_same(folder, saved, self.model, self.betas, vars(self.options))
+        resuming.require_same(folder, saved, self.model.declared, self.betas, vars(self.options))
+        saved = checkpoints.regrouped(saved, partial(gather_values, self.model.gathered))
         for complaint in saved["complaints"]:
             self._strengthen(complaint)
         this = checkpoints.restore(saved, self.ensemble)

@@ -16,6 +16,7 @@ from isaxc.analysis.terms.simplify import HUGE
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import UsageError
 from isaxc.frontend.lowering.observations import given_values
+from isaxc.kernels.common.variables import gather_values
 from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
@@ -60,11 +61,12 @@ class SearchRunner(Runner):
         """So that a run that is killed loses little."""
         self._saved_score, self._saved_at = self.board.best, self.board.seconds
         if (result := so_far()).best:
-            self.listener.improved(self.point, replace(result, unfinished=True))
+            self.listener.improved(self.point, replace(result.as_declared(self.model), unfinished=True))
 
     def given(self) -> dict[str, Floats]:
-        resumed = stored_best(self.options.resume, self.point, self.model) if self.options.resume else {}
-        return resumed | given_values(self.model, self.options.init)
+        declared = self.model.declared
+        resumed = stored_best(self.options.resume, self.point, declared) if self.options.resume else {}
+        return gather_values(self.model.gathered, resumed | given_values(declared, self.options.init))
 
     def measure(self, values: Mapping[str, Any], chain: int) -> dict[str, Floats]:
         own = {name: array[[chain] * (1 + uses_twin(self.model))] for name, array in values.items()}
