@@ -7,6 +7,7 @@ from typing import Literal
 from isaxc.analysis.tabulated import tabulated_apart
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import family_total
+from isaxc.backend.printing.assignments import AssignmentPrinter
 from isaxc.backend.printing.code import CHAIN, Code
 from isaxc.backend.printing.names import Inputs, quoted
 from isaxc.backend.printing.printer import Printer
@@ -22,7 +23,7 @@ class ModelFunctions:
         self.observables = observables(model)
 
     def printer(self) -> Printer:
-        return Printer(self.inputs, self.chain, self.model.names)
+        return AssignmentPrinter(self.inputs, self.chain, self.model.names)
 
     def score(self, terms: Sequence[Term], observed: Collection[Variable]) -> list[str]:
         printer = self.printer()

@@ -20,7 +20,21 @@ from isaxc.analysis.terms.families import Agreement, General, Opaque
 from isaxc.analysis.terms.observables import observables, site_sums
 from isaxc.diagnostics import InferenceError
 from isaxc.model.algebra import FUNCTIONS, substitute
-from isaxc.model.expr import ZERO, Aggregate, Energy, Expr, Lookup, Match, Op, Site, TrainEntry, volume, walk
+from isaxc.model.expr import (
+    ZERO,
+    Aggregate,
+    Energy,
+    Expr,
+    Lookup,
+    Match,
+    Op,
+    Site,
+    TrainEntry,
+    is_wide,
+    sites_of,
+    volume,
+    walk,
+)
 from isaxc.model.objects import Variable
 
 # Nanoseconds for one chain on one CPU core.
@@ -177,4 +191,10 @@ def _evaluation(expr: Expr, copies: int, operation: float) -> float:
     each += 5 * LOOKUP * sum(isinstance(part, Lookup) for part in random)
     functions = (part for part in random if isinstance(part, Op) and part.name in FUNCTIONS and part.name != "abs")
     each += sum(max(core.size for core in part.train.cores) for part in random if isinstance(part, TrainEntry))
-    return widest * each + FUNCTION * sum(volume(part.free) for part in functions) if random else 0.0
+    calls = sum(volume(part.free) * (LOOKUP if _is_tabulated(part) else FUNCTION) for part in functions)
+    return widest * each + calls if random else 0.0
+
+
+def _is_tabulated(function: Op) -> bool:
+    """Roughly, whether a program looks it up: the sines and cosines of a clock model are."""
+    return function.name in ("sin", "cos") and not is_wide(function) and len(sites_of(function)) <= 2

@@ -9,8 +9,8 @@ from isaxc.analysis.terms.families import gives
 from isaxc.analysis.terms.simplify import family_total
 from isaxc.analysis.terms.violations import violation
 from isaxc.backend.model_functions import write_observations
+from isaxc.backend.printing.assignments import AssignmentPrinter
 from isaxc.backend.printing.names import Inputs
-from isaxc.backend.printing.printer import Printer
 from isaxc.model import Term
 from isaxc.model.algebra import op
 from isaxc.model.expr import is_wide, sites_of
@@ -21,7 +21,7 @@ def violations_body(
     plan: GibbsPlan, inputs: Inputs, terms: Sequence[Term], observed: Collection[Variable]
 ) -> list[str]:
     """Rules on single sites hold all along the path, so they are kept in `legal`."""
-    printer = Printer(inputs, "last" if plan.layout.chain_axis else "first", plan.model.names)
+    printer = AssignmentPrinter(inputs, "last" if plan.layout.chain_axis else "first", plan.model.names)
     for term in terms:
         printer.quote(term.span)
         kind, soft = gives(term, set(plan.model.tunable)), replace(term, hard=False)
