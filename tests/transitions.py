@@ -76,7 +76,11 @@ class Interpreter:
         chain = SimpleNamespace(beta=beta, penalty=penalty)
         for name in self.names["Chain"].__annotations__:
             if f"{name}.size" in self.arrays:
-                setattr(chain, name, np.zeros(self.arrays[f"{name}.size"], self.names["dtype_of"](name)))
+                setattr(
+                    chain,
+                    name,
+                    np.zeros(self.arrays[f"{name}.size"], self.names["dtype_of"](self.names["Chain"], name)),
+                )
             elif name in self.arrays:
                 setattr(chain, name, self.arrays[name])
         chain.values[:] = values

@@ -18,6 +18,7 @@ NATIVE_FILES = [
     "scores",
     "moves/*",
     "sampling",
+    "clusters",
     "search",
     "multilevel",
     "portfolio",

@@ -4,6 +4,7 @@ import hashlib
 import pickle
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,15 +25,15 @@ def compiled_module(program: str, entry: str) -> Any:
         return _compiled_module(native_module(program), entry, numba.config.BOUNDSCHECK, numba.config.OPT)
 
 
-def compiled_sweep(program: str) -> tuple[str, Any]:
+def compiled_loops(program: str, entry: Callable[[int], int]) -> tuple[str, Any]:
     """In place of the program's own. The name is the same in every process, so that XLA's cache can be used too."""
-    module = compiled_module(program, "run_sweep")
-    return module.__name__, module.run_sweep
+    module = compiled_module(program, entry.__name__)
+    return module.__name__, getattr(module, entry.__name__)
 
 
 @cache
 def _compiled_module(source: str, entry: str, *settings: object) -> ModuleType:
-    name = f"isaxc_loops_{hashlib.sha256(f'{source}{settings}'.encode()).hexdigest()[:32]}"
+    name = f"isaxc_loops_{hashlib.sha256(f'{source}{entry}{settings}'.encode()).hexdigest()[:32]}"
     path, module = _file_for(name, source), ModuleType(name)
     sys.modules[name] = module  # numba's cache looks it up
     exec(compile(source, path or f"<{name}>", "exec"), vars(module))

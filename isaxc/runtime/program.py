@@ -17,7 +17,7 @@ from isaxc.kernels.common.compiling import xla_options
 from isaxc.kernels.common.variables import scatter_values
 from isaxc.model.externs import BY_HANDLE
 from isaxc.output.notebook import Explanation
-from isaxc.runtime.native import compiled_sweep
+from isaxc.runtime.native import compiled_loops
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:
@@ -27,7 +27,7 @@ def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleTy
     module = ModuleType("program")
     exec(compile(source, name, "exec"), vars(module))
     vars(module).update(defaults=defaults, extern_function=lambda _, handle: BY_HANDLE[handle], ParamsError=UsageError)
-    vars(module)["compiled_sweep"] = partial(compiled_sweep, source)
+    vars(module)["compiled_loops"] = partial(compiled_loops, source)
     return module
 
 

@@ -145,13 +145,6 @@ else:
     assert done.stdout == done.stderr == ""
 
 
-def test_potts_couplings_are_structure_under_cluster_moves():
-    """Those moves are right only for couplings of at least 0."""
-    model = isaxc.loads("param J = 0.5 var x[2, 3] in range(3) potts J on x over grid")
-    assert "J" in model.compile(method="gibbs").params
-    assert "J" not in model.compile(method="cluster").params
-
-
 def test_a_model_may_have_data_called_evidence(tmp_path):
     (tmp_path / "m.isx").write_text("data evidence[2] param maximize spin s[2] field maximize * evidence on s")
     model = isaxc.load(tmp_path / "m.isx", evidence=np.array([0.5, 0]), maximize=2)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracle import Oracle
-from scipy.sparse import coo_array, csgraph
 from scipy.stats import chisquare
 
 import isaxc
@@ -15,7 +14,6 @@ from isaxc.analysis.sampling.moves.jumps import MODES, mixture
 from isaxc.analysis.sampling.policy import stronger
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.kernels.common.variables import LADDERS
-from isaxc.kernels.sampling.moves import swendsen_wang
 from isaxc.runtime.program import Program
 
 FIELDS = "data h[6] = normal(0, 0.6, 1) "
@@ -25,8 +23,9 @@ MODELS = {
     "ising": ("cluster moves", GLASS + "spin x[6] edge J on x over complete field h on x observe x[2] = 1"),
     "bits": ("cluster moves", GLASS + "bit x[6] edge 2 * J on x over complete field h on x"),
     "free ising": ("cluster moves", "spin x[2, 3] periodic edge 0.3 on x over grid"),
+    "triangles": ("cluster moves", GLASS.replace("15", "6") + "spin x[4] edge J / 2 - 0.3 on x over complete"),
     "potts": ("cluster moves", TABLE + "potts 0.9 on x over grid observe x[4] = 2"),
-    "free potts": ("cluster moves", "var x[5] in range(3) periodic potts 0.9 on x over grid"),
+    "clock": ("cluster moves", "var x[4] in range(4) periodic score 0.6 * cos(pi * (x[i] - x[i+1]) / 2) for i"),
     "flips": ("global flips", TABLE + "score 0.3 * x[t] * x[t+1] for t observe x[0] = 1 require x[2] != 0"),
     "jumps": ("mode jumps", TABLE + "score 0.3 * x[t] * x[t+1] for t observe x[0] = 1 require x[2] != 0"),
 }
@@ -102,21 +101,6 @@ def test_the_acceptance_ratios_of_flips_are_those_of_the_oracle():
     end, ratios = log_ratios(program, states, True)
     assert np.abs(ratios).max() > 0.1
     np.testing.assert_allclose(ratios.sum(axis=0), np.log(shares[numbers_of(end, states)] / shares), atol=1e-5)
-
-
-@pytest.mark.parametrize("roots", [swendsen_wang.roots_in_sequence, swendsen_wang.roots_in_parallel])
-@pytest.mark.parametrize("share", [0, 0.3, 0.55, 1])
-def test_clusters_are_the_connected_components(roots, share):
-    random = np.random.default_rng(0)
-    first, second = random.integers(0, 500, (2, 600), np.int32)
-    joined = random.random(600) < share
-    parents = np.where(random.random(500) < share / 2, random.random(500) * np.arange(500), np.arange(500)).astype(
-        np.int32
-    )
-    links = np.hstack([[first[joined], second[joined]], [np.arange(500), parents]])
-    labels = csgraph.connected_components(coo_array((np.ones(links.shape[1]), links), shape=(500, 500)), False)[1]
-    least = np.unique(labels, return_index=True)[1][labels]
-    np.testing.assert_array_equal(jax.jit(roots)(parents, first, second, joined), least)
 
 
 def test_every_rung_samples_its_own_softened_model():

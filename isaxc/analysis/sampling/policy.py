@@ -7,7 +7,7 @@ from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.costs import costs, default_chains, move_period
 from isaxc.analysis.sampling.irreducibility import unproved_rule
 from isaxc.analysis.sampling.layouts.multispin_plans import packed_if_faster
-from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, is_frustrated, with_wolff_growth
+from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, with_wolff_growth
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
 from isaxc.analysis.sampling.moves.loops import loops
@@ -19,6 +19,7 @@ from isaxc.analysis.sampling.moves.windows import windows, windows_reach_everyth
 from isaxc.analysis.sampling.plan import GibbsPlan, interactions_of, plan_gibbs
 from isaxc.analysis.terms.all_to_all import FEWEST_SWEPT, with_totals
 from isaxc.analysis.terms.observables import uses_twin
+from isaxc.analysis.terms.support import Support
 from isaxc.diagnostics import InferenceError, listed
 from isaxc.model import Model, Term
 from isaxc.options import Options
@@ -42,7 +43,7 @@ def plan_sampler(problem: Problem) -> GibbsPlan:
             why = f"because line {doubt.span.line} may cut the legal assignments apart"
             tempering, reasons = True, [*reasons, f"parallel tempering that softens the rules, {why}"]
     if method == "cluster":
-        found = _clusters(model, terms)
+        found = _clusters(model, terms, support)
         if not (moves := tuple(each for each in found if isinstance(each, ClusterMoves))):
             raise InferenceError(f"there is nothing for cluster moves to do: {found[0]}", None, "use `auto`")
     if options.log_z and not tempering:
@@ -58,11 +59,8 @@ def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
     """The next plan to try: first with clusters, flips and jumps, which are cheap, and then with tempering."""
     moves, model = plan.moves, plan.model
     if not (tempering := plan.uses(GlobalFlips)):
-        found = _clusters(model, plan.terms)
-        moves += (
-            *(each for each in found if isinstance(each, ClusterMoves) and not is_frustrated(each)),
-            GlobalFlips(),
-        )
+        found = _clusters(model, plan.terms, plan.support)
+        moves += (*(each for each in found if isinstance(each, ClusterMoves) and each.is_useful), GlobalFlips())
     moves += () if plan.uses(ModeJumps) else mode_jumps(model)
     made = with_wolff_growth(plan_gibbs(model, plan.terms, plan.support, plan.device, moves, tempering=tempering))
     added = listed([name for name in made.move_names if name not in plan.move_names])
@@ -89,6 +87,6 @@ def tempering_seconds(plan: GibbsPlan) -> float:
     )
 
 
-def _clusters(model: Model, terms: Sequence[Term]) -> list[ClusterMoves | str]:
-    interactions = interactions_of(model, terms)[1]
-    return [cluster_moves(variable, interactions) for variable in model.variables]
+def _clusters(model: Model, terms: Sequence[Term], support: Support) -> list[ClusterMoves | str]:
+    fields, interactions = interactions_of(model, terms)
+    return [cluster_moves(v, fields, interactions, set(model.tunable), v in support.observed) for v in model.variables]

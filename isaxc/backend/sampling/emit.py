@@ -37,9 +37,9 @@ def emit_sampler(plan: GibbsPlan) -> Emitted:
         period=move_period(plan),
         swap_stream=STREAMS,
         violations=plan.reads_scores
-        and not writer.native
+        and not isinstance(writer, NativeWriter)
         and violations_body(plan, inputs, plan.sampled_terms, plan.support.observed),
-        native=writer.native,
+        native=writer.native(),
         measure_words=plan.measures_words and functions.measure(site_sums(model)),
         guards=Guards(plan, inputs),
     )

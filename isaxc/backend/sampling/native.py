@@ -5,12 +5,11 @@ import numpy as np
 from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.backend.library import native_fields
-from isaxc.backend.native.source import native_source
 from isaxc.backend.printing.names import Inputs
 from isaxc.backend.sampling.violations import violations_body
 from isaxc.backend.sampling.writer import SamplerWriter
 
-ENTRIES = "compiled, run_sweep, HostChain, ASSESS, PROPOSE"
+ENTRIES = "compiled, run_sweep, HostStructure, ASSESS, PROPOSE"
 
 
 class NativeWriter(SamplerWriter):
@@ -19,7 +18,8 @@ class NativeWriter(SamplerWriter):
     def __init__(self, plan: GibbsPlan, layout: NativeLayout, inputs: Inputs) -> None:
         super().__init__(plan, inputs)
         self.conditionals, engine, fields = [], layout.engine, native_fields(layout.features)
-        self.native = native_source(ENTRIES, layout.features, engine.formulas, inputs)
+        self.native_entries.append(ENTRIES)
+        self.features, self.formulas = layout.features, engine.formulas
         self.others = engine.opaque and violations_body(plan, inputs, engine.opaque, {})
         own = {name: each for name, each in layout.arrays.items() if name.removesuffix(".size") in fields}
         self.sizes = {name.removesuffix(".size"): int(n) for name, n in own.items() if name.endswith(".size")}

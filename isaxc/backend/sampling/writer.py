@@ -7,8 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from isaxc.analysis.native.formulas import Formula
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.families import Family, is_binary
+from isaxc.backend.native.source import native_source
 from isaxc.backend.printing.code import Code, as_tuple
 from isaxc.backend.printing.fields import write_field
 from isaxc.backend.printing.names import Identifiers, Inputs, comment, quoted
@@ -51,13 +53,15 @@ class SamplerWriter:
     """Subclasses say how a block reads its neighbours and its tables."""
 
     template: str
-    native = ""  # the source of its native loops
+    features = frozenset[str]()  # of its native loops
+    formulas: Sequence[Formula] = ()
     searching: str  # the start of the call that moves a block in an anneal
 
     def __init__(self, plan: GibbsPlan, inputs: Inputs) -> None:
         self.plan, self.inputs, self.globals = plan, inputs, Identifiers(is_local=False)
         self.prepare = Printer(inputs)
         self.tables: dict[str, str] = {}
+        self.native_entries: list[str] = []  # the native definitions that its JAX code names
         self.constants: list[str] = []
         self.last_lines: list[str] = []  # of `prepare`, which read its other tables
         self._fields: dict[Variable, str | None] = {}
@@ -69,6 +73,11 @@ class SamplerWriter:
             )
             for variable in plan.model.variables
         ]
+
+    def native(self) -> str:
+        """The source of its native loops, once its moves are written."""
+        entries = ", ".join(self.native_entries)
+        return entries and native_source(entries, self.features, self.formulas, self.inputs)
 
     def table(self, thing: object, wish: str, text: str) -> str:
         """Have `prepare` store something, and return the text that reads it back."""

@@ -1,7 +1,7 @@
 """Everything that the native loops read and write, and how it reaches them."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -185,7 +185,7 @@ class ChainType(types.Record):
 
 
 @cache
-def chain_type() -> Any:
+def structure_type(structure: type) -> Any:
     """A C structure, so that a call passes one address. Arrays are bare pointers, unless numba checks bounds."""
 
     def field(slot: int, kind: Any) -> dict[str, Any]:
@@ -194,16 +194,22 @@ def chain_type() -> Any:
             return {"type": item[::1], "offset": 8 * SLOT * slot}
         return {"type": item if kind in (int, float) else types.CPointer(item), "offset": 8 * (SLOT * slot + DATA)}
 
-    fields = [(name, field(slot, kind)) for slot, (name, kind) in enumerate(Chain.__annotations__.items())]
+    fields = [(name, field(slot, kind)) for slot, (name, kind) in enumerate(structure.__annotations__.items())]
     register_model(ChainType)(models.RecordModel)
     return ChainType(fields, 8 * SLOT * len(fields), True)
 
 
-@intrinsic
-def chain_at(_: Any, address: Any) -> Any:
-    return chain_type()(address), lambda on, builder, _, given: builder.inttoptr(
-        given[0], on.get_value_type(chain_type())
-    )
+def structure_at(structure: type) -> Any:
+    """A function for compiled code, from an address to the structure that lies there."""
+
+    def typed(_: Any, address: Any) -> Any:
+        kind = structure_type(structure)
+        return kind(address), lambda on, builder, _, given: builder.inttoptr(given[0], on.get_value_type(kind))
+
+    return intrinsic(typed)
+
+
+chain_at = structure_at(Chain)
 
 
 @intrinsic
@@ -214,10 +220,10 @@ def words_at(_: Any, address: Any) -> Any:
 
 @native
 def chain_in_call(address: int) -> int:
-    """The address of the `Chain` that XLA's buffers make up, or 0 if XLA only asks for the interface's version.
+    """The address of the structure that XLA's buffers make up, or 0 if XLA only asks for the interface's version.
 
     The layouts are those of `xla/ffi/api/c_api.h`. The last argument says which field each buffer is, and the last
-    result has room for the `Chain`. A `HostChain`, whose first word is 0, is one already.
+    result has room for the structure. A `HostStructure`, whose first word is 0, is one already.
     """
     frame = words_at(address)  # size, extension, api, context, stage, then five words each for arguments and results
     if frame[0] == 0:
@@ -236,23 +242,26 @@ def chain_in_call(address: int) -> int:
     return int(address)
 
 
-def dtype_of(name: str) -> Any:
-    return {int: np.int64, Ints: np.int32}.get(Chain.__annotations__[name], np.float64)
+def dtype_of(structure: type, name: str) -> Any:
+    return {int: np.int64, Ints: np.int32}.get(structure.__annotations__[name], np.float64)
 
 
-class HostChain:
-    """A `Chain` whose memory Python owns. Its numbers are the fields of `now`, and its arrays are in `arrays`."""
+class HostStructure:
+    """One whose memory Python owns. Its numbers are the fields of `now`, and its arrays are in `arrays`."""
 
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self.words = np.zeros((len(Chain.__annotations__), SLOT), np.int64)
+    def __init__(self, structure: type, given: Mapping[str, Any]) -> None:
+        self.words = np.zeros((len(structure.__annotations__), SLOT), np.int64)
         self.arrays: dict[str, Any] = {}
         numbers: Any = {}
-        for slot, (name, kind) in enumerate(Chain.__annotations__.items()):
+        for slot, (name, kind) in enumerate(structure.__annotations__.items()):
             if kind in (int, float):
-                numbers[name] = dtype_of(name), 8 * (SLOT * slot + DATA)
-                self.words[slot].view(dtype_of(name))[DATA] = given.get(name, 0)
+                numbers[name] = dtype_of(structure, name), 8 * (SLOT * slot + DATA)
+                self.words[slot].view(dtype_of(structure, name))[DATA] = given.get(name, 0)
             else:
                 array = np.zeros(given[f"{name}.size"]) if f"{name}.size" in given else given[name]
-                self.arrays[name] = array = np.ascontiguousarray(array, dtype_of(name))
+                self.arrays[name] = array = np.ascontiguousarray(array, dtype_of(structure, name))
                 self.words[slot, 2:] = array.size, array.itemsize, array.ctypes.data, array.size, array.itemsize
         self.now: Any = np.ndarray((), np.dtype(numbers), self.words).view(np.recarray)[()]
+
+
+HostChain = partial(HostStructure, Chain)

@@ -18,11 +18,11 @@ class Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def native[F: Callable[..., Any]](function: F, is_inlined: bool = False) -> F:
+def native[F: Callable[..., Any]](function: F, is_inlined: bool = False, is_unaliased: bool = False) -> F:
     """A function that only compiled code can call. It allocates nothing, and all its integers have 64 bits."""
     target, flags = registry.cpu_target, compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
-    flags.error_model, flags.forceinline = "numpy", is_inlined
+    flags.error_model, flags.forceinline, flags.noalias = "numpy", is_inlined, is_unaliased
 
     @cache
     def compile_for(*kinds: Any) -> Any:
@@ -48,6 +48,7 @@ def native[F: Callable[..., Any]](function: F, is_inlined: bool = False) -> F:
 
 
 inlined = partial(native, is_inlined=True)
+unaliased = partial(native, is_unaliased=True)  # if its only pointer is a structure, whose fields it may then keep
 
 
 def compiled(function: Callable[[int], int], cached: bool = False) -> Any:

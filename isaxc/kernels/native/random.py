@@ -1,7 +1,7 @@
 """Each chain's own counted stream of random numbers, and the Metropolis test."""
 
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,8 +10,12 @@ from isaxc.kernels.native.compiling import inlined
 from isaxc.kernels.native.features import HAS_WIDE_RULES, HAS_WIDE_SCORES
 
 
+class Stream(Protocol):
+    counter: int
+
+
 @inlined
-def next_word(chain: Chain) -> Any:
+def next_word(chain: Stream) -> Any:
     """SplitMix64 (Steele, Lea and Flood, 2014)."""
     chain.counter -= 0x61C8864680B583EB
     word = np.uint64(chain.counter)
@@ -21,12 +25,12 @@ def next_word(chain: Chain) -> Any:
 
 
 @inlined
-def next_uniform(chain: Chain) -> float:
+def next_uniform(chain: Stream) -> float:
     return (float(np.int64(next_word(chain) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
 @inlined
-def next_below(chain: Chain, count: int) -> Any:
+def next_below(chain: Stream, count: int) -> Any:
     return np.int64(next_word(chain) >> np.uint64(32)) * count >> 32
 
 

@@ -1,6 +1,6 @@
 """The native loops, called from JAX as a pure function of the chains' codes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from jax import Array, lax
 from isaxc.kernels.common.host import on_host
 from isaxc.kernels.common.noise import noise
 from isaxc.kernels.common.variables import CLAMPED, PART, Variable, codes_of, positions_of, side_by_side
-from isaxc.kernels.native.chain import SLOT, Chain, HostChain, dtype_of
+from isaxc.kernels.native.chain import SLOT, Chain, HostStructure, dtype_of
 from isaxc.kernels.native.compiling import compiled
 from isaxc.kernels.native.sampling import ASSESS, PROPOSE, SWEEP, run_sweep
 from isaxc.kernels.sampling.conditionals import Temperature
@@ -20,22 +20,32 @@ from isaxc.kernels.sampling.moves.metropolis import Assess, Codes, metropolis
 
 
 @cache
-def compiled_sweep() -> tuple[str, Any]:
+def compiled_loops(entry: Callable[[int], int]) -> tuple[str, Any]:
     """The name by which XLA knows the function, and the function."""
-    function = compiled(run_sweep)
-    return f"isaxc_sweep_{function.address}", function
+    function = compiled(entry)
+    return f"isaxc_loops_{function.address}", function
 
 
-def call_loops(given: Mapping[str, Any], sizes: Mapping[str, int]) -> dict[str, Array]:
-    """The arrays that the loops write. `given` has all that they only read, by the names of `Chain`."""
-    (target, function), fields = compiled_sweep(), list(Chain.__annotations__)
-    given = {name: jnp.asarray(given[name], dtype_of(name)) for name in fields if name in given}
-    written = {name: jax.ShapeDtypeStruct((sizes[name],), dtype_of(name)) for name in fields if name in sizes}
+def call_loops(
+    entry: Callable[[int], int],
+    structure: type,
+    given: Mapping[str, Any],
+    sizes: Mapping[str, int],
+    wanted: Sequence[str],
+) -> dict[str, Array]:
+    """The `wanted` arrays, among those that the loops write. `given` has all the fields that they only read."""
+    (target, function), fields = compiled_loops(entry), list(structure.__annotations__)
+    given = {name: jnp.asarray(given[name], dtype_of(structure, name)) for name in fields if name in given}
+    written = {
+        name: jax.ShapeDtypeStruct((sizes[name],), dtype_of(structure, name)) for name in fields if name in sizes
+    }
     if jax.default_backend() != "cpu":
-        written = {name: written[name] for name in ("new_values", "assessed")}
+        written = {name: written[name] for name in wanted}
 
         def call(*arrays: Any) -> list[Any]:
-            chain = HostChain(dict(zip(given, arrays, strict=True)) | {f"{name}.size": n for name, n in sizes.items()})
+            chain = HostStructure(
+                structure, dict(zip(given, arrays, strict=True)) | {f"{name}.size": n for name, n in sizes.items()}
+            )
             function.ctypes(chain.words.ctypes.data)
             return [chain.arrays[name] for name in written]
 
@@ -85,8 +95,9 @@ class Loops:
                 "given_values": values.ravel(),
                 "all_fixed": jnp.broadcast_to(fixed, values.shape).ravel(),
             }
+            wanted = {"new_values": values.size, "assessed": 2 * chains}
             found = call_loops(
-                {**own, **self.counts, **given}, {**self.sizes, "new_values": values.size, "assessed": 2 * chains}
+                run_sweep, Chain, {**own, **self.counts, **given}, {**self.sizes, **wanted}, list(wanted)
             )
         return codes_of(self.variables, found["new_values"].reshape(values.shape)), found["assessed"].reshape(-1, 2)
 
