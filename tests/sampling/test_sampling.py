@@ -173,3 +173,9 @@ def test_a_beta_past_the_range_of_float32():
 def test_the_smallest_loops_compile(text):
     found = isaxc.loads(text).infer(method="sample", sweeps=4000, chains=2)
     assert found.marginals["a"] == pytest.approx(Oracle(text).marginals["a"], abs=0.03)
+
+
+def test_the_error_of_a_curved_report_covers_five_errors_of_its_moment():
+    model = isaxc.loads("spin s[3] edge 0.1 on s over grid report m = expect(s[0]) report square = m**2")
+    m, square = model.infer(method="gibbs", sweeps=2000).reports.values()
+    assert 5 * square.error >= (4 * m.error) ** 2

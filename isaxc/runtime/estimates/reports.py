@@ -133,8 +133,8 @@ def jackknife(
     # The jackknife magnifies rounding, and would pass it off as a sampling error.
     if (loses_digits(value, rounding) & (rounding * math.sqrt(length * chains) > 10 * error)).any():
         raise imprecise(report, "its parts cancel")
-    # Where a report is stationary in its moments, its error is of second order, and about as large as its bias.
-    return value, np.hypot(error, math.sqrt(2) * series.mean(axis=(0, 1)))
+    # A moment that is off by k errors moves a curved report by k * k times its bias. This covers k up to 5.
+    return value, np.hypot(error, 5 * series.mean(axis=(0, 1)))
 
 
 def recentred(batches: Mapping[Expr, Batches], observed: Mapping[Expr, Observable]) -> dict[Expr, Batches]:
