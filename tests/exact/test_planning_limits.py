@@ -118,7 +118,7 @@ def test_cross_stops_on_time_under_a_slow_function(monkeypatch):
 
 
 def test_a_sampler_refuses_sweeps_that_the_clock_could_not_interrupt():
-    model = isaxc.loads('var f[9000] in range(3) require f matches "([^2] | 2{3,})*"')
+    model = isaxc.loads("var f[9000] in range(3) score max(f[i] * i for i)")  # evaluated whole for each site
     with pytest.raises(isaxc.InferenceError, match="a single sweep would take"):
         model.infer(method="sample", time_limit=0.1)
 
