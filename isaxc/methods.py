@@ -67,7 +67,7 @@ NATIVE_SEARCH = Method(
     plan_native_search,
     emit_native_search,
     describe_native_search,
-    lambda plan: (),
+    lambda plan: plots.native_panels(plan.engine),
     lambda: NativeSearch,
     lambda plan, options: {"sweeps": untimed_sweeps(options)},
 )

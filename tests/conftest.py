@@ -10,6 +10,7 @@ os.environ.setdefault(
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a worker already, and idle threads spin
 
 import jax
+import numba
 import pytest
 from children import Child
 from jax.experimental.compilation_cache import compilation_cache
@@ -65,3 +66,13 @@ def start_cli():
     """Starts the command line as a process of its own, which is killed when the test ends."""
     with ExitStack() as stack:
         yield lambda *arguments, python=("-m", "isaxc"): stack.enter_context(Child(*arguments, python=python))
+
+
+@pytest.fixture
+def checking_bounds(monkeypatch):
+    """A stray index in the native loops then raises, where it would read or write other memory."""
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    numba.config.reload_config()
+    yield
+    monkeypatch.undo()
+    numba.config.reload_config()

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import generated
 import jax
-import numba
 import numpy as np
 import pytest
 from oracle import Oracle
@@ -22,15 +21,6 @@ from isaxc.runtime.program import Program
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")  # as a stray index raises
 KINDS = {"local": generated.local_model, "wide": generated.wide_model, "constrained": generated.constrained_model}
-
-
-@pytest.fixture
-def _checking_bounds(monkeypatch):
-    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
-    numba.config.reload_config()
-    yield
-    monkeypatch.undo()
-    numba.config.reload_config()
 
 
 def native_plan(text):
@@ -63,7 +53,7 @@ def test_conditionals_of_local_terms(seed):
     check_native_conditionals(native_plan(text := generated.local_model(seed)), Oracle(text))
 
 
-@pytest.mark.usefixtures("_checking_bounds")
+@pytest.mark.usefixtures("checking_bounds")
 @pytest.mark.parametrize(
     ("kind", "seed"), [("local", 0), ("wide", 0), ("wide", 1), *(("constrained", k) for k in range(3))]
 )
@@ -77,7 +67,7 @@ def test_an_undefined_entry_of_a_totals_table_is_met():
         model.infer(method="gibbs", sweeps=200, init={"x": 1})
 
 
-@pytest.mark.usefixtures("_checking_bounds")
+@pytest.mark.usefixtures("checking_bounds")
 def test_exchanges_respect_each_variables_own_size(tmp_path):
     """The zeros tie the sites together, and the second has a value that the first lacks."""
     (path := tmp_path / "m.uai").write_text("MARKOV 3 2 3 2 2 2 0 1 2 1 2 6 1 0 0 0 2 3 6 1 0 0 1 0 2")

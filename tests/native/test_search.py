@@ -5,6 +5,10 @@ import pytest
 
 import isaxc
 
+pytestmark = [
+    pytest.mark.usefixtures("checking_bounds"),
+    pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning"),
+]
 KNAPSACK = "data W[3, 18] data p[18] bit x[18] field p on x require sum(W[i, j] * x[j] for j) <= 40 for i"
 
 

@@ -51,7 +51,8 @@ class NativeTerms:
             is_zero[each.start : each.stop] = False
         return is_zero
 
-    def describe(self) -> Iterator[str]:
+    def kinds(self) -> list[str]:
+        """How many terms of each kind there are, in words."""
         arrays, lines = self.arrays, len(distinct(self.arrays["place_totals"][1:]))
         counts: dict[str, Any] = {
             "pair": len(arrays["link_sites"]) // 2,
@@ -59,8 +60,10 @@ class NativeTerms:
             "automaton line": lines,
             "formula": np.count_nonzero(arrays["kinds"] >= 0),
         }
-        parts = [plural(int(count), kind) for kind, count in counts.items() if count]
-        yield f"{plural(arrays['site_count'], 'site')}, with {listed(parts) or 'fields alone'}"
+        return [plural(int(count), kind) for kind, count in counts.items() if count]
+
+    def describe(self) -> Iterator[str]:
+        yield f"{plural(self.arrays['site_count'], 'site')}, with {listed(self.kinds()) or 'fields alone'}"
         yield from (f"line {term.span.line} is evaluated whole, after each move" for term in self.opaque)
 
 

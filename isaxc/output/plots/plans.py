@@ -15,10 +15,11 @@ from matplotlib.figure import Figure
 
 from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.elimination import EliminationPlan
+from isaxc.analysis.native.terms import NativeTerms
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.layouts.layout import Layout
+from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.compilation import Compilation
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
@@ -38,9 +39,16 @@ def plan_figure(compilation: Compilation) -> Figure:
     return canvas.figure_of([partial(_statements, compilation.model.declared), *panels], (5.4, 4.4))
 
 
-def layout_panels(layout: Layout) -> list[canvas.Panel]:
-    if not isinstance(layout, LatticeLayout):
-        return [partial(_blocks, *_graph_blocks(layout))] if isinstance(layout, GraphLayout) else []
+def native_panels(engine: NativeTerms) -> list[canvas.Panel]:
+    names = [plural(engine.arrays["site_count"], "site"), *engine.kinds()]
+    return [partial(_blocks, names, [(0, k) for k in range(1, len(names))])]
+
+
+def layout_panels(layout: LatticeLayout | GraphLayout | NativeLayout) -> list[canvas.Panel]:
+    if isinstance(layout, NativeLayout):
+        return native_panels(layout.engine)
+    if isinstance(layout, GraphLayout):
+        return [partial(_blocks, *_graph_blocks(layout))]
     sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in layout.colours]
     names = [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)]
     return [partial(_blocks, names, layout.links), partial(_patch, layout)]
