@@ -51,10 +51,15 @@ class Answers:
 
 
 def answers(
-    model: Model, records: Sequence[Record], schedule: RoundSchedule, observed: Mapping[Expr, Observable]
+    model: Model,
+    records: Sequence[Record],
+    schedule: RoundSchedule,
+    observed: Mapping[Expr, Observable],
+    dwell: int = 1,
 ) -> Answers:
+    """`dwell` is the sweeps that a visit to another mode is known to last."""
     with np.errstate(all="ignore"):
-        return _Reader(records, schedule, observed).answers(model)
+        return _Reader(records, schedule, observed, dwell).answers(model)
 
 
 def doubt(complaint: str) -> dict[str, Verdict]:
@@ -84,9 +89,12 @@ def verdict_on(batches: Batches) -> Verdict:
 
 
 class _Reader:
-    def __init__(self, records: Sequence[Record], schedule: RoundSchedule, observed: Mapping[Expr, Observable]) -> None:
+    def __init__(
+        self, records: Sequence[Record], schedule: RoundSchedule, observed: Mapping[Expr, Observable], dwell: int
+    ) -> None:
         self.records, self.schedule, self.observed = records, schedule, observed
         self.count = records[0].taken * schedule.chains
+        self.most_visits = self.count * min(schedule.thin / dwell, 1)
         batches = {
             expr: Batches.joined([record.moments[expr].result() for record in records], schedule.independent)
             for expr in observed
@@ -160,9 +168,9 @@ class _Reader:
             max(p.shortfall for p in parts),
         )
         if isinstance(report.value, Moment) and report.value.name == "expect" and bounds(report.value.body).finite:
-            # A value that came up only a few times, or never, is as uncertain as one more sighting of it.
+            # A value that came up only a few times, or never, is as uncertain as one more visit to it.
             known = bounds(report.value.body)
-            sighting = (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.count)
+            sighting = (known.high - known.low) / np.minimum(self.verdicts[Energy()].ess, self.most_visits)
             rare = _has_few_values(report.value.body) | (error <= 1e-12 * known.magnitude)
             error = np.hypot(error, np.where(rare, sighting, 0))
         return self._estimate(value, error, found, support), found

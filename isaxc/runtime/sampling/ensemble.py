@@ -10,7 +10,7 @@ import numpy as np
 
 from isaxc.analysis.sampling.costs import Costs, costs, default_chains, lanes, move_period
 from isaxc.analysis.sampling.moves.clusters import ClusterMoves
-from isaxc.analysis.sampling.moves.jumps import mixture
+from isaxc.analysis.sampling.moves.jumps import MODES, PERIODS, ModeJumps, mixture
 from isaxc.analysis.sampling.moves.tempering import Ladder, first_ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.terms.observables import observables, uses_twin
@@ -122,8 +122,11 @@ class Ensemble(Driver[SampleShard]):
 
     def answers(self, this: Round) -> list[Answers]:
         """At each beta, rising."""
+        dwell = MODES * PERIODS * move_period(self.plan) if self.plan.uses(ModeJumps) else 1  # until a jump back
         return [
-            answers(at_beta(self.model, beta), [log.records[k] for log in this.logs], this.schedule, this.observed)
+            answers(
+                at_beta(self.model, beta), [log.records[k] for log in this.logs], this.schedule, this.observed, dwell
+            )
             for k, beta in enumerate(sorted(set(self.betas)))
         ]
 
