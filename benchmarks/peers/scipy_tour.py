@@ -1,6 +1,7 @@
 """HiGHS, through SciPy: the length of the shortest tour, by forbidding subtours until none is left."""
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -31,4 +32,6 @@ def main(file: str, seconds: float) -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # HiGHS writes lines of its own
     main(**json.loads(sys.argv[1]))
