@@ -67,11 +67,16 @@ def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
     return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
 
 
+def measuring_period(plan: GibbsPlan) -> int:
+    """Measurements wait for any swaps or cluster moves, so they come a multiple of this many sweeps apart."""
+    return move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
+
+
 def sampler_defaults(plan: GibbsPlan, options: Options) -> dict[str, int]:
-    """The chains, and the sweeps between measurements, which wait for any swaps or cluster moves."""
+    """The chains, and the sweeps between measurements."""
     chains = options.chains or default_chains(plan)
     cost = costs(plan, chains * (1 + uses_twin(plan.model)), expected_temperatures(plan) if plan.tempering else 1)
-    period = move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
+    period = measuring_period(plan)
     return {"chains": chains, "thin": options.thin or -(-cost.thin(options.sweeps) // period) * period}
 
 

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from isaxc.analysis.sampling.costs import Costs, costs, default_chains, lanes, move_period
-from isaxc.analysis.sampling.moves.clusters import ClusterMoves
 from isaxc.analysis.sampling.moves.jumps import MODES, PERIODS, ModeJumps, mixture
 from isaxc.analysis.sampling.moves.tempering import Ladder, first_ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.sampling.policy import measuring_period
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.backend.emit import Emitted
 from isaxc.compilation import Compilation, Watch
@@ -40,7 +40,7 @@ class Ensemble(Driver[SampleShard]):
         self.model, self.observed = plan.model, observables(plan.model)
         self.copies = 2 if uses_twin(self.model) else 1
         self.ladder: Ladder | None = first_ladder(plan, betas) if plan.tempering else None
-        self.period = move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
+        self.period = measuring_period(plan)
         self.mixture: dict[str, Floats] = {}  # for jumps between modes
         self.compile_seconds, self._other_updates = 0.0, 0
 
