@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,7 @@ class Result:
     exact: bool = False
     converged: bool = False
     log_z: Estimate | None = None
+    count: Any = None  # of the solutions of a model with only rules: a decimal string, or a list with one per example
     best: Best | None = None
     energy: Estimate | None = None
     reports: dict[str, Estimate] = field(default_factory=dict)
@@ -148,6 +150,7 @@ class Result:
             error=None,
             refusals={},
             log_z=self.log_z and estimate(self.log_z),
+            count=self.count and self.count[number],
             energy=self.energy and estimate(self.energy),
             best=self.best and Best(own(self.best.objective), own(self.best.optimal), arrays(self.best.state)),
             reports={name: estimate(whole) for name, whole in self.reports.items()},
@@ -208,6 +211,11 @@ class Results(list[Result]):
 
     def _repr_html_(self) -> str:
         return results_html(self, self.scanned)
+
+
+def in_decimal(count: int) -> str:
+    """For `Result.count`. `str` refuses an integer of more than a few thousand digits."""
+    return str(Decimal(count))
 
 
 def widened(values: NDArray[Any]) -> NDArray[Any]:

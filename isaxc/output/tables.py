@@ -88,6 +88,10 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if float(value).is_integer() and 0 < abs(value) < 2**53 else f"{value + 0.0:.10g}"
 
 
+def _count(digits: str) -> str:
+    return digits if len(digits) <= LONGEST_WORD else f"{digits[:20]}…{digits[-20:]} ({len(digits):,} digits)"
+
+
 def _more(count: int) -> list[list[str]]:
     return [[f"… {count:,} more"]] * (count > 0)
 
@@ -97,6 +101,7 @@ def _single(result: Result, skipped: Sequence[str] = ()) -> Iterator[Table]:
     rest = {name: estimate for name, estimate in numbers.items() if name not in skipped}
     sampled = any(estimate.r_hat is not None for estimate in rest.values())
     rows = [row for name, estimate in rest.items() for row in _estimate_rows(result, name, estimate)]
+    rows += [["count", _count(result.count)]] if result.count else []
     yield Table(["", "value", *(["R-hat", "ESS", "τ"] if sampled else [])], rows)
     yield from (_histogram(name, estimate) for name, estimate in result.reports.items() if name not in numbers)
     yield from _sites(result)

@@ -102,6 +102,7 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
         refusals={r["example"]: Diagnostic(r["refusal"], None, r["hint"]) for r in entry.get("refusals", ())},
         unfinished=entry.get("unfinished", False),
         log_z=own("log_z"),
+        count=entry.get("count"),
         best=Best(_numbers((best | by_example)["objective"]), best["optimal"], groups["best"]) if best else None,
         energy=own("energy"),
         reports={name: report(name) for name in entry.get("reports", {})},

@@ -34,6 +34,7 @@ def as_json(result: Result) -> dict[str, Any]:
             "converged": result.converged,
             "unfinished": result.unfinished or None,
             "log_z": result.log_z and _estimate(result.log_z),
+            "count": result.count,
             "energy": result.energy and _estimate(result.energy),
             "reports": {name: _estimate(estimate) for name, estimate in result.reports.items()} or None,
             "marginals": marginals or None,

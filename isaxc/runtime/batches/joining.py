@@ -33,6 +33,7 @@ def with_leading_axis(result: Result) -> Result:
     return replace(
         result,
         log_z=result.log_z and estimate(result.log_z),
+        count=result.count and [result.count],
         energy=result.energy and estimate(result.energy),
         best=result.best and Best(np.array([result.best.objective]), result.best.optimal, arrays(result.best.state)),
         reports={name: estimate(one) for name, one in result.reports.items()},
@@ -82,6 +83,8 @@ def _answers(parts: Parts, count: int) -> Result:
     whole.examples, whole.notes = count, _notes(parts)
     whole.exact, whole.converged = (all(getattr(result, name) for result in results) for name in ("exact", "converged"))
     whole.log_z, whole.energy = estimate(lambda result: result.log_z), estimate(lambda result: result.energy)
+    if counts := {k: own for numbers, r in parts if r.count for k, own in zip(numbers.tolist(), r.count, strict=True)}:
+        whole.count = [counts.get(number) for number in range(count)]
     whole.report_axes = results[0].report_axes
     whole.reports = {name: e for name in results[0].reports if (e := estimate(lambda r: r.reports[name]))}  # noqa: B023
     for group in BY_SITE:
