@@ -53,6 +53,16 @@ class Best:
     objective: Any  # a number, or one for each example
     optimal: bool  # true only when proved
     state: dict[str, NDArray[Any]]
+    bound: Any = None  # an objective that no assignment can beat; None only in a folder that was saved without one
+
+    def __post_init__(self) -> None:
+        if self.optimal:
+            object.__setattr__(self, "bound", self.objective)
+
+    @property
+    def gap(self) -> Any:
+        """How much better than `objective` the optimum can be."""
+        return None if self.bound is None else abs(self.bound - self.objective)
 
 
 @dataclass
@@ -143,6 +153,10 @@ class Result:
         def arrays(group: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
             return {name: array[number, ...] for name, array in group.items()}
 
+        def best(whole: Best) -> Best:
+            objective, bound = own(whole.objective), own(whole.bound)
+            return Best(objective, whole.optimal or objective == bound, arrays(whole.state), bound)
+
         return replace(
             self,
             examples=None,
@@ -152,7 +166,7 @@ class Result:
             log_z=self.log_z and estimate(self.log_z),
             count=self.count and self.count[number],
             energy=self.energy and estimate(self.energy),
-            best=self.best and Best(own(self.best.objective), own(self.best.optimal), arrays(self.best.state)),
+            best=self.best and best(self.best),
             reports={name: estimate(whole) for name, whole in self.reports.items()},
             marginals=arrays(self.marginals),
             marginal_errors=arrays(self.marginal_errors),

@@ -78,7 +78,13 @@ class _Labelled:
     def estimates(self, part: str) -> dict[str, xarray.DataArray]:
         result, found = self.result, {}
         objective = result.best and Estimate.exactly(np.asarray(result.best.objective, float))
-        for name, own in {"objective": objective, "log_z": result.log_z, "energy": result.energy}.items():
+        bound = result.best and result.best.bound is not None and Estimate.exactly(np.asarray(result.best.bound, float))
+        for name, own in {
+            "objective": objective,
+            "bound": bound,
+            "log_z": result.log_z,
+            "energy": result.energy,
+        }.items():
             if own:
                 found[_unused(name, set(result.reports))] = self.array(name, getattr(own, part), self.leading, ())
         for name, estimate in result.reports.items():

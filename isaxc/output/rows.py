@@ -39,6 +39,7 @@ def _cells(result: Result, example: int | None) -> Iterator[tuple[str, object]]:
     yield from ((own("method"), result.method), (own("converged"), bool(result.converged)))
     if result.best:
         yield from ((own("objective"), result.best.objective), (own("optimal"), bool(result.best.optimal)))
+        yield from [(own("bound"), result.best.bound)] * (result.best.bound is not None)
     if "log_probability" in result.trace:
         yield own("log_probability"), float(result.trace["log_probability"][-1])
     for name, values in result.learned.items():

@@ -10,6 +10,7 @@ import numpy as np
 from isaxc.diagnostics import plural, printable
 from isaxc.model.objects import Floats, Variable
 from isaxc.output.rows import member_text, place_names
+from isaxc.output.verdicts import gap_of
 from isaxc.results import Axes, Estimate, Result
 
 MOST_ROWS = 12
@@ -250,5 +251,5 @@ def _standing(result: Result) -> str:
     if result.refusal:
         return f"{plural(len(result.refusals), 'example')} refused" if result.examples else "refused"
     if result.best:
-        return "" if np.all(result.best.optimal) else "not proved"
+        return "" if np.all(result.best.optimal) else ", ".join(filter(None, ["not proved", gap_of(result.best)]))
     return "" if result.converged else "not converged"

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from isaxc.diagnostics import plural, printable
-from isaxc.results import Result
+from isaxc.results import Best, Result
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,20 @@ def remarks(results: Sequence[Result]) -> list[str]:
     if ladder := results[0].tempering:
         rates = f"swap rates {ladder['swap_rates'].min():.2f} to {ladder['swap_rates'].max():.2f}"
         lines.append(f"{len(ladder['betas'])} temperatures, {rates}, {plural(ladder['round_trips'], 'round trip')}")
+    if len(results) == 1 and (best := results[0].best) and (gap := gap_of(best)):
+        lines.append(gap if results[0].examples else f"nothing can beat {best.bound:.10g}: {gap}")
     if len(results) == 1 and len(found := results[0].trace.get("seconds", ())) and results[0].best:
         lines.append(f"found after {np.max(found):.3g} s")
     return list(map(printable, lines))
+
+
+def gap_of(best: Best) -> str:
+    """The distance to the bound, where that is open and finite. Of some examples, it is the widest."""
+    if best.optimal or best.bound is None or not 0 < (gap := np.nanmax(best.gap)) < np.inf:
+        return ""
+    if np.ndim(best.gap):
+        return f"gaps of up to {gap:.4g}"
+    return f"a gap of {gap:.4g}" + (f" ({100 * gap / abs(best.objective):.2g}%)" if gap < abs(best.objective) else "")
 
 
 def timing(results: Sequence[Result]) -> str:

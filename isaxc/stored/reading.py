@@ -83,6 +83,7 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
     if not _belongs(entry, params, groups):
         raise ModelError(f"`{path}` does not match point {point} of result.json", None, "it may be from another run")
     by_example, best = groups["examples"], entry.get("best")
+    bound = _numbers(groups[""]["bound"]) if "bound" in groups[""] else None
 
     def own(name: str) -> Estimate | None:
         stored = {part: by_example[key] for part in ("value", "error") if (key := f"{name}.{part}") in by_example}
@@ -103,7 +104,7 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
         unfinished=entry.get("unfinished", False),
         log_z=own("log_z"),
         count=entry.get("count"),
-        best=Best(_numbers((best | by_example)["objective"]), best["optimal"], groups["best"]) if best else None,
+        best=Best(_numbers((best | by_example)["objective"]), best["optimal"], groups["best"], bound) if best else None,
         energy=own("energy"),
         reports={name: report(name) for name in entry.get("reports", {})},
         report_axes={name: tuple(a and _domain(a) for a in axes) for name, axes in about["report_axes"].items()},

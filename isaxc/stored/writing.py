@@ -73,6 +73,8 @@ def as_members(result: Result) -> dict[str, NDArray[Any]]:
         "report_axes": {name: [_listed(axis) for axis in axes] for name, axes in result.report_axes.items()},
     }
     header = {"format": FORMAT, "about": json.dumps(about).encode()}
+    if result.best and result.best.bound is not None:
+        named["bound"] = result.best.bound  # JSON has no infinity
     return {name: np.asarray(array) for name, array in (header | named).items()}
 
 
@@ -104,8 +106,8 @@ def _best(best: Best, variables: Mapping[str, Variable]) -> dict[str, Any]:
         for name, array in best.state.items()
         if array.size <= MOST_JSON_NUMBERS
     }
-    objective = best.objective if np.size(best.objective) <= MOST_JSON_NUMBERS else None
-    return _plain({"objective": objective, "optimal": best.optimal, "state": state})
+    numbers = {"objective": best.objective, "bound": best.bound} if np.size(best.objective) <= MOST_JSON_NUMBERS else {}
+    return _plain(numbers | {"optimal": best.optimal, "state": state})
 
 
 def _listed(domain: Domain | None, most: float = math.inf) -> dict[str, Any] | None:

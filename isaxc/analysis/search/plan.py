@@ -20,8 +20,6 @@ from isaxc.analysis.terms.clauses import as_clause
 from isaxc.analysis.terms.families import Product
 from isaxc.analysis.terms.support import Support
 from isaxc.model import Model, Term
-from isaxc.model.bounds import bounds
-from isaxc.model.evaluate import count_points
 from isaxc.model.expr import ONE, Const, Index, Lookup, Match, Site, is_wide, walk
 from isaxc.model.objects import SPINS, Floats, Input, Variable
 from isaxc.options import Options
@@ -58,11 +56,6 @@ class AnnealPlan:
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.sweeps.terms
-
-
-def ceiling(terms: Sequence[Term]) -> float:
-    """A score that no assignment can pass."""
-    return sum(count_points(term.axes, term.mask) * bounds(term.body).high for term in terms if not term.hard)
 
 
 def search_moves(support: Support, terms: Sequence[Term], tying: Sequence[Term]) -> tuple[Move, ...]:

@@ -29,13 +29,16 @@ def with_leading_axis(result: Result) -> Result:
     def arrays(group: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         return {name: np.asarray(array)[None] for name, array in group.items()}
 
+    def best(one: Best) -> Best:
+        return replace(one, objective=np.array([one.objective]), bound=np.array([one.bound]), state=arrays(one.state))
+
     by_site: dict[str, Any] = {group: arrays(getattr(result, group)) for group in BY_SITE}
     return replace(
         result,
         log_z=result.log_z and estimate(result.log_z),
         count=result.count and [result.count],
         energy=result.energy and estimate(result.energy),
-        best=result.best and Best(np.array([result.best.objective]), result.best.optimal, arrays(result.best.state)),
+        best=result.best and best(result.best),
         reports={name: estimate(one) for name, one in result.reports.items()},
         **by_site,
     )
@@ -92,7 +95,8 @@ def _answers(parts: Parts, count: int) -> Result:
     if all(result.best for result in results):
         state = arrays(lambda result: result.best.state if result.best else {}, True)
         optimal = all(result.best and result.best.optimal for result in results)
-        whole.best = Best(stack(lambda result: result.best and result.best.objective), optimal, state)
+        bound = stack(lambda result: result.best and result.best.bound)
+        whole.best = Best(stack(lambda result: result.best and result.best.objective), optimal, state, bound)
     if all(result.sampling == results[0].sampling for result in results):
         whole.sampling = results[0].sampling
     return whole

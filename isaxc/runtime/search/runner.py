@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from isaxc.analysis.search.plan import ceiling
+from isaxc.analysis.optima.ceiling import ceiling
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.compilation import Compilation, Listener, Runner
@@ -46,9 +46,13 @@ class SearchRunner(Runner):
         self._saved_score, self._saved_at = -math.inf, 0.0
 
     @cached_property
+    def ceiling(self) -> float:
+        return ceiling(self.compilation.plan.terms)
+
+    @property
     def proof(self) -> float:
         """A score that only an optimum reaches."""
-        most = ceiling(self.compilation.plan.terms)
+        most = self.ceiling
         return most - 1e-14 * abs(most) if abs(most) < HUGE else math.inf
 
     def is_save_due(self) -> bool:
@@ -86,7 +90,8 @@ class SearchRunner(Runner):
         if score == -math.inf:
             result.refusal = no_legal_assignment(self.model, state, sweeps).diagnostics[0]
             return result
-        result.best = Best(0.0 + self.model.objective_sign * score, not sites or score >= self.proof, state)
+        sign, bound = self.model.objective_sign, max(self.ceiling, math.nextafter(score, math.inf))
+        result.best = Best(0.0 + sign * score, not sites or score >= self.proof, state, 0.0 + sign * bound)
         if self.model.reports:
             series, observed = self.measure(values, top), observables(self.model)
             result.reports = {r.name: weighted_report(r, series, np.ones(1), observed) for r in self.model.reports}

@@ -1,0 +1,1 @@
+"""Solvers that prove an optimum or bound it: cuts, linear programmes, messages and mini-buckets."""
