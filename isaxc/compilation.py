@@ -21,6 +21,7 @@ from isaxc.schedules import listed_betas
 
 type Sections = Iterable[tuple[str, list[str]]]  # headings, and the lines under each
 
+FALLBACK = -1  # the step in an `origin` that leads to the next method
 _MAIN_OPTIONS = ("sweeps", "chains", "seed", "warmup", "thin")
 
 
@@ -38,7 +39,7 @@ class Method[Plan]:
     blocks: Callable[[Plan, ModuleType], dict[str, Any] | None] = lambda plan, module: None  # for `Program.blocks`
     why_missing: Callable[[Plan, str], str | None] = lambda plan, name: None  # a function that its program lacks
     is_automatic: bool = True  # whether `auto` considers it
-    may_fail: bool = False  # whether `auto` goes on to the next method when this one refuses
+    may_fail: bool = False  # whether `auto` tries what is left when this one refuses, in planning or in a run
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Compilation:
     plan: Any
     reason: str  # for the method
     started: float
-    fallback: Callable[[], Compilation] | None = None
+    fallback: Callable[[float | None], Compilation | None] | None = None  # for a time limit, if this method refuses
+    is_last_resort: bool = False  # `auto` had passed it over, so an earlier refusal says more than its own
     # Given the program's tunable names, the points of the scan that it can answer.
     scan: Callable[[Collection[str]], Mapping[int, Mapping[str, float]]] = lambda tunable: {0: {}}
     origin: tuple[int, ...] = ()  # the steps by which another host can compile the same: see `cli.workers`

@@ -4,19 +4,23 @@ emitted from the plan when it is first asked for.
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from isaxc.analysis.exact.effort import planning
 from isaxc.analysis.problem import Problem, Unsuitable, normalise
 from isaxc.applicable import applicable_options, candidates, unsuited_option
 from isaxc.compilation import Compilation, Method
+from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.frontend.lowering.observations import given_sites, with_observations
-from isaxc.methods import EXACT
+from isaxc.limits import LimitError
 from isaxc.model import Model
 from isaxc.model.gathering import with_gathered_variables
 from isaxc.options import Options
 from isaxc.stored.resuming import kept_options, require_resumable
+
+LAST_RESORT_EFFORT = 3  # times the usual allowance for planning
 
 
 def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str = "cpu") -> Compilation:
@@ -29,28 +33,70 @@ def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str
 
 
 def choose_method(model: Model, task: str, options: Options, device: str) -> Compilation:
-    started = time.perf_counter()
-    compilation = _first_suitable(normalise(model, task, options, device), *candidates(task, options), started)
+    methods, reason = candidates(task, options)
+    compilation = _Choice(normalise(model, task, options, device), methods, reason).first_suitable()
+    if not compilation:
+        raise unsuited_option(task, options)
     if options.resume:
-        require_resumable(options.resume, task, is_exact=compilation.method is EXACT)
+        require_resumable(options.resume, task, is_exact=compilation.method.name == "exact")
     return compilation
 
 
-def _first_suitable(problem: Problem, methods: Sequence[Method[Any]], reason: str, started: float) -> Compilation:
-    """The `reason` that it gives is why the first of all methods was passed over."""
-    with planning(problem.time_limit):
-        for tried, method in enumerate(methods, 1):
-            try:
-                plan = method.plan(problem)
-            except Unsuitable as why:
-                reason = reason or str(why)
-                continue
-            rest = methods[tried:] if method.may_fail else ()
-            fallback = partial(_first_suitable, problem, rest, reason, started) if rest else None
-            return Compilation(
-                problem.model, problem.task, problem.options, method, plan, reason or "it is cheap", started, fallback
-            )
-    raise unsuited_option(problem.task, problem.options)
+@dataclass(frozen=True)
+class _Choice:
+    """The methods that are left to try, and why the first of all methods was passed over."""
+
+    problem: Problem
+    methods: Sequence[Method[Any]]
+    reason: str
+    passed: Sequence[Method[Any]] = ()  # those that were found unsuitable
+
+    def first_suitable(self, has_refused: bool = False) -> Compilation | None:
+        """In the order of the table and, once a method has refused, also among those that were passed over."""
+        choice, started, refusal = self, time.perf_counter(), None
+        with planning(self.problem.time_limit):
+            while choice.methods:
+                method, choice = choice.methods[0], replace(choice, methods=choice.methods[1:])
+                try:
+                    return choice._compiled(self.problem, method, started)
+                except Unsuitable as why:
+                    choice = replace(choice, reason=choice.reason or str(why), passed=(*choice.passed, method))
+                except (InferenceError, LimitError) as error:
+                    if not (method.may_fail and self.problem.options.method == "auto"):
+                        raise
+                    choice, refusal = choice._without(method), refusal or error
+        found = choice._last_resort() if has_refused or refusal else None
+        if refusal and not (found or has_refused):
+            raise refusal
+        return found
+
+    def after_refusal(self, time_limit: float | None) -> Compilation | None:
+        return replace(self, problem=_with_options(self.problem, time_limit=time_limit)).first_suitable(True)
+
+    def _last_resort(self) -> Compilation | None:
+        """Each method is planned as if it had been named, and planning may take longer."""
+        choice, started, limit = self, time.perf_counter(), self.problem.time_limit
+        with planning(LAST_RESORT_EFFORT * limit):
+            while choice.passed and not self.problem.options.resume:
+                method, choice = choice.passed[0], replace(choice, passed=choice.passed[1:])
+                with suppress(Unsuitable, InferenceError, LimitError, UsageError):
+                    named = _with_options(self.problem, method=method.name, time_limit=limit)
+                    return replace(choice._compiled(named, method, started), is_last_resort=True)
+        return None
+
+    def _compiled(self, problem: Problem, method: Method[Any], started: float) -> Compilation:
+        plan, left, reason = method.plan(problem), self._without(method), self.reason or "it is cheap"
+        goes_on = method.may_fail and self.problem.options.method == "auto" and (left.methods or left.passed)
+        fallback = left.after_refusal if goes_on else None
+        return Compilation(problem.model, problem.task, problem.options, method, plan, reason, started, fallback)
+
+    def _without(self, refused: Method[Any]) -> _Choice:
+        methods, passed = ([each for each in own if each.name != refused.name] for own in (self.methods, self.passed))
+        return replace(self, methods=methods, passed=passed)
+
+
+def _with_options(problem: Problem, **changes: Any) -> Problem:
+    return replace(problem, options=replace(problem.options, **changes))
 
 
 def options_for(model: Model, task: str, given: Mapping[str, Any]) -> Options:

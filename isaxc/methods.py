@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
-from isaxc.analysis.exact.plan import choose_exact
+from isaxc.analysis.exact.plan import choose_cheap_exact, choose_dear_exact
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.native import plan_native_search
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, untimed_sweeps, without_reduction
@@ -31,7 +31,7 @@ _STEPS = {"steps", "rate", "batch", "l2"}
 EXACT = Method(
     "exact",
     {"infer": _ANSWERS, "optimize": set(), "fit": _STEPS},
-    choose_exact,
+    choose_cheap_exact,
     emit_contraction,
     describe_exact,
     lambda plan: plots.contraction_panels(plan.schedule, "all terms"),
@@ -59,6 +59,7 @@ SAMPLE = Method(
     lambda: Sampler,
     sampler_defaults,
     blocks=lambda plan, module: updates(plan, module),
+    may_fail=True,
 )
 _SEARCH = {"optimize": _CHAINS | {"schedule", "target"}}
 NATIVE_SEARCH = Method(
@@ -70,6 +71,7 @@ NATIVE_SEARCH = Method(
     lambda plan: plots.native_panels(plan.engine),
     lambda: NativeSearch,
     lambda plan, options: {"sweeps": untimed_sweeps(options)},
+    may_fail=True,
 )
 ANNEAL = Method(
     "anneal",
@@ -81,10 +83,12 @@ ANNEAL = Method(
     lambda: Search,
     annealer_defaults,
     for_any_observations=without_reduction,
+    may_fail=True,
 )
 
 ROWS: tuple[Method[Any], ...] = (
     EXACT,
+    replace(EXACT, plan=choose_dear_exact),  # a method that proves its answer sooner goes before this
     CROSS,
     SAMPLE,
     replace(SAMPLE, name="gibbs", is_automatic=False),

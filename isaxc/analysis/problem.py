@@ -1,7 +1,8 @@
 """A model in the one normal form that every method plans from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from isaxc.analysis.terms.gathering import gathered_terms
 from isaxc.analysis.terms.simplify import simple_terms
@@ -23,6 +24,7 @@ class Problem:
     task: str
     options: Options
     device: str
+    plans: dict[str, Any] = field(default_factory=dict, init=False, compare=False)  # kept for a later row to use
 
     @property
     def time_limit(self) -> float:

@@ -10,7 +10,7 @@ from isaxc.analysis.sampling.policy import stronger
 from isaxc.api import LoadedModel
 from isaxc.batches.jobs import BatchCompilation, compile_single
 from isaxc.batches.learning import FitCompilation
-from isaxc.compilation import Compilation
+from isaxc.compilation import FALLBACK, Compilation
 from isaxc.frontend.lowering.bindings import Unbound
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import Chains, device_kind, local_places
@@ -60,6 +60,6 @@ def _step(whole: Compilation, number: int) -> Compilation:
     if isinstance(whole, BatchCompilation):
         batch = next(batch for batch, _ in whole.jobs if number in batch.numbers)
         return compile_single(batch, batch.numbers.tolist().index(number), whole.task, whole.options, device_kind())
-    if whole.fallback:
-        return whole.fallback()
+    if number == FALLBACK:
+        return (whole.fallback and whole.fallback(whole.options.time_limit)) or whole
     return replace(whole, plan=stronger(whole.plan, ""), _emitted=[])

@@ -1,7 +1,7 @@
 """The points of a scan, run side by side where one point cannot fill the cores."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -11,8 +11,8 @@ import numpy as np
 
 from isaxc.batches.jobs import BatchCompilation
 from isaxc.batches.learning import FitCompilation
-from isaxc.compilation import Compilation, Listener, Runner
-from isaxc.diagnostics import IsaxcError, refusing_out_of_memory
+from isaxc.compilation import FALLBACK, Compilation, Listener, Runner
+from isaxc.diagnostics import InferenceError, IsaxcError, refusing_out_of_memory
 from isaxc.extras import import_extra
 from isaxc.results import Result
 from isaxc.runtime.chains import hosts
@@ -23,6 +23,7 @@ lazy from isaxc.runtime.batches.examples import ExampleRun
 lazy from isaxc.runtime.fitting.fitter import Fitter
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a ladder
+LEAST_SHARE_LEFT = 0.1  # of a time limit, for which another method is worth trying
 
 
 type Points = Sequence[Callable[[str], Compilation]]
@@ -53,10 +54,10 @@ def run_scan(points: Points, listener: Listener, failed: Failed) -> Iterator[Res
 class _Scan:
     def __init__(self, listener: Listener, failed: Failed, pool: ThreadPoolExecutor) -> None:
         self.listener, self.failed, self.pool, self.stop = listener, failed, pool, Event()
-        self.running: deque[tuple[list[int], Future[list[Result]], float]] = deque()  # each with when it began
+        self.running: deque[tuple[list[int], Future[list[Result]], Compilation]] = deque()
         self.waiting: dict[int, Result] = {}
         self.planning: dict[int, float] = {}  # seconds
-        self.notes: dict[int, str] = {}  # on the methods that were tried first
+        self.refused: dict[int, list[Result]] = defaultdict(list)  # by the methods that were tried first
         self.reported, self.compiled_until = 0, 0.0
 
     def groups(self, points: Points) -> Iterator[tuple[list[int], list[Compilation]]]:
@@ -97,18 +98,13 @@ class _Scan:
             with refusing_out_of_memory():
                 runner = kind(group, point, self.listener, self.stop)
         except IsaxcError as error:
-            self.waiting |= {number: self.failed(number, error) for number in numbers}
+            yield from self._conclude(numbers, [self.failed(number, error) for number in numbers], group[0])
         else:
             if kind.watches:
-                self.running.append((numbers, self.pool.submit(self._attempt, numbers, runner), group[0].started))
+                self.running.append((numbers, self.pool.submit(self._attempt, numbers, runner), group[0]))
                 room //= shard_count(runner.chains, room)
-            elif (results := self._attempt(numbers, runner))[0].refusal and group[0].fallback:
-                self.notes[point] = f"`{group[0].method.name}` gave no answer: {results[0].refusal.message}"
-                fallback = replace(group[0].fallback(), options=group[0].options, scan=group[0].scan)
-                yield from self.start(numbers, [replace(fallback, origin=(*group[0].origin, 0))])
-                return
             else:
-                self._finish(numbers, results, group[0].started)
+                yield from self._conclude(numbers, self._attempt(numbers, runner), group[0])
         yield from self.collect(max(room - 1, 0) if kind.shares_cores else 0)
 
     def collect(self, at_most: int) -> Iterator[Result]:
@@ -118,11 +114,12 @@ class _Scan:
                 self.reported += 1
                 yield self.waiting.pop(self.reported - 1)
             else:
-                numbers, future, began = self.running[0]
+                numbers, future, compilation = self.running[0]
                 while not future.done():  # a signal that reaches another thread does not wake this one
                     wait([future], CALL_SECONDS)
-                self._finish(numbers, future.result(), began)
+                results = future.result()
                 self.running.popleft()
+                yield from self._conclude(numbers, results, compilation)
 
     def _attempt(self, numbers: list[int], runner: Runner) -> list[Result]:
         try:
@@ -135,14 +132,54 @@ class _Scan:
         except IsaxcError as error:
             return [self.failed(number, error) for number in numbers]
 
+    def _conclude(self, numbers: list[int], results: list[Result], compilation: Compilation) -> Iterator[Result]:
+        """A refusal under `auto` is final only when no method or no time is left."""
+        point, result = numbers[0], results[0]
+        if _is_refusal(result) and compilation.is_last_resort and point in self.refused:
+            results = [self.refused[point].pop()]
+        try:
+            fallback = self._fallback(compilation, result) if _is_refusal(result) else None
+        except IsaxcError as error:  # such as a proof that Z = 0
+            fallback, results = None, [self.failed(point, error)]
+        if not fallback:
+            if point in self.refused:
+                results[0].program = results[0].program or compilation.emitted
+            self._finish(numbers, results, compilation.started)
+            return
+        kept = results[0]
+        method = compilation.method.name if kept.error else kept.method
+        self.refused[point].append(replace(kept, method=method, program=kept.program or compilation.emitted))
+        yield from self.start(numbers, [fallback])
+
+    def _fallback(self, compilation: Compilation, refused: Result) -> Compilation | None:
+        """A limit that was given covers all methods together. A default one holds for each."""
+        if not compilation.fallback or self.stop.is_set():
+            return None
+        limit = compilation.options.time_limit
+        left = limit and limit - refused.seconds["run"]
+        if limit and (left or 0) < LEAST_SHARE_LEFT * limit:
+            return None
+        with refusing_out_of_memory():
+            if not (found := compilation.fallback(left)):
+                return None
+            found.emitted  # noqa: B018
+        options = replace(compilation.options, method=found.options.method, time_limit=found.options.time_limit)
+        return replace(found, options=options, scan=compilation.scan, origin=(*compilation.origin, FALLBACK))
+
     def _finish(self, numbers: list[int], results: list[Result], began: float) -> None:
         """Points that run side by side wait for one compilation, which only the first of them counts."""
         until = max(self.compiled_until, began + results[0].seconds["compile"])
         share, self.compiled_until = max(until - max(self.compiled_until, began), 0) / len(numbers), until
         for number, result in zip(numbers, results, strict=True):
             result.seconds = result.seconds | {"compile": self.planning[number] + share}
-            result.notes[:0] = [self.notes[number]] if number in self.notes else []
+            earlier = self.refused.pop(number, ())
+            result.notes[:0] = [f"`{r.method}` gave no answer: {r.refusal.message}" for r in earlier if r.refusal]
             self.waiting[number] = result
+
+
+def _is_refusal(result: Result) -> bool:
+    """By a method, as against a fault in the model."""
+    return result.refusal is not None and isinstance(result.error, InferenceError | None)
 
 
 def _runner(compilation: Compilation) -> type[Runner]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from isaxc.analysis.exact import TooLarge, elimination, trains
-from isaxc.analysis.exact.effort import planning
+from isaxc.analysis.exact.effort import effort, planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
 from isaxc.analysis.exact.network import ContractionPlan, Network, network
@@ -16,14 +16,16 @@ from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, with_totals
 from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.analysis.terms.support import Support, forbids_now, impossible, support
-from isaxc.diagnostics import InferenceError, ModelError
+from isaxc.diagnostics import InferenceError, ModelError, in_bytes
 from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
 from isaxc.model.expr import TrainEntry, volume, walk
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
-CHEAP_SECONDS = 5.0
+TREE_LIKE = 1.1  # tables for each site
+CHEAP_SECONDS, CHEAP_BYTES = 5.0, 2**31
+MAXIMISING_SHARE = 0.5
 CHEAP_EXTERN_CALLS = 2**14
 
 
@@ -127,7 +129,10 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     wiring = trains.best_wiring(found)
     by_line, by_graph = trains.seconds_along(wiring), None
     free = int((found.allowed.sum(axis=1) > 1).sum())
-    if not found.formulas and free * elimination.SECONDS_PER_SITE < min(by_line, budget.seconds):
+    # Ordering a large graph takes long, and is likely to help only if it has few cycles or sampling is unsure.
+    is_hopeful = found.support.rules or sum(len(table.uses[0]) for table in found.tables) < TREE_LIKE * count
+    ordering = min(by_line, budget.seconds, math.inf if is_hopeful else max(CHEAP_SECONDS, effort().left))
+    if not found.formulas and free * elimination.SECONDS_PER_SITE < ordering:
         by_graph = elimination.plan_elimination(
             found,
             min(budget.memory / 4, budget.seconds / elimination.SECONDS_PER_ENTRY),
@@ -174,14 +179,35 @@ def _lattice_bond(found: Network) -> float:
     return bond
 
 
-def choose_exact(problem: Problem) -> ExactPlan:
-    """Always if that was asked for and fits, and otherwise if it is cheap."""
+def choose_cheap_exact(problem: Problem) -> ExactPlan:
+    """Under `auto`, a dear plan waits for the methods that may be exact sooner."""
+    plan = problem.plans["exact"] = _choose_exact(problem)
+    seconds, size = plan.schedule.seconds * _passes(problem.task), 8 * plan.schedule.numbers
+    if problem.options.method == "auto" and (seconds > CHEAP_SECONDS or size > CHEAP_BYTES):
+        cost = f"about {seconds:.2g} s and {in_bytes(size)}"
+        raise Unsuitable(f"a contraction is not cheap, but it fits the limits: it should take {cost}")
+    return plan
+
+
+def choose_dear_exact(problem: Problem) -> ExactPlan:
+    if "exact" not in problem.plans:
+        raise Unsuitable("no contraction fits the limits")
+    plan: ExactPlan = problem.plans["exact"]
+    return plan
+
+
+def _passes(task: str) -> float:
+    """As a share of a plan's estimate. The best assignment needs no exponentials, and no pass for marginals."""
+    return MAXIMISING_SHARE if task == "optimize" else 1
+
+
+def _choose_exact(problem: Problem) -> ExactPlan:
     insists, memory = problem.options.method == "exact", problem.options.memory
-    # Rules and trains make sampling slow or unsure, so contraction may then take all the time there is.
+    # Examples share the time, unless rules or trains would make sampling slow or unsure.
     has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in problem.terms)))
-    is_needed = insists or problem.support.rules or has_train
+    is_shared = problem.options.examples and not (insists or problem.support.rules or has_train)
     try:
-        plan = plan_within(problem, problem.time_limit if is_needed else min(problem.time_limit, CHEAP_SECONDS))
+        plan = plan_within(problem, min(problem.time_limit, CHEAP_SECONDS if is_shared else math.inf))
         if not insists and (calls := plan.network.extern_calls) > CHEAP_EXTERN_CALLS:
             raise TooLarge(f"it would evaluate an extern {calls:,} times")
     except TooLarge as error:
@@ -195,5 +221,6 @@ def choose_exact(problem: Problem) -> ExactPlan:
 
 
 def plan_within(problem: Problem, seconds: float) -> ExactPlan:
-    terms, budget = with_totals(problem.terms, FEWEST_CONTRACTED), Budget(problem.options.memory, seconds)
+    terms = with_totals(problem.terms, FEWEST_CONTRACTED)
+    budget = Budget(problem.options.memory, seconds / _passes(problem.task))
     return plan_exact(problem.model, terms, problem.support, budget, summing=problem.task != "optimize")
