@@ -19,14 +19,13 @@ from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, Span
 from isaxc.kernels.common import streams
 from isaxc.kernels.common.arrays import Tensor
-from isaxc.kernels.common.variables import chain_count
 from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting, marginals_in, values_at
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, widened
-from isaxc.runtime.estimates.answers import answers
+from isaxc.runtime.estimates.drawn import drawn_reports
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import (
     Rounded,
@@ -42,13 +41,9 @@ from isaxc.runtime.exact.expectations import Expectations
 from isaxc.runtime.exact.kernels import contradiction, kernel_of, refusing_signs
 from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
 from isaxc.runtime.program import call, shared_module
-from isaxc.runtime.sampling.rounds import Record, RoundSchedule
 
 MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
 NUMBERS_AT_ONCE = 2**23  # sites times draws
-MEASURED_AT_ONCE = 2**21
-DRAWN_SITES, MEASURED_NUMBERS = 2**24, 2**28  # what estimating reports from draws may cost
-FEWEST_DRAWS, MOST_DRAWS = 400, 200_000
 
 
 class Contractor(Runner):
@@ -204,23 +199,8 @@ class Contractor(Runner):
         }
 
     def _drawn_reports(self, reports: list[Report], factors: Factors) -> dict[str, Estimate]:
-        copies, numbers = 1 + uses_twin(self.model), measured_numbers(self.model)
-        self.options.require_memory(400 * numbers, "entries in the reports")
-        affordable = min(DRAWN_SITES // self.model.site_count // copies, MEASURED_NUMBERS // numbers)
-        count, step = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)), copies * max(MEASURED_AT_ONCE // numbers, 1)
-        schedule = RoundSchedule(0, count, 1, 0, 1, independent=True)
-        record = Record.empty(schedule, self.observed, [r.value for r in self.model.reports if r.histogram])
-        for values in self._draws(factors, copies * count):
-            for start in range(0, chain_count(values), step):
-                series = self._measure({name: array[start : start + step] for name, array in values.items()})
-                record.add({name: array[:, None] for name, array in series.items()}, self.observed)
-            if time.perf_counter() > self.deadline and record.taken >= FEWEST_DRAWS:
-                break
-        drawn = answers(replace(self.model, reports=tuple(reports)), [record], schedule, self.observed).reports
-        self.result.notes.append(
-            f"{', '.join(report.name for report in reports)}: from {record.taken:,} independent draws"
-        )
-        return {r.name: Estimate(drawn[r.name].value, drawn[r.name].error, drawn[r.name].support) for r in reports}
+        draws, notes = partial(self._draws, factors), self.result.notes
+        return drawn_reports(self.model, reports, self.options, draws, self._measure, self.deadline, notes)
 
     def _draws(self, factors: Factors, count: int) -> Iterator[dict[str, np.ndarray]]:
         sites = self.model.site_count
