@@ -1,23 +1,32 @@
 """The table of methods, in the order that `auto` tries them. Rows of one name are tried in turn too."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.plan import choose_cheap_exact, choose_dear_exact
+from isaxc.analysis.optima.cuts import plan_cut, plan_expansion
+from isaxc.analysis.optima.linear import plan_assignment, plan_milp
+from isaxc.analysis.optima.messages import plan_buckets
+from isaxc.analysis.optima.plan import SolverPlan
+from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.native import plan_native_search
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, untimed_sweeps, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
+from isaxc.backend.optima.emit import emit_solver
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.backend.search.emit import emit_annealer, emit_native_search
 from isaxc.compilation import Method
 from isaxc.output.explain.contraction import cross_lacks, describe_cross, describe_exact, exact_lacks
+from isaxc.output.explain.solvers import describe_solver
 from isaxc.output.explain.sweeps import describe_annealer, describe_native_search, describe_sampler
 lazy from isaxc.output.plots import plans as plots
 lazy from isaxc.runtime.approximate.cross import Cross
 lazy from isaxc.runtime.exact.contractor import Contractor
+lazy from isaxc.runtime.optima.runner import SolverRunner
 lazy from isaxc.runtime.sampling.blocks import updates
 lazy from isaxc.runtime.sampling.sampler import Sampler
 lazy from isaxc.runtime.search.native import NativeSearch
@@ -86,14 +95,25 @@ ANNEAL = Method(
     may_fail=True,
 )
 
+
+def _solver(name: str, plan: Callable[[Problem], SolverPlan]) -> Method[SolverPlan]:
+    taken = {"optimize": {"init", "resume", "target"}}
+    return Method(name, taken, plan, emit_solver, describe_solver, lambda plan: (), lambda: SolverRunner)
+
+
 ROWS: tuple[Method[Any], ...] = (
     EXACT,
+    _solver("cut", plan_cut),
+    _solver("assignment", plan_assignment),
     replace(EXACT, plan=choose_dear_exact),  # a method that proves its answer sooner goes before this
     CROSS,
     SAMPLE,
     replace(SAMPLE, name="gibbs", is_automatic=False),
     replace(SAMPLE, name="cluster", options=_SAMPLING, is_automatic=False),
     replace(SAMPLE, name="tempering", options=_SAMPLING, is_automatic=False),
+    _solver("expansion", plan_expansion),
+    _solver("milp", plan_milp),
+    _solver("buckets", plan_buckets),
     NATIVE_SEARCH,
     ANNEAL,
 )

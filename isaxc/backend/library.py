@@ -19,6 +19,8 @@ NATIVE_FILES = [
     "moves/*",
     "sampling",
     "clusters",
+    "cuts",
+    "messages",
     "search",
     "multilevel",
     "portfolio",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from isaxc.analysis.optima.plan import SolverPlan
 from isaxc.analysis.sampling.policy import stronger
 from isaxc.api import LoadedModel
 from isaxc.batches.jobs import BatchCompilation, compile_single
@@ -15,6 +16,7 @@ from isaxc.frontend.lowering.bindings import Unbound
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import Chains, device_kind, local_places
 from isaxc.runtime.fitting.chains import FittedChains
+from isaxc.runtime.optima.runner import search_for
 from isaxc.runtime.sampling.chains import SampledChains
 from isaxc.runtime.search.population import AnnealedChains
 from isaxc.stored.resuming import identity
@@ -57,6 +59,8 @@ def _step(whole: Compilation, number: int) -> Compilation:
     """A phase of a fit, one of some examples, the next method, or a sampler with stronger moves."""
     if isinstance(whole, FitCompilation):
         return whole.phases[number].compilation
+    if isinstance(whole.plan, SolverPlan):
+        return search_for(whole, device_kind())
     if isinstance(whole, BatchCompilation):
         batch = next(batch for batch, _ in whole.jobs if number in batch.numbers)
         return compile_single(batch, batch.numbers.tolist().index(number), whole.task, whole.options, device_kind())

@@ -39,9 +39,7 @@ class NativeSearch(SearchRunner):
     def run(self) -> list[Result]:
         self.options.require_memory(native_memory(self.plan, self.chains), "chains")
         self.loops = compiled_module(self.compilation.emitted.logic, "run_search")
-        given = self.given()
-        parts = (v.domain.positions_of(given.get(v.name, np.full(v.size, np.nan))) for v in self.model.variables)
-        start = np.concatenate(list(parts), axis=None)
+        start = self.positions_of(self.given())
         self.board = Scoreboard(self.model.objective_sign, 0.0)
         with ThreadPoolExecutor(self.threads) as pool:
             searches = [pool.submit(self._search, chain, start) for chain in range(self.chains)]
@@ -92,7 +90,7 @@ class NativeSearch(SearchRunner):
         """The engine's sums are not trusted: the best assignment is judged again, by the statements themselves."""
         chains = [each for each in self.found if each]
         outcomes, rows = zip(*(each.best for each in chains), strict=True)
-        values, is_legal = self._values(np.array(rows)), np.array([each.legality == 0 for each in outcomes])
+        values, is_legal = self.values_at(np.array(rows)), np.array([each.legality == 0 for each in outcomes])
 
         def judged(chain: int) -> float:
             return score_at(self.model, self.plan.terms, {name: own[chain] for name, own in values.items()})
@@ -107,15 +105,6 @@ class NativeSearch(SearchRunner):
         sweeps = sum(each.done for each in chains) // len(chains)
         values = {name: own[kept] for name, own in values.items()}
         return self.result_of(values, top, score, sweeps, warmup, int(np.count_nonzero(~self.plan.arrays["fixed"])))
-
-    def _values(self, positions: Ints) -> dict[str, Any]:
-        found = {}
-        for variable in self.model.variables:
-            numbers = variable.domain.numbers
-            numbers = numbers.astype(np.int64) if (numbers % 1 == 0).all() and abs(numbers).max() < 2**31 else numbers
-            own = positions[:, self.plan.engine.tables.sites_of(variable)]
-            found[variable.name] = numbers[own].reshape(-1, *variable.shape)
-        return found
 
     def _energies(self) -> dict[str, Floats]:
         """Each chain's energy at the first one's stops. Another gives what it had at its nearest one."""

@@ -17,7 +17,7 @@ from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import UsageError
 from isaxc.frontend.lowering.observations import given_values
 from isaxc.kernels.common.variables import gather_values
-from isaxc.model.objects import Floats
+from isaxc.model.objects import Floats, Ints
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
 from isaxc.runtime.chains.starts import stored_best
@@ -72,6 +72,20 @@ class SearchRunner(Runner):
         resumed = stored_best(self.options.resume, self.point, declared) if self.options.resume else {}
         return gather_values(self.model.gathered, resumed | given_values(declared, self.options.init))
 
+    def positions_of(self, values: Mapping[str, Any]) -> Ints:
+        """Of all sites side by side, with -1 wherever no value is given."""
+        parts = (v.domain.positions_of(values.get(v.name, np.full(v.size, np.nan))) for v in self.model.variables)
+        return np.concatenate(list(parts), axis=None)
+
+    def values_at(self, positions: Ints) -> dict[str, Any]:
+        """From the positions of all sites side by side, along the last axis."""
+        found, first = {}, 0
+        for variable in self.model.variables:
+            numbers, own = variable.domain.numbers, positions[..., first : (first := first + variable.size)]
+            numbers = numbers.astype(np.int64) if (numbers % 1 == 0).all() and abs(numbers).max() < 2**31 else numbers
+            found[variable.name] = numbers[own].reshape((*own.shape[:-1], *variable.shape))
+        return found
+
     def measure(self, values: Mapping[str, Any], chain: int) -> dict[str, Floats]:
         own = {name: array[[chain] * (1 + uses_twin(self.model))] for name, array in values.items()}
         with jax.enable_x64(True):
@@ -86,15 +100,20 @@ class SearchRunner(Runner):
         result.sampling = {"chains": self.chains, "sweeps": sweeps - warmup, "warmup": warmup}
         result.updates = sweeps * self.chains * sites
         result.final = {name: widened(array) for name, array in values.items()}
-        state = {name: array[top, ...] for name, array in result.final.items()}
         if score == -math.inf:
+            state = {name: array[top, ...] for name, array in result.final.items()}
             result.refusal = no_legal_assignment(self.model, state, sweeps).diagnostics[0]
             return result
-        sign, bound = self.model.objective_sign, max(self.ceiling, math.nextafter(score, math.inf))
-        result.best = Best(0.0 + sign * score, not sites or score >= self.proof, state, 0.0 + sign * bound)
+        bound = score if not sites or score >= self.proof else max(self.ceiling, math.nextafter(score, math.inf))
+        return self.with_best(result, values, top, score, bound)
+
+    def with_best(self, result: Result, values: Mapping[str, Any], top: int, score: float, bound: float) -> Result:
+        """A bound that equals the score is a proof."""
+        sign, state = self.model.objective_sign, {name: widened(array)[top, ...] for name, array in values.items()}
+        result.best = Best(0.0 + sign * score, bound == score, state, 0.0 + sign * bound)
         if self.model.reports:
             series, observed = self.measure(values, top), observables(self.model)
             result.reports = {r.name: weighted_report(r, series, np.ones(1), observed) for r in self.model.reports}
-        result.trace = self.board.trace(score)
+        result.trace = result.trace | self.board.trace(score)
         result.notes += ["interrupted: this is the best so far"] * self.watch.stop.is_set()
         return result

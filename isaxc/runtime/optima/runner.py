@@ -1,0 +1,211 @@
+"""Runs a solver and, under `auto`, a search beside it or after it. No answer is trusted until the statements agree."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from isaxc.analysis.optima.plan import SolverPlan
+from isaxc.analysis.terms.support import impossible
+from isaxc.compilation import Compilation, Listener
+from isaxc.compiler import choose_method
+from isaxc.diagnostics import InferenceError
+from isaxc.kernels.common.variables import gather_values
+from isaxc.kernels.optima.network import CostNetwork, Incumbent
+from isaxc.limits import LimitError
+from isaxc.model.objects import Ints
+from isaxc.results import Result
+from isaxc.runtime.chains.shards import device_kind
+from isaxc.runtime.optima.worker import SolverProcess, prepared
+from isaxc.runtime.search.runner import SearchRunner
+from isaxc.runtime.search.scoreboard import Scoreboard
+from isaxc.runtime.violated import score_at
+
+WATCH_SECONDS = 0.02
+TRIAL_SHARE, HOPELESS_GAP = 0.25, 0.2  # after this share of the time, a solver with this gap gives way to the search
+MOST_SEARCHED = 10_000  # sites; on more, a search does not catch up with a solver that has finished
+LEAST_SEARCH_SECONDS, LEAST_PROCESS_SECONDS = 0.05, 1.0
+
+
+class SolverRunner(SearchRunner):
+    def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: threading.Event) -> None:
+        super().__init__(group, point, listener, stop)
+        self.plan: SolverPlan = self.compilation.plan
+        self.network = CostNetwork(self.plan.arrays)
+        self.may_search = self.options.method == "auto"
+        self.search: SearchRunner | None = None
+        self.searched: Result | None = None
+        self.searching_from: float | None = None
+        self.notes: list[str] = []
+        self.lock = threading.Lock()
+
+    def run(self) -> list[Result]:
+        solver, program = self.plan.solver, self.compilation.emitted.logic
+        if solver.is_beside_search and self.may_search and self.limit < LEAST_PROCESS_SECONDS:
+            return self._new_search(self.limit, self.listener).run()
+        solve = None if solver.is_beside_search else prepared(solver, program)
+        self.board = Scoreboard(self.model.objective_sign, self.network.most)
+        self.incumbent = Incumbent(self.network, self.limit, self.options.memory / 2)
+        if given := self.given():
+            start = self.positions_of(given)
+            self._offer(np.where(start < 0, self.network.unary.argmin(axis=1), start))
+        with ThreadPoolExecutor(2) as pool:
+            try:
+                self._in_turn(pool, solve) if solve else self._side_by_side(pool, program)
+            finally:
+                self.incumbent.halt()
+                self._halt_search()
+        return [replace(self._result(), unfinished=self.watch.stop.is_set())]
+
+    def _in_turn(self, pool: ThreadPoolExecutor, solve: Callable[[Incumbent], None]) -> None:
+        self._watch(pool.submit(solve, self.incumbent), self.incumbent.halt)
+        left, is_small = self.limit - self.board.seconds, self.model.site_count <= MOST_SEARCHED
+        if self.may_search and is_small and left > LEAST_SEARCH_SECONDS and not self._is_enough():
+            self._watch(pool.submit(self._search, left), lambda: None)
+
+    def _side_by_side(self, pool: ThreadPoolExecutor, program: str) -> None:
+        process, told = SolverProcess(), math.inf
+
+        def hear(lower: float, positions: Ints | None) -> None:
+            if positions is not None:
+                self._offer(positions)
+            self.incumbent.tighten(lower)
+
+        def confer() -> None:
+            nonlocal told
+            cost, board = self._least_cost(), self._search_board
+            if not (process.has_begun or self.may_search):  # so far, the time has gone to compiling
+                self.board.began = time.perf_counter()
+            if process.has_begun and cost < told:
+                process.tell(told := cost)
+            is_behind = cost < self.incumbent.cost and self.incumbent.lower < (1 - HOPELESS_GAP) * cost
+            if is_behind and process.has_begun and board and board.seconds > TRIAL_SHARE * self.limit:
+                process.kill()
+
+        job = self.plan.solver, program, self.plan.arrays, self.limit, self.incumbent.memory
+        solving = pool.submit(process.run, job, hear)
+        try:
+            if self.may_search:
+                self._watch(pool.submit(self._search, self.limit), process.kill, confer)
+            self._watch(solving, process.kill, confer)
+        finally:
+            process.kill()
+            wait([solving])
+            process.close()
+        self.notes += [f"`{self.plan.solver.name}` failed: {process.failure}"] * bool(process.failure)
+
+    def _watch(self, work: Future[None], halt: Callable[[], None], confer: Callable[[], None] = lambda: None) -> None:
+        """Until the work ends. `halt` ends the solver, whereas a search keeps its own time."""
+        while wait([work], WATCH_SECONDS).not_done:
+            confer()
+            self._note()
+            self.watch.progress(min(self._seconds() / self.limit, 1), str(self.board))
+            if self._is_enough():
+                self._halt_search()
+            if self._is_enough() or self._seconds() > self.limit:
+                halt()
+            if self.is_save_due() and self.incumbent.positions is not None:
+                self.save(self._result)
+        self._note()
+        work.result()
+
+    def _seconds(self) -> float:
+        """Since the solver began, less the time that went to compiling a search."""
+        if self.searching_from is None:
+            return self.board.seconds
+        return self.searching_from - self.board.began + (self._search_board.seconds if self._search_board else 0)
+
+    def _new_search(self, seconds: float, listener: Listener) -> SearchRunner:
+        options, origin = replace(self.options, time_limit=seconds), (*self.compilation.origin, 0)
+        found = replace(search_for(self.compilation, device_kind()), options=options, origin=origin)
+        search = found.method.runner()([found], self.point, listener, self.watch.stop)
+        assert isinstance(search, SearchRunner)
+        return search
+
+    def _search(self, seconds: float) -> None:
+        self.searching_from = time.perf_counter()
+        try:
+            self.search = self._new_search(seconds, _Offering(self._offer_best))
+            if not self._is_enough():
+                (self.searched,) = self.search.run()
+                self._offer_best(self.searched)
+        except (InferenceError, LimitError) as error:
+            self.notes.append(f"`anneal` gave no answer: {error.diagnostics[0].message}")
+        finally:
+            if not self._search_board:
+                self.searching_from = None
+
+    @property
+    def _search_board(self) -> Scoreboard | None:
+        """A search has one once it is compiled."""
+        return getattr(self.search, "board", None)
+
+    def _halt_search(self) -> None:
+        if self.search:
+            self.search.watch.deadline = -math.inf
+
+    def _least_cost(self) -> float:
+        """The search's own figure may have drifted by rounding, so it is not taken as an incumbent."""
+        board = self._search_board
+        return min(self.incumbent.cost, self.network.most - board.best if board else math.inf)
+
+    def _is_enough(self) -> bool:
+        cost, lower = self._least_cost(), self.incumbent.lower
+        is_closed = lower == math.inf or (cost < math.inf and lower >= cost - self.incumbent.rounding(cost))
+        return is_closed or self.watch.stop.is_set() or self.network.most - cost >= self.target
+
+    def _note(self) -> None:
+        self.board.note(np.array([-self._least_cost()]), np.zeros(1))
+
+    def _offer_best(self, result: Result) -> None:
+        if result.best:
+            self._offer(self.positions_of(gather_values(self.model.gathered, result.best.state)))
+
+    def _offer(self, positions: Ints) -> None:
+        with self.lock:
+            if self.network.cost_of(positions) < self.incumbent.cost and self._score(positions) > -math.inf:
+                self.incumbent.offer(positions)
+
+    def _score(self, positions: Ints) -> float:
+        return score_at(self.model, self.plan.terms, self.values_at(positions))
+
+    def _result(self) -> Result:
+        incumbent, name, positions = self.incumbent, self.plan.solver.name, self.incumbent.positions
+        if positions is None or (score := self._score(positions)) == -math.inf:
+            return self._refusal()
+        result = replace(self.searched, refusal=None) if self.searched else Result.of(self.model, name)
+        result.method, result.notes = name, list(self.notes)
+        running = self._seconds()
+        result.seconds = {"compile": time.perf_counter() - self.compilation.started - running, "run": running}
+        # A bound that an assignment beats is wrong, as HiGHS's tolerances can make it.
+        lower = incumbent.lower if incumbent.lower <= incumbent.cost + incumbent.rounding(incumbent.cost) else 0.0
+        gap = max(incumbent.cost - lower, incumbent.rounding(incumbent.cost))
+        is_proved = incumbent.is_proved() and lower == incumbent.lower
+        is_proved |= bool(self.searched and self.searched.best and self.searched.best.optimal)
+        return self.with_best(result, self.values_at(positions[None]), 0, score, score if is_proved else score + gap)
+
+    def _refusal(self) -> Result:
+        name = self.plan.solver.name
+        if self.incumbent.lower == math.inf:
+            spans = [rule.span for rule in self.plan.support.rules]
+            raise impossible(spans, f"`{name}` shows that the rules cannot all hold")
+        if self.searched and self.searched.refusal:
+            return self.searched
+        message = "; ".join([f"`{name}` found no legal assignment", *self.notes])
+        raise InferenceError(message, None, "one may still exist: give more time, or use `--method anneal`")
+
+
+def search_for(solving: Compilation, device: str) -> Compilation:
+    return choose_method(solving.model, solving.task, replace(solving.options, method="anneal"), device)
+
+
+@dataclass
+class _Offering(Listener):
+    offer: Callable[[Result], None]
+
+    def improved(self, point: int, result: Result) -> None:
+        self.offer(result)
