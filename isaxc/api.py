@@ -105,7 +105,7 @@ class LoadedModel:
         if options.get("examples") is not None:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
-        task = "infer" if task == "fit" or options.get("method") not in (None, "anneal") else task
+        task = "infer" if task == "fit" or options.get("method") not in (None, "anneal", "decode") else task
         compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
         return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
@@ -140,7 +140,7 @@ class LoadedModel:
 
     def task_for(self, options: Mapping[str, Any]) -> str:
         """The model's own task, unless the method can only optimize."""
-        return "optimize" if options.get("method") == "anneal" else self.file.task
+        return "optimize" if options.get("method") in ("anneal", "decode") else self.file.task
 
     def scan_of(self, task: str) -> dict[str, tuple[Any, ...]]:
         own = self._file_scan if task == self.file.task else {}

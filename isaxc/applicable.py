@@ -32,7 +32,11 @@ def applicable_options(task: str, given: Mapping[str, Any], run: Run | None) -> 
         run = replace(run, options=_still_applicable(task, run, own, given.get("method")))
     options = read_options(given, run)
     if options.method not in ("auto", *TAKEN[task]):
-        hint = "use `optimize`" if options.method == "anneal" and task == "infer" else f"use {_any_of(TAKEN[task])}"
+        hint = (
+            "use `optimize`"
+            if options.method in TAKEN["optimize"] and task == "infer"
+            else f"use {_any_of(TAKEN[task])}"
+        )
         raise UsageError(f"`{task}` cannot be done with the method `{options.method}`", None, hint)
     names = stated(options)
     for count, name in enumerate(names, 1):

@@ -6,27 +6,37 @@ from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
 from isaxc.analysis.exact.plan import choose_cheap_exact, choose_dear_exact
+from isaxc.analysis.messages.plan import plan_propagation
 from isaxc.analysis.optima.cuts import plan_cut, plan_expansion
 from isaxc.analysis.optima.linear import plan_assignment, plan_milp
 from isaxc.analysis.optima.messages import plan_buckets
 from isaxc.analysis.optima.plan import SolverPlan
+from isaxc.analysis.parity.decoding import choose_decoder, plan_propagated_code
+from isaxc.analysis.parity.plan import choose_parity, plan_parity
 from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.native import plan_native_search
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, untimed_sweeps, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
 from isaxc.backend.exact.emit import emit_contraction
+from isaxc.backend.messages.emit import emit_propagation
 from isaxc.backend.optima.emit import emit_solver
+from isaxc.backend.parity.emit import emit_decoder, emit_parity
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.backend.search.emit import emit_annealer, emit_native_search
 from isaxc.compilation import Method
 from isaxc.output.explain.contraction import cross_lacks, describe_cross, describe_exact, exact_lacks
+from isaxc.output.explain.messages import describe_decoder, describe_parity, describe_propagation
 from isaxc.output.explain.solvers import describe_solver
 from isaxc.output.explain.sweeps import describe_annealer, describe_native_search, describe_sampler
+lazy from isaxc.output.plots import factors as factor_plots
 lazy from isaxc.output.plots import plans as plots
 lazy from isaxc.runtime.approximate.cross import Cross
 lazy from isaxc.runtime.exact.contractor import Contractor
+lazy from isaxc.runtime.messages.propagator import Propagator
 lazy from isaxc.runtime.optima.runner import SolverRunner
+lazy from isaxc.runtime.parity.decoder import WordSearch
+lazy from isaxc.runtime.parity.eliminator import Eliminator
 lazy from isaxc.runtime.sampling.blocks import updates
 lazy from isaxc.runtime.sampling.sampler import Sampler
 lazy from isaxc.runtime.search.native import NativeSearch
@@ -94,6 +104,36 @@ ANNEAL = Method(
     for_any_observations=without_reduction,
     may_fail=True,
 )
+PARITY = Method(
+    "parity",
+    {"infer": _ANSWERS, "optimize": set()},
+    plan_parity,
+    emit_parity,
+    describe_parity,
+    lambda plan: factor_plots.freedom_panels(plan),
+    lambda: Eliminator,
+    is_automatic=False,
+)
+DECODE = Method(
+    "decode",
+    {"optimize": {"target"}},
+    choose_decoder,
+    emit_decoder,
+    describe_decoder,
+    lambda plan: factor_plots.check_panels(plan.equations.members),
+    lambda: WordSearch,
+)
+BP = Method(
+    "bp",
+    {"infer": {"sweeps", "log_z"}, "optimize": {"sweeps"}},
+    plan_propagation,
+    emit_propagation,
+    describe_propagation,
+    lambda plan: factor_plots.factor_panels(plan),
+    lambda: Propagator,
+    is_automatic=False,
+)
+PROPAGATED_CODE = replace(DECODE, name="bp", options=BP.options, plan=plan_propagated_code, is_automatic=False)
 
 
 def _solver(name: str, plan: Callable[[Problem], SolverPlan]) -> Method[SolverPlan]:
@@ -102,6 +142,7 @@ def _solver(name: str, plan: Callable[[Problem], SolverPlan]) -> Method[SolverPl
 
 
 ROWS: tuple[Method[Any], ...] = (
+    replace(PARITY, name="exact", options=EXACT.options, plan=choose_parity, is_automatic=True),
     EXACT,
     _solver("cut", plan_cut),
     _solver("assignment", plan_assignment),
@@ -111,10 +152,14 @@ ROWS: tuple[Method[Any], ...] = (
     replace(SAMPLE, name="gibbs", is_automatic=False),
     replace(SAMPLE, name="cluster", options=_SAMPLING, is_automatic=False),
     replace(SAMPLE, name="tempering", options=_SAMPLING, is_automatic=False),
+    DECODE,
     _solver("expansion", plan_expansion),
     _solver("milp", plan_milp),
     _solver("buckets", plan_buckets),
     NATIVE_SEARCH,
     ANNEAL,
+    PARITY,
+    PROPAGATED_CODE,
+    BP,
 )
 METHODS = {method.name: method for method in ROWS}

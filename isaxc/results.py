@@ -74,6 +74,7 @@ class Result:
     method: str
     exact: bool = False
     converged: bool = False
+    approximate: bool = False  # from belief propagation, whose error nothing checks
     log_z: Estimate | None = None
     count: Any = None  # of the solutions of a model with only rules: a decimal string, or a list with one per example
     best: Best | None = None

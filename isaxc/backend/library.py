@@ -21,6 +21,7 @@ NATIVE_FILES = [
     "clusters",
     "cuts",
     "messages",
+    "decoding",
     "search",
     "multilevel",
     "portfolio",

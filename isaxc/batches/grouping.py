@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from isaxc.analysis.messages.parities import parity_equation
 from isaxc.batches.padding import PADDING, Padded
 from isaxc.batches.rewriting import Unshared, as_data, observing, replaceable, require_valid, taking, with_values
 from isaxc.diagnostics import IsaxcError, ModelError
@@ -181,7 +182,7 @@ def _cut(column: Column, numbers: Ints) -> Floats:
 def _inputs(examples: Examples, model: Model) -> dict[str, Input]:
     """Those that examples replace. Raises `Unshared` if the model has consumed the values of one."""
     read = {item.name: item for item in inputs_of(*roots_of(model))}
-    in_rules = inputs_of(*(part for term in model.terms if term.hard for part in (term.mask, term.body)))
+    in_rules = inputs_of(*(part for term in model.terms if term.hard for part in _shaping_parts(term)))
     for name, column in examples.data.items():
         item = read.get(name)
         is_structure = item not in model.tunable
@@ -191,6 +192,12 @@ def _inputs(examples: Examples, model: Model) -> dict[str, Input]:
         if item in in_rules:
             raise Unshared
     return {name: read[name] for name in examples.data if name in read}
+
+
+def _shaping_parts(rule: Term) -> list[Expr]:
+    """Examples may differ in which parity a rule asks for, as the syndromes of a code do."""
+    form = parity_equation(rule)
+    return [rule.mask, *(form.structure if form else [rule.body])]
 
 
 def _filled(column: Column, numbers: Ints, longest: Floats) -> Floats:

@@ -11,6 +11,7 @@ from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, plan_within
 from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
 from isaxc.applicable import rules_out_exact
+from isaxc.batches.decoding import Words, words
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
 from isaxc.compilation import Compilation
@@ -41,7 +42,7 @@ class Stack:
 class BatchCompilation(Compilation):
     """It shows the plan and program of the first batch."""
 
-    jobs: tuple[tuple[Batch, Stack | None], ...]
+    jobs: tuple[tuple[Batch, Stack | Words | None], ...]
     errors: Mapping[int, IsaxcError]  # of the examples that are in no batch
 
 
@@ -58,13 +59,22 @@ def compile_examples(
     jobs = [
         (
             batch,
-            stack(batch, task, options, CHEAP_SECONDS, memo=memo if len(found) == 1 else None) if stackable else None,
+            words(batch, task, options, memo if len(found) == 1 else {})
+            or (
+                stack(batch, task, options, CHEAP_SECONDS, memo=memo if len(found) == 1 else None)
+                if stackable
+                else None
+            ),
         )
         for batch in found
     ]
     stacked = jobs[0][1]
     first = stacked.compilation if stacked else _first_single(found, task, options, device)
-    how = "side by side in one contraction" if stacked else "one after another"
+    how = (
+        f"side by side in one {'decoder' if isinstance(stacked, Words) else 'contraction'}"
+        if stacked
+        else "one after another"
+    )
     reason = f"{first.reason}; the {sum(map(len, found)):,} examples run {how}"
     return BatchCompilation(
         first.model,

@@ -21,7 +21,6 @@ from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.model import Run
 from isaxc.results import Best, Result
 from isaxc.stored.files import write_fitted, write_text
-lazy from isaxc.runtime.exact.contractor import Contractor
 
 
 class Recording(Listener):
@@ -119,7 +118,7 @@ def best_path(result: Result, compiled: Callable[[str], Compilation]) -> Best | 
     options = {"method": "exact", "time_limit": CHEAP_SECONDS, "memory_limit": compilation.options.memory_limit}
     try:
         search = compile_model(model, "optimize", options)
-        return Contractor([search], 0, Listener(), Event()).run()[0].as_declared(search.model).best
+        return search.method.runner()([search], 0, Listener(), Event()).run()[0].as_declared(search.model).best
     except InferenceError:
         return None
 

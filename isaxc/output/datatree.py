@@ -33,6 +33,7 @@ def datatree(result: Result) -> xarray.DataTree:
     }
     # NetCDF has no truth values.
     attrs = {"method": result.method, "exact": int(result.exact), "converged": int(result.converged)}
+    attrs |= {"approximate": 1} if result.approximate else {}
     attrs |= {"optimal": int(np.all(result.best.optimal))} if result.best else {}
     attrs |= {"inference_library": "isaxc", "inference_library_version": version("isaxc")}
     datasets = {

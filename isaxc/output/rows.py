@@ -37,6 +37,7 @@ def _cells(result: Result, example: int | None) -> Iterator[tuple[str, object]]:
     if example is not None:
         yield own("example"), example
     yield from ((own("method"), result.method), (own("converged"), bool(result.converged)))
+    yield from [(own("approximate"), True)] * result.approximate
     if result.best:
         yield from ((own("objective"), result.best.objective), (own("optimal"), bool(result.best.optimal)))
         yield from [(own("bound"), result.best.bound)] * (result.best.bound is not None)

@@ -252,4 +252,4 @@ def _standing(result: Result) -> str:
         return f"{plural(len(result.refusals), 'example')} refused" if result.examples else "refused"
     if result.best:
         return "" if np.all(result.best.optimal) else ", ".join(filter(None, ["not proved", gap_of(result.best)]))
-    return "" if result.converged else "not converged"
+    return "" if result.converged else "approximate" if result.approximate else "not converged"

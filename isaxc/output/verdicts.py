@@ -35,6 +35,9 @@ def verdict(results: Sequence[Result]) -> Verdict:
         return Verdict(f"NO ANSWER for {len(results[0].refusals):,} of {results[0].examples:,} examples", "bad")
     if refused := sum(result.refusal is not None for result in results):
         return Verdict("NO ANSWER" + where(refused), "bad")
+    if results[0].approximate:
+        what = "best found, not proved optimal" if results[0].best else "the error of belief propagation is unknown"
+        return Verdict(f"APPROXIMATE: {what}", "bad")
     if results[0].best:
         unproved = sum(not (result.best and np.all(result.best.optimal)) for result in results)
         return (

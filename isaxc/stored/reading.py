@@ -100,6 +100,7 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
         method=entry["method"],
         exact=entry["exact"],
         converged=entry["converged"],
+        approximate=entry.get("approximate", False),
         refusals={r["example"]: Diagnostic(r["refusal"], None, r["hint"]) for r in entry.get("refusals", ())},
         unfinished=entry.get("unfinished", False),
         log_z=own("log_z"),

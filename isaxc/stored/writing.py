@@ -32,6 +32,7 @@ def as_json(result: Result) -> dict[str, Any]:
             "method": result.method,
             "exact": result.exact,
             "converged": result.converged,
+            "approximate": result.approximate or None,
             "unfinished": result.unfinished or None,
             "log_z": result.log_z and _estimate(result.log_z),
             "count": result.count,

@@ -89,6 +89,12 @@ def largest(logs: Tensor, axis: int) -> Tensor:
     return namespace(logs).where(abs(top) < np.inf, top, 0)
 
 
+def times_beta(logs: Tensor, beta: Any) -> Tensor:
+    """A weight of 0 forbids at every beta, 0 included."""
+    xp = namespace(logs)
+    return xp.where(logs == -xp.inf, -xp.inf, beta * xp.where(logs == -xp.inf, 0, logs))
+
+
 def log_sum(logs: Tensor, axis: int) -> Tensor:
     xp, top = namespace(logs), largest(logs, axis)
     total = xp.exp(logs - top).sum(axis=axis)

@@ -53,7 +53,7 @@ def _figures(results: Sequence[Result], scanned: Sequence[str]) -> Named:
     for point in range(0, len(results), -(-len(results) // MOST_POINTS)):
         result, title = results[point], point_name(results[point], scanned)
         # Along a scan, marginals are drawn only where they are the answer.
-        with_marginals = len(results) == 1 or (result.converged and not result.reports)
+        with_marginals = len(results) == 1 or ((result.converged or result.approximate) and not result.reports)
         for variable in [v for v in result.variables.values() if v.shape][:MOST_VARIABLES]:
             safe = re.sub(r"\W", "_", variable.name[:LONGEST_NAME])
             for kind, figure in _of_variable(result, variable, title, with_marginals):
@@ -68,7 +68,8 @@ def _figures(results: Sequence[Result], scanned: Sequence[str]) -> Named:
 def _of_variable(result: Result, variable: Variable, title: str, with_marginals: bool) -> Named:
     name, is_line = variable.name, len(variable.shape) == 1
     if name in result.marginals and with_marginals:
-        heading = ", ".join(filter(None, [title, "not converged" * (not result.converged)]))
+        doubt = "approximate" if result.approximate else "not converged" * (not result.converged)
+        heading = ", ".join(filter(None, [title, doubt]))
         yield "marginals", (tracks if is_line else lattices).marginals_figure(result, variable, heading)
     elif result.best:
         yield "best", (tracks if is_line else lattices).best_figure(result, variable, title)

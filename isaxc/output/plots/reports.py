@@ -167,7 +167,8 @@ def _along_scan(results: Sequence[Result], scanned: Sequence[str]) -> Iterator[P
             doubted |= not sure.all()
         axes.set(xlabel=word(along, canvas.SHORT), ylabel=word(name, canvas.SHORT))
         axes.locator_params("x", nbins=6, integer=all(result.params[along].is_integer() for result in results))
-        axes.set_title("open circles: not converged" * doubted, fontsize="small", loc="left")
+        doubt = "approximate" if results[0].approximate else "not converged"
+        axes.set_title(f"open circles: {doubt}" * doubted, fontsize="small", loc="left")
         if len(shades) > 1:
             _key(axes, list(curves[name]), shades)
 

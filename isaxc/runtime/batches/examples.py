@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.analysis.terms.simplify import HUGE
+from isaxc.batches.decoding import Words
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
 from isaxc.compilation import Compilation, Listener, Runner
@@ -18,6 +19,7 @@ from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, widened
+from isaxc.runtime.batches.decoding import BatchDecoding
 from isaxc.runtime.batches.joining import BY_SITE, joined, padding_value, with_leading_axis
 from isaxc.runtime.batches.stacks import Stacked
 from isaxc.runtime.exact.offsets import LARGEST_TIED
@@ -42,7 +44,10 @@ class ExampleRun(Runner):
     def run(self) -> list[Result]:
         for batch, stack in self.compilation.jobs:
             self.watch.progress(0, "contracting")
-            rows = self._contract(batch, stack) if stack else np.arange(len(batch))
+            if isinstance(stack, Words):
+                rows = self._decode(stack)
+            else:
+                rows = self._contract(batch, stack) if stack else np.arange(len(batch))
             self.singles += [(batch, row) for row in rows.tolist()]
         # Each is a point of a scan, which runs side by side those that cannot fill the cores.
         points = [partial(self._compile, *single) for single in self.singles]
@@ -76,6 +81,17 @@ class ExampleRun(Runner):
             self.parts.append((batch.numbers[unexplained], Result.failed({}, error)))
             is_left[unexplained] = False
         return np.flatnonzero(is_left)
+
+    def _decode(self, words: Words) -> Ints:
+        """Gives the first few rows that have no legal word. On their own they say why not."""
+        numbers, (done, rows, result) = words.batch.numbers, BatchDecoding(words, self.watch).run()
+        self.parts += [(numbers[rows], result)] if result else []
+        left, late = np.setdiff1d(np.arange(done), rows), numbers[done:]
+        unexplained = InferenceError("no legal assignment was found", None, "run this example on its own to see why")
+        too_late = InferenceError("the time ran out before its turn", None, "raise `time_limit`")
+        for own, error in ((numbers[left[MOST_NAMED:]], unexplained), (late, too_late)):
+            self.parts += [(own, Result.failed({}, error))] * bool(len(own))
+        return left[:MOST_NAMED]
 
     def _compile(self, batch: Batch, row: int, device: str) -> Compilation:
         """A search uses all the time that it gets, so each has its share. A sampler stops once it has converged."""

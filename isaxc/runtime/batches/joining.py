@@ -85,6 +85,7 @@ def _answers(parts: Parts, count: int) -> Result:
 
     whole.examples, whole.notes = count, _notes(parts)
     whole.exact, whole.converged = (all(getattr(result, name) for result in results) for name in ("exact", "converged"))
+    whole.approximate = any(result.approximate for result in results)
     whole.log_z, whole.energy = estimate(lambda result: result.log_z), estimate(lambda result: result.energy)
     if counts := {k: own for numbers, r in parts if r.count for k, own in zip(numbers.tolist(), r.count, strict=True)}:
         whole.count = [counts.get(number) for number in range(count)]

@@ -1,0 +1,1 @@
+"""A model as a factor graph, and the plan of belief propagation on it."""

@@ -1,0 +1,1 @@
+"""Parity rules: solved by elimination over GF(2), or decoded."""

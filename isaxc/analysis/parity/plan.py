@@ -1,0 +1,155 @@
+"""An exact answer for a model with parity rules, if its other terms depend on few of the bits that they leave free."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.effort import effort
+from isaxc.analysis.exact.plan import CHEAP_SECONDS, MOST_BLAMED, ExactPlan, plan_within
+from isaxc.analysis.messages.graph import FactorGraph
+from isaxc.analysis.parity.elimination import Solutions, solve
+from isaxc.analysis.parity.equations import Equations, equations_apart
+from isaxc.analysis.parity.spectrum import MOST_WEIGHED, Spectrum, spectrum_of
+from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.terms.simplify import HUGE, LARGE, simple_terms
+from isaxc.analysis.terms.support import Support, forbids_now, impossible, support
+from isaxc.diagnostics import InferenceError, ModelError, Span, plural
+from isaxc.model import Model, Term
+from isaxc.model.expr import volume
+
+MOST_SITES, MOST_RULES = 2**20, 2**21
+MOST_GENERATOR_BITS, MOST_MEMBERS = 2**31, 2**23
+ALWAYS_SOLVED = 2**15  # members of all equations; so few are worth solving just to see if they contradict each other
+SECONDS_PER_ENTRY = 4e-9  # of one transform
+RIVAL_PLANNING, RIVAL_SECONDS = 0.2, 0.5  # a contraction that needs no more is preferred
+
+
+@dataclass(frozen=True)
+class ParityPlan:
+    model: Model
+    terms: tuple[Term, ...]
+    support: Support
+    equations: int
+    freedom: int
+    spectrum: Spectrum
+    seconds: float
+
+
+def plan_parity(problem: Problem) -> ParityPlan:
+    """For when it is asked for by name."""
+    try:
+        return _plan(problem, problem.options.time_limit or math.inf)
+    except Unsuitable as why:
+        message = f"elimination over GF(2) cannot answer this model: {why}"
+        raise InferenceError(message, None, "use `--method auto`") from None
+
+
+def choose_parity(problem: Problem) -> ParityPlan:
+    """As a way to an exact answer. It gives no reason for passing a model over, since contraction comes next."""
+    try:
+        if problem.task == "fit" or vars(problem.options).get("query") or vars(problem.options).get("top"):
+            raise Unsuitable
+        plan = _plan(problem, problem.time_limit)
+    except Unsuitable:
+        raise Unsuitable from None
+    # A contraction gives more reports exactly, and a program whose parameters can be changed.
+    if quick_contraction(problem, max(plan.seconds, CHEAP_SECONDS if problem.model.reports else RIVAL_SECONDS)):
+        raise Unsuitable
+    return plan
+
+
+def quick_contraction(problem: Problem, seconds: float) -> ExactPlan | None:
+    """One that a brief look finds."""
+    allowance = effort()
+    before, spent = allowance.allowed, allowance.spent
+    allowance.allowed = min(before, spent + RIVAL_PLANNING)
+    try:
+        return plan_within(problem, seconds)
+    except TooLarge:
+        return None
+    finally:
+        allowance.allowed, allowance.spent = before, spent
+
+
+def require_bits(problem: Problem) -> None:
+    model, rules = problem.model, problem.support.rules
+    if any(variable.domain.size != 2 for variable in model.variables):
+        raise Unsuitable("some sites do not have two values")
+    if model.site_count > MOST_SITES or sum(volume(rule.axes) for rule in rules) > MOST_RULES:
+        raise Unsuitable("it is too large")
+    if not rules:
+        raise Unsuitable("it has no parity rules")
+
+
+def parity_rules(problem: Problem, terms: Sequence[Term], are_known: bool = False) -> tuple[Equations, FactorGraph]:
+    """Unless some `are_known` to be there, it first reads only the rules, so that it can soon raise `Unsuitable`."""
+    model = problem.model
+    require_bits(problem)
+    if not (are_known or len(equations_apart(model, problem.support.rules, problem.support)[0].odd)):
+        raise Unsuitable("it has no parity rules")
+    return equations_apart(model, terms, problem.support)
+
+
+def _plan(problem: Problem, most_seconds: float) -> ParityPlan:
+    model = problem.model
+    equations, graph = parity_rules(problem, problem.terms)
+    count, sites, too_many = len(equations.odd), model.site_count, Unsuitable("too many of its free bits are weighed")
+    fields = graph.fields[(graph.fields > -np.inf).all(axis=1)]
+    if equations.members.nnz > ALWAYS_SOLVED and (
+        graph.unread or np.count_nonzero(np.diff(fields)) > count + MOST_WEIGHED
+    ):
+        raise too_many
+    bits = sites * (max(sites - count, 0) + sites / 8)
+    if equations.members.nnz > MOST_MEMBERS or bits > min(MOST_GENERATOR_BITS, 2 * problem.options.memory):
+        raise Unsuitable("it is too large")
+    if not (solutions := _solutions(equations, graph)):
+        raise contradiction(model)
+    if graph.unread:
+        raise Unsuitable(f"line {graph.unread[0].span.line} is no parity, count or small table")
+    if not (spectrum := spectrum_of(graph, solutions)):
+        raise too_many
+    if not _keeps_digits(spectrum, problem):
+        raise Unsuitable("its scores differ too much in size")
+    transforms = len(spectrum.amplitudes) + 2 * len(spectrum.tables)
+    passes = 1 if problem.task == "optimize" else 3 + bool(problem.options.draws) + 3 * len(model.reports)
+    seconds = 2.0 ** len(spectrum.weighed) * transforms * passes * SECONDS_PER_ENTRY
+    if seconds > most_seconds:
+        raise Unsuitable(f"weighing {plural(len(spectrum.weighed), 'free bit')} would take about {seconds:.2g} s")
+    return ParityPlan(model, tuple(problem.terms), problem.support, count, solutions.freedom, spectrum, seconds)
+
+
+def _keeps_digits(spectrum: Spectrum, problem: Problem) -> bool:
+    """A transform adds every amplitude to every other."""
+    sizes = abs(spectrum.amplitudes[0])
+    if problem.task == "optimize":
+        return bool(sizes.sum() <= HUGE * max(sizes[sizes > 0].min(initial=np.inf), 1))
+    return bool(abs(problem.model.beta) * sizes.sum() <= LARGE)
+
+
+def _solutions(equations: Equations, graph: FactorGraph) -> Solutions | None:
+    is_barred = graph.fields == -np.inf
+    if graph.constant == -np.inf or is_barred.all(axis=1).any():
+        return None
+    return solve(equations, np.where(is_barred.any(axis=1), is_barred[:, 0], -1))
+
+
+def contradiction(model: Model) -> ModelError:
+    """Z = 0, blamed on a set of statements from which the parities would let none be dropped."""
+    spans = [*(term.span for term in model.terms if forbids_now(term)), *(seen.span for seen in model.observations)]
+    suspects = list(dict.fromkeys(spans))
+
+    def is_impossible(kept: Sequence[Span]) -> bool:
+        terms, seen = ([each for each in part if each.span in kept] for part in (model.terms, model.observations))
+        part = replace(model, terms=tuple(terms), observations=tuple(seen))  # type: ignore[arg-type]
+        try:
+            return not _solutions(*equations_apart(part, simple := simple_terms(part), support(part, simple)))
+        except ModelError:
+            return True
+
+    for span in list(suspects) if len(suspects) <= MOST_BLAMED else ():
+        if len(suspects) > 1 and is_impossible([other for other in suspects if other != span]):
+            suspects.remove(span)
+    return impossible(suspects, "these statements contradict each other" if suspects[1:] else "nothing satisfies this")

@@ -1,0 +1,1 @@
+"""The writers of models with parity rules."""
