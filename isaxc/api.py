@@ -22,8 +22,19 @@ from isaxc.batches.learning import compile_fit
 from isaxc.batches.rewriting import without_gaps
 from isaxc.compilation import Compilation, Listener
 from isaxc.compiler import compile_model, options_for
-from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, IsaxcError, ModelError, Source, UsageError, plural
+from isaxc.diagnostics import (
+    MOST_NAMED,
+    Diagnostic,
+    ImpossibleError,
+    InferenceError,
+    IsaxcError,
+    ModelError,
+    Source,
+    UsageError,
+    plural,
+)
 from isaxc.frontend.importers import open_file
+from isaxc.frontend.importers.lines import ForeignFile
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.bindings import Typed, Unbound
 from isaxc.frontend.lowering.examples import examples_in_run, read_examples
@@ -106,6 +117,7 @@ class LoadedModel:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
         task = "infer" if task == "fit" or options.get("method") not in (None, "anneal", "decode") else task
+        task = "optimize" if options.get("top") or options.get("query") else task
         compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
         return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
@@ -139,8 +151,9 @@ class LoadedModel:
             return ()
 
     def task_for(self, options: Mapping[str, Any]) -> str:
-        """The model's own task, unless the method can only optimize."""
-        return "optimize" if options.get("method") in ("anneal", "decode") else self.file.task
+        """The model's own task, unless the method or an option can only optimize."""
+        only_optimizes = options.get("method") in ("anneal", "decode") or options.get("top") or options.get("query")
+        return "optimize" if only_optimizes else self.file.task
 
     def scan_of(self, task: str) -> dict[str, tuple[Any, ...]]:
         own = self._file_scan if task == self.file.task else {}
@@ -157,7 +170,7 @@ class LoadedModel:
         points = self.compilations(task, options)
         results = Results()
         try:
-            results.extend(run_scan(points, listener or Listener(), partial(self._failed, self._points(task))))
+            results.extend(run_scan(points, listener or Listener(), partial(self._failed, task, self._points(task))))
             if refused := [result for result in results if result.refusal]:
                 raise self._error(refused, task)
         except IsaxcError as error:
@@ -174,7 +187,10 @@ class LoadedModel:
         limits.require_within(math.prod(map(len, scan.values())), limits.SCAN_POINTS, "scan points", None)
         return [dict(zip(scan, point, strict=True)) for point in product(*scan.values())]
 
-    def _failed(self, points: Sequence[dict[str, Any]], number: int, error: IsaxcError) -> Result:
+    def _failed(self, task: str, points: Sequence[dict[str, Any]], number: int, error: IsaxcError) -> Result:
+        is_counted = task == "infer" and isinstance(self.file, ForeignFile) and self.file.is_counted
+        if is_counted and isinstance(error, ImpossibleError):
+            return Result.without_solutions(self.file.lower({**self.bindings, **points[number]}))
         if isinstance(error, UsageError | Unbound) and number == 0:  # such a mistake is the same at every point
             raise error
         try:

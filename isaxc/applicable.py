@@ -12,8 +12,11 @@ from isaxc.model import Run
 from isaxc.options import Options, read_options
 from isaxc.stored.resuming import sampled_every_point
 
+BY_EVERY_METHOD = {"infer": set(), "optimize": {"top"}, "fit": set()}
 TAKEN = {
-    task: {name: method.options[task] for name, method in METHODS.items() if task in method.options}
+    task: {
+        name: BY_EVERY_METHOD[task] | method.options[task] for name, method in METHODS.items() if task in method.options
+    }
     for task in ("infer", "optimize", "fit")
 }
 LISTED = {name for methods in TAKEN.values() for names in methods.values() for name in names}

@@ -93,6 +93,10 @@ class ModelError(IsaxcError):
     exit_code = 1
 
 
+class ImpossibleError(ModelError):
+    """No assignment is legal."""
+
+
 class UsageError(ModelError, ValueError):
     """An option or a binding is wrong."""
 

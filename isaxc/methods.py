@@ -49,7 +49,7 @@ _STEPS = {"steps", "rate", "batch", "l2"}
 
 EXACT = Method(
     "exact",
-    {"infer": _ANSWERS, "optimize": set(), "fit": _STEPS},
+    {"infer": _ANSWERS, "optimize": {"query"}, "fit": _STEPS},
     choose_cheap_exact,
     emit_contraction,
     describe_exact,

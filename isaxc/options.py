@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from isaxc import memory
+from isaxc.data import read_text
 from isaxc.diagnostics import InferenceError, ModelError, UsageError, in_bytes, suggestion
 from isaxc.frontend.lowering.bindings import Typed
 from isaxc.model import Run
@@ -68,6 +69,20 @@ def _by_name(value: Any) -> Mapping[str, object]:
     return {name.strip(): Typed(name, text.strip()) for name, _, text in pairs}
 
 
+def _query(value: Any) -> tuple[str, ...]:
+    """Names or the numbers of sites: in a list, between commas, or in a UAI file, where their count comes first."""
+    if isinstance(value, Path) or (isinstance(value, str) and value.endswith(".query")):
+        count, *items = (read_text(Path(value)).split() if Path(value).is_file() else ()) or [""]
+        if not (all(map(str.isdecimal, [count, *items])) and count == str(len(items))):
+            raise ValueError("a file with a count, and then that many variables")
+    else:
+        items = [str(each) for each in ([value] if isinstance(value, str | numbers.Number) else value)]
+        items = [part.strip() for item in items for part in re.split(r",(?![^\[]*\])", item)]
+    if not (items and all(items)):
+        raise ValueError("a list of variables or sites")
+    return tuple(items)
+
+
 def _folder(value: Any) -> Path:
     if not Path(value).is_dir():
         raise ValueError("a folder that exists")
@@ -108,6 +123,10 @@ class Options:
         None, read_schedule, "BETAS", "For anneal, linear(a,b), geometric(a,b), a,b,c or a file. For cross, exponents."
     )
     target: float | None = _option(None, _finite(float), "X", "Stop a search once its objective is this good.")
+    top: int | None = _option(None, _whole(1, 10**6), "K", "List the K best assignments too.")
+    query: tuple[str, ...] | None = _option(
+        None, _query, "NAMES", "Optimize only these, as in a,x[3] or a UAI .query file, and sum over the rest."
+    )
     rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
     tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")
     steps: int | None = _option(None, _whole(1), "N", "Steps of fit. Default: until converged.")

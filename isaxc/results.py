@@ -65,6 +65,14 @@ class Best:
         return None if self.bound is None else abs(self.bound - self.objective)
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """One of the best few. Among examples, one that has fewer is padded, with an objective of NaN."""
+
+    objective: Any
+    state: dict[str, NDArray[Any]]
+
+
 @dataclass
 class Result:
     """The answers at one point of a scan. With a `refusal` it has none, or none for the examples in `refusals`."""
@@ -78,6 +86,8 @@ class Result:
     log_z: Estimate | None = None
     count: Any = None  # of the solutions of a model with only rules: a decimal string, or a list with one per example
     best: Best | None = None
+    top: list[Assignment] = field(default_factory=list, repr=False)  # from the best down
+    query: tuple[str, ...] = ()  # as it was given; states then have only these sites, and padding at the others
     energy: Estimate | None = None
     reports: dict[str, Estimate] = field(default_factory=dict)
     report_axes: Mapping[str, Axes] = field(default_factory=dict, repr=False)
@@ -112,6 +122,10 @@ class Result:
         """Its traceback is dropped, since it would keep the point's arrays in memory."""
         return Result(params, {}, "none", refusal=error.diagnostics[0], error=error.with_traceback(None))
 
+    @staticmethod
+    def without_solutions(model: Model) -> Result:
+        return Result.of(model, "exact", exact=True, converged=True, log_z=Estimate(-np.inf, 0.0), count="0")
+
     def as_declared(self, model: Model) -> Result:
         """With an array for each declared variable, where the model that was run gathers them."""
         if not (model.gathered and self.variables):
@@ -126,6 +140,7 @@ class Result:
             self,
             variables=variables,
             best=self.best and replace(self.best, state=apart(self.best.state, -1)),
+            top=[replace(each, state=apart(each.state, -1)) for each in self.top],
             marginals=apart(self.marginals, 0),
             marginal_errors=apart(self.marginal_errors, 0),
             draws=apart(self.draws, -1),
@@ -168,6 +183,7 @@ class Result:
             count=self.count and self.count[number],
             energy=self.energy and estimate(self.energy),
             best=self.best and best(self.best),
+            top=[Assignment(own(a.objective), arrays(a.state)) for a in self.top if not np.isnan(a.objective[number])],
             reports={name: estimate(whole) for name, whole in self.reports.items()},
             marginals=arrays(self.marginals),
             marginal_errors=arrays(self.marginal_errors),
@@ -226,6 +242,12 @@ class Results(list[Result]):
 
     def _repr_html_(self) -> str:
         return results_html(self, self.scanned)
+
+
+def padding_value(variable: Variable) -> Any:
+    """What stands for a site that is absent: -1 or, if the domain holds that, a number below the domain."""
+    numbers = variable.domain.numbers
+    return -1 if -1 not in numbers else int(np.floor(numbers.min())) - 1
 
 
 def in_decimal(count: int) -> str:

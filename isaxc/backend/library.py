@@ -28,6 +28,7 @@ NATIVE_FILES = [
 ]
 PROGRAM_IMPORTS = """
 import sys
+from decimal import Decimal
 from functools import cache, partial
 from pathlib import Path
 """

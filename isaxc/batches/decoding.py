@@ -28,6 +28,8 @@ class Words:
 
 def words(batch: Batch, task: str, options: Options, memo: Memo) -> Words | None:
     """None if they are no such words, or if contracting them all is cheap."""
+    if options.top or options.query:
+        return None
     model, is_named = batch.model, options.method != "auto"
     is_wanted = task == "optimize" and options.method in ("auto", "decode", "bp") and (is_named or not stated(options))
     is_plain = not (model.externs or batch.ragged or any(report.histogram for report in model.reports))

@@ -55,7 +55,7 @@ def compile_examples(
     if options.resume:
         raise UsageError("a run with `examples` cannot be resumed", None, "run it again with a longer `time_limit`")
     exact = options.method == "exact" or (options.method == "auto" and not rules_out_exact(task, options))
-    stackable = exact and not found[0].model.reports and not (options.draws and task == "infer")
+    stackable = exact and not found[0].model.reports and not (options.draws or options.top or options.query)
     jobs = [
         (
             batch,
@@ -137,7 +137,7 @@ def stack(
         key = (by_length, *(variable.name for variable in whole.model.variables))
         if key not in known:
             made = _contraction(whole.model, task, options, seconds, by_length)
-            fits = made and not made.network.given and made.network.structure.isdisjoint(whole.data)
+            fits = made and made.has_best and made.network.structure.isdisjoint(whole.data)
             known[key] = (
                 Compilation(whole.model, task, options, EXACT, made, reason, started) if made and fits else None
             )

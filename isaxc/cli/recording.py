@@ -55,13 +55,16 @@ class Recording(Listener):
             self.folder.close()
 
     def compiled(self, point: int, compilation: Compilation) -> None:
+        self._opened(compilation.options.resume).add_program(point, compilation.emitted)
+
+    def _opened(self, resumed: Path | None = None) -> RunFolder:
         if not self.folder:
             self.folder = RunFolder(new_folder(Path(self.file.source.name).stem, self.chosen), self.task, self.points)
-            if compilation.options.resume:
-                self.folder.carry_over(compilation.options.resume)
+            if resumed:
+                self.folder.carry_over(resumed)
             for failed in self._failed.items():
                 self.finished(*failed)
-        self.folder.add_program(point, compilation.emitted)
+        return self.folder
 
     def progressed(self, point: int, share: float, doing: str) -> None:
         self._shares[point] = share
@@ -86,12 +89,13 @@ class Recording(Listener):
             self.folder.add_unfinished(point, _as_answer(result))
 
     def finished(self, point: int, result: Result) -> None:
-        if not self.folder:
+        if result.refusal and not self.folder:
             self._failed[point] = result
             return
+        folder = self._opened()  # a count of 0 may need no program
         for write, *arguments in self._other_files(point, result):
-            self.folder.write_later(write, *arguments)
-        self.folder.add_result(point, _as_answer(result))
+            folder.write_later(write, *arguments)
+        folder.add_result(point, _as_answer(result))
 
     def _other_files(self, point: int, result: Result) -> Iterator[tuple[Any, ...]]:
         """For each, a function that writes it and its arguments."""
@@ -133,6 +137,9 @@ def uai_answers(result: Result, sizes: Sequence[int]) -> dict[str, str]:
     if result.marginals:
         rows = zip(sizes, result.marginals["x"].tolist(), strict=True)
         found["MAR"] = [len(sizes), *(f"{number:.12g}" for size, row in rows for number in (size, *row[:size]))]
-    if result.best:
+    if result.best and result.query:
+        pairs = [(site, value) for site, value in enumerate(result.best.state["x"].tolist()) if value >= 0]
+        found["MMAP"] = [len(pairs), *(number for pair in pairs for number in pair)]
+    elif result.best:
         found["MAP"] = [len(sizes), *result.best.state["x"].tolist()]
     return {kind: f"{kind}\n{' '.join(map(str, words))}\n" for kind, words in found.items()}

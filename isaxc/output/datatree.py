@@ -26,6 +26,7 @@ def datatree(result: Result) -> xarray.DataTree:
         "reports": arrays.estimates("value"),
         "report_errors": arrays.estimates("error"),
         "best": arrays.values(best, ()),
+        "top": arrays.top(),
         "final": arrays.values(result.final, ("chain",)),
         "learned": {name: arrays.array(name, values, (), ()) for name, values in result.learned.items()},
         "progress": arrays.progress(),
@@ -67,6 +68,13 @@ class _Labelled:
                 array.attrs["labels"] = list(variable.domain.members)
             found[name] = array.transpose(*first, ...)
         return found
+
+    def top(self) -> dict[str, xarray.DataArray]:
+        if not (top := self.result.top):
+            return {}
+        rank, name, axis = _unused("rank", self.taken), _unused("objective", self.taken), len(self.leading)
+        found = self.values({n: np.stack([each.state[n] for each in top], axis) for n in top[0].state}, (rank,))
+        return found | {name: self.array(name, [each.objective for each in top], (rank, *self.leading), ())}
 
     def marginals(self, group: Mapping[str, NDArray[Any]]) -> dict[str, xarray.DataArray]:
         found = {}

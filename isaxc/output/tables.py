@@ -111,10 +111,42 @@ def _single(result: Result, skipped: Sequence[str] = ()) -> Iterator[Table]:
 def _sites(result: Result) -> Iterator[Table]:
     variables = list(result.variables.values())[:MOST_VARIABLES]
     if result.best:
-        rows = [row for variable in variables for row in _state_rows(variable, result.best.state[variable.name])]
-        yield Table(["", ""], rows + _more(len(result.variables) - len(variables)))
+        state, rows_of = result.best.state, _queried_rows if result.query else _state_rows
+        variables = [v for v in result.variables.values() if v.name in state][:MOST_VARIABLES]
+        rows = [row for variable in variables for row in rows_of(variable, state[variable.name])]
+        yield Table(["", ""], rows + _more(len(state) - len(variables)))
+        yield _top(result)
     elif not result.reports:
         yield from (_marginals(v, result.marginals[v.name]) for v in variables if v.name in result.marginals)
+
+
+def _queried_rows(variable: Variable, values: np.ndarray) -> list[list[str]]:
+    sites = np.argwhere(variable.domain.positions_of(values) >= 0).tolist()
+    if len(sites) == values.size:
+        return _state_rows(variable, values)
+    return [_site_and_value(variable, values, at) for at in sites[: 2 * MOST_ROWS]] + _more(len(sites) - 2 * MOST_ROWS)
+
+
+def _site_and_value(variable: Variable, values: np.ndarray, at: Sequence[int]) -> list[str]:
+    return [entry_name(variable.name, variable.axis_domains, at), *_words(variable, values[*at, None])]
+
+
+def _top(result: Result) -> Table:
+    """Each of the best few, by where it differs from the best."""
+    rows = []
+    for rank, each in enumerate(result.top[:MOST_ROWS], 1):
+        moved = {name: np.argwhere(values != result.top[0].state[name]) for name, values in each.state.items()}
+        changes = [
+            "=".join(_site_and_value(result.variables[name], each.state[name], at))
+            for name, places in moved.items()
+            for at in places[:MOST_VALUES].tolist()
+        ]
+        rows.append([str(rank), _number(each.objective), _line(changes[:MOST_VALUES], sum(map(len, moved.values())))])
+    return Table(
+        ["rank", "objective", ""],
+        rows + _more(len(result.top) - MOST_ROWS),
+        "the best few, and how each differs from the first",
+    )
 
 
 def _estimate_rows(result: Result, name: str, estimate: Estimate) -> Iterator[list[str]]:

@@ -18,6 +18,7 @@ from isaxc.results import Result
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import CALL_SECONDS, device_kind, places, shard_count
 from isaxc.runtime.optima.bounded import with_bound
+from isaxc.runtime.top import with_top
 from isaxc.stored.resuming import require_run
 lazy from isaxc.runtime.batches.examples import ExampleRun
 lazy from isaxc.runtime.fitting.fitter import Fitter
@@ -124,7 +125,8 @@ class _Scan:
     def _attempt(self, numbers: list[int], runner: Runner) -> list[Result]:
         try:
             with refusing_out_of_memory():
-                return [with_bound(result, runner.model).as_declared(runner.model) for result in runner.run()]
+                results = (with_top(result, runner.compilation) for result in runner.run())
+                return [with_bound(result, runner.model).as_declared(runner.model) for result in results]
         except (KeyboardInterrupt, hosts.ProcessLostError) as end:  # a failed result would replace what was saved
             if result := runner.interrupted():
                 self.waiting[runner.point] = vars(end)["result"] = result.as_declared(runner.model)

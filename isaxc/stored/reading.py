@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from isaxc.diagnostics import Diagnostic, ModelError, UsageError
 from isaxc.format_number import FORMAT, require_known
 from isaxc.model.objects import Domain, Variable
-from isaxc.results import Best, Estimate, Result, Results
+from isaxc.results import Assignment, Best, Estimate, Result, Results
 from isaxc.stored.writing import ARRAY_GROUPS
 
 Arrays = dict[str, NDArray[Any]]
@@ -103,9 +103,14 @@ def _result(folder: Path, point: int, listed: Mapping[str, Any] | None) -> Resul
         approximate=entry.get("approximate", False),
         refusals={r["example"]: Diagnostic(r["refusal"], None, r["hint"]) for r in entry.get("refusals", ())},
         unfinished=entry.get("unfinished", False),
-        log_z=own("log_z"),
+        log_z=Estimate(-np.inf, 0.0) if entry.get("count") == "0" else own("log_z"),
         count=entry.get("count"),
         best=Best(_numbers((best | by_example)["objective"]), best["optimal"], groups["best"], bound) if best else None,
+        top=[
+            Assignment(_numbers(objective), {name: array[rank, ...] for name, array in groups["top"].items()})
+            for rank, objective in enumerate(groups[""].get("top_objectives", ()))
+        ],
+        query=tuple(entry.get("query", ())),
         energy=own("energy"),
         reports={name: report(name) for name in entry.get("reports", {})},
         report_axes={name: tuple(a and _domain(a) for a in axes) for name, axes in about["report_axes"].items()},

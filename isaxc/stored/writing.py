@@ -41,6 +41,8 @@ def as_json(result: Result) -> dict[str, Any]:
             "marginals": marginals or None,
             "marginal_errors": {name: e for name, e in result.marginal_errors.items() if name in marginals} or None,
             "best": result.best and _best(result.best, result.variables),
+            "top": _top(result) or None,
+            "query": list(result.query) or None,
             "learned": {name: a for name, a in result.learned.items() if a.size <= MOST_JSON_NUMBERS} or None,
             "examples": result.examples,
             "sampling": result.sampling or None,
@@ -59,14 +61,18 @@ def as_json(result: Result) -> dict[str, Any]:
 
 def as_members(result: Result) -> dict[str, NDArray[Any]]:
     """What goes in `result-K.npz`."""
+    top = result.top
     groups = {
         **{group: getattr(result, group) for group in ARRAY_GROUPS},
         "best": result.best.state if result.best else {},
+        "top": {name: np.stack([each.state[name] for each in top]) for name in top[0].state} if top else {},
         "reports": {name: estimate.value for name, estimate in result.reports.items()},
         "errors": {name: estimate.error for name, estimate in result.reports.items()},
         "examples": _by_example(result) if result.examples else {},
     }
     named = {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+    if top:
+        named["top_objectives"] = [each.objective for each in top]
     about = {
         "params": dict(result.params),
         "variables": {name: _described(variable) for name, variable in result.variables.items()},
@@ -99,14 +105,23 @@ def _estimate(estimate: Estimate) -> dict[str, Any]:
     return _plain(parts | {"r_hat": estimate.r_hat, "ess": estimate.ess, "tau": estimate.tau})
 
 
-def _best(best: Best, variables: Mapping[str, Variable]) -> dict[str, Any]:
-    state = {
+def _state(state: Mapping[str, NDArray[Any]], variables: Mapping[str, Variable], most: float) -> dict[str, Any]:
+    return {
         name: np.array([*domain.members, None], object)[domain.positions_of(array), ...].tolist()
         if name in variables and (domain := variables[name].domain).labelled
         else array
-        for name, array in best.state.items()
-        if array.size <= MOST_JSON_NUMBERS
+        for name, array in state.items()
+        if array.size <= most
     }
+
+
+def _top(result: Result) -> list[dict[str, Any]]:
+    most = 10 * MOST_JSON_NUMBERS / max(len(result.top), 10)
+    return [{"objective": each.objective, "state": _state(each.state, result.variables, most)} for each in result.top]
+
+
+def _best(best: Best, variables: Mapping[str, Variable]) -> dict[str, Any]:
+    state = _state(best.state, variables, MOST_JSON_NUMBERS)
     numbers = {"objective": best.objective, "bound": best.bound} if np.size(best.objective) <= MOST_JSON_NUMBERS else {}
     return _plain(numbers | {"optimal": best.optimal, "state": state})
 

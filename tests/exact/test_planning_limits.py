@@ -46,6 +46,7 @@ def test_only_a_gamble_is_cut_short(built, monkeypatch):
 
 def test_bonds_that_are_bound_to_grow_are_refused_early(built, monkeypatch):
     monkeypatch.setattr("isaxc.analysis.exact.elimination.MOST_TRIES", 2)
+    monkeypatch.setattr("isaxc.analysis.exact.elimination.MOST_CASES", 1)
     with pytest.raises(isaxc.InferenceError, match="too large for an exact answer"):
         plan_of(isaxc.loads(ICE), method="exact", memory_limit="12G")
     assert max(built) < 2**25

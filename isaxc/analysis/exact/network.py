@@ -1,11 +1,11 @@
 """A model as fields, tables and formulas, with the values that its rules leave to each site."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,15 +24,25 @@ from isaxc.model.algebra import renamed_apart, rewrite
 from isaxc.model.bounds import can_forbid
 from isaxc.model.evaluate import count_points
 from isaxc.model.expr import ONE, Aggregate, Expr, ExternCall, Index, Site, inputs_of, is_wide, sites_of, volume, walk
-from isaxc.model.objects import Bools, Input, Ints
+from isaxc.model.objects import Bools, Input, Ints, Variable
 
 LARGEST_LOCAL = 2**16  # choices of one term's sites; past this an automaton is tried first
 MOST_ENUMERATED = 2**27  # assignments times the sites that each holds
+MOST_SPELT_OUT = 2**25  # entries of the tables that stand for wide terms
 MANY_FORMULAS = 16  # that many short ones are cheaper as tables
-PRUNING_WORK = 2**27
+PRUNING_WORK, WORK_PER_CALL = 2**27, 5000
 SECONDS_PER_FORMULA = 2e-3
 
 Factor = Table | Enumerated | Formula
+
+
+@dataclass(frozen=True)
+class Budget:
+    memory: float  # bytes
+    seconds: float = math.inf
+
+    def fits(self, plan: ContractionPlan) -> bool:
+        return plan.seconds <= self.seconds and 8 * plan.numbers <= self.memory
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,10 @@ class Network:
     factors: tuple[Factor, ...]
     given: tuple[Given, ...] = ()
     probes: frozenset[Factor] = frozenset()
+    hidden: tuple[Variable, ...] = ()  # the last variables, which the model does not declare
+    may_prune: bool = False  # whether it is only summed, so that barren sites may be dropped
+    wanted: Ints | None = None  # the only sites whose marginals are needed
+    frozen: frozenset[Input] | None = None  # if it is right only at this beta, and these values of some tunable inputs
 
     @cached_property
     def starts(self) -> dict[Factor, int]:
@@ -76,14 +90,23 @@ class Network:
 
     @property
     def structure(self) -> set[Input]:
-        return {item for formula in self.formulas for item in formula.structure}
+        return {item for formula in self.formulas for item in formula.structure}.union(self.frozen or ())
+
+    def with_frozen(self, inputs: Iterable[Input]) -> Network:
+        frozen = frozenset(inputs).union(self.frozen or ())
+        tunable = tuple(item for item in self.model.tunable if item not in frozen)
+        return replace(self, model=replace(self.model, tunable=tunable), frozen=frozen)
+
+    def is_settled(self, factor: Factor) -> TypeGuard[Table]:
+        """Whether it is a table whose entries are the same whatever the parameters are."""
+        if not isinstance(factor, Table) or factor in self.probes:
+            return False
+        return set(self.model.tunable).isdisjoint(inputs_of(factor.entry))
 
     @cached_property
     def rules(self) -> dict[Table, Bools]:
         """The entries that each table allows, for those that forbid the same ones whatever the parameters are."""
-        tunable = set(self.model.tunable)
-        tables = (table for table in self.factors if isinstance(table, Table) and table not in self.probes)
-        settled = (t for t in tables if can_forbid(t.entry) and tunable.isdisjoint(inputs_of(t.entry)))
+        settled = (table for table in self.factors if self.is_settled(table) and can_forbid(table.entry))
         return {table: legal for table in settled if not (legal := table.values() != -np.inf).all()}
 
     @cached_property
@@ -95,10 +118,15 @@ class Network:
         allowed = np.zeros((numbering.count, numbering.widest), bool)
         for variable in numbering.variables:
             allowed[numbering.rows(variable), : variable.domain.size] = settled.values_of(variable)
-        work = sum(len(table.uses[0]) * math.prod(table.sizes) * len(table.sizes) for table in self.rules)
-        for _ in range(min(PRUNING_WORK // max(work, 1), 200)):
-            if not sum(_prune(table, legal, allowed) for table, legal in self.rules.items()):
-                break
+        # Unit propagation, for any table: each round looks again at the terms whose sites lost a value in the last.
+        changed, work = np.ones(numbering.count, bool), 0
+        while changed.any() and work < PRUNING_WORK:
+            touched, changed = changed, np.zeros_like(changed)
+            for table, legal in self.rules.items():
+                terms = np.flatnonzero(touched[table.uses[1]].any(axis=0))
+                work += WORK_PER_CALL + (len(table.uses[0]) // 8 + len(terms) * table.choices) * len(table.sizes)
+                if len(terms) and work < PRUNING_WORK:
+                    changed[_prune(table, terms, legal, allowed)] = True
         return allowed
 
     def with_probes(self, probes: Sequence[Factor]) -> Network:
@@ -150,6 +178,19 @@ def factors_of(term: Term, model: Model, numbering: Numbering, apart: Sequence[I
         return [Enumerated(term, numbers, sizes)]
 
 
+def as_tables(terms: Sequence[Term]) -> list[Term] | None:
+    """With every wide term spelt out over its few sites, so that elimination applies. None if any has too many."""
+    found, entries = [], 0
+    for term in terms:
+        if is_wide(term.body):
+            term = replace(term, body=rewrite(term.body, partial(unrolled_reduction, most=16)))
+            if is_wide(term.body) or _choices(term.body) > LARGEST_LOCAL:
+                return None
+            entries += volume(term.axes) * _choices(term.body)
+        found.append(term)
+    return found if 0 < entries <= MOST_SPELT_OUT else None
+
+
 def _formulas(term: Term, model: Model, numbering: Numbering) -> list[Factor]:
     effort().spend(SECONDS_PER_FORMULA * count_points(term.axes, term.mask) * (volume(term.axes) <= MOST_FORMULAS))
     return list(formulas(term, numbering, frozenset(model.tunable), model.learned))
@@ -170,27 +211,27 @@ def _sites_read(expr: Expr, axes: tuple[Index, ...], term: Term, numbering: Numb
     return distinct(*parts)
 
 
-def _prune(table: Table, legal: Bools, allowed: Bools) -> bool:
-    """Removes the values that no legal entry of a term uses, and says whether there were any."""
-    rows, sites = table.uses
-    possible = legal[rows].reshape(len(rows), *table.sizes)
-    axes = range(1, possible.ndim)
+def _prune(table: Table, terms: Ints, legal: Bools, allowed: Bools) -> Ints:
+    """Removes the values that no legal entry of one of these terms uses, and gives their sites."""
+    rows, sites = (part[..., terms] for part in table.uses)
+    possible = legal[rows].reshape(len(rows), *table.sizes) & table.among(sites, allowed)
+    axes, changed = range(1, possible.ndim), []
     for axis, column, size in zip(axes, sites, table.sizes, strict=True):
-        possible &= np.expand_dims(allowed[column, :size], tuple(other for other in axes if other != axis))
-    changed = False
-    for axis, column, size in zip(axes, sites, table.sizes, strict=True):
-        terms, values = np.nonzero(
+        own, values = np.nonzero(
             allowed[column, :size] & ~possible.any(axis=tuple(other for other in axes if other != axis))
         )
-        allowed[column[terms], values] = False
-        changed |= bool(len(terms))
-    return changed
+        allowed[column[own], values] = False
+        changed.append(column[own])
+    return np.concatenate(changed)
 
 
 class ContractionPlan(Protocol):
     """A way to contract a network."""
 
-    kernel: ClassVar[str]  # the name of the class in `kernels.exact` that reads its arrays
+    @property
+    def kernel(self) -> str:
+        """The name of the class in `kernels.exact` that reads its arrays."""
+        ...
 
     @property
     def seconds(self) -> float: ...
@@ -203,6 +244,11 @@ class ContractionPlan(Protocol):
     def bond_sizes(self, label: str) -> dict[str, NDArray[Any]]:
         """Curves to draw, if it runs along a line. `label` says what the network holds."""
         return {}
+
+    @property
+    def largest_step(self) -> float:
+        """The numbers that one step works on."""
+        return 0
 
     @property
     def unrolled_steps(self) -> int:

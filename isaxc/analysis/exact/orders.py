@@ -3,7 +3,7 @@
 import heapq
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import combinations, permutations
 
 import numpy as np
@@ -54,6 +54,14 @@ def graph_orders(pairs: Ints, count: int) -> Iterator[Ints]:
         yield csgraph.depth_first_order(graph, int(np.argmax(np.diff(graph.indptr))), return_predecessors=False)
 
 
+def hidden_first(pairs: Ints, count: int, declared: int) -> Ints:
+    """As declared, with each hidden site just before its last declared neighbour, so that chains advance together."""
+    keys, (low, high) = np.where(np.arange(count) < declared, np.arange(count), -1.0), np.sort(pairs, axis=0)
+    np.maximum.at(keys, high[(is_link := (low < declared) & (high >= declared))], low[is_link] - 0.5)
+    is_last = np.isin(np.arange(count), low[low >= declared], invert=True) & (np.arange(count) >= declared)
+    return np.argsort(keys + is_last, kind="stable")
+
+
 def neighbour_sets(pairs: Ints, free: Sequence[int]) -> dict[int, set[int]]:
     around: dict[int, set[int]] = {site: set() for site in free}
     for a, b in pairs.T.tolist():
@@ -87,27 +95,33 @@ def least_width(graph: dict[int, set[int]], enough: int) -> int:
 
 
 def greedy_order(
-    graph: dict[int, set[int]], bits: Sequence[float], seed: int, limit: float, seconds: float
+    graph: dict[int, set[int]],
+    bits: Sequence[float],
+    seed: int,
+    limit: float,
+    seconds: float,
+    last: Set[int] = frozenset(),
 ) -> tuple[list[int], float, float]:
     """Least fill first, the entries of all its steps, and the seconds of work that it counted.
 
     It gives up once the entries pass `limit` or the work passes `seconds`, and then the order is incomplete.
     `bits` is the logarithm of each site's size. Seeds above 0 add noise, and some weigh size instead of fill.
+    The sites in `last` come after all others.
     """
     around = {site: set(others) for site, others in graph.items()}
     noise, depth, work = random.Random(seed), dict.fromkeys(graph, 0), 0.0
 
-    def rating(site: int) -> tuple[float, int, float, int]:
+    def rating(site: int) -> tuple[bool, float, int, float, int]:
         nonlocal work
         others = around[site]
         if len(others) > LARGEST_RATED_DEGREE:
-            return math.inf, len(others), 0, site
+            return site in last, math.inf, len(others), 0, site
         if seed or len(others) > TREE_LIKE_DEGREE:
             work += SECONDS_PER_RATING + SECONDS_PER_PAIR * len(others) * (len(others) + 10)
         fill = sum(len(others - around[other]) - 1 for other in others) / 2 if len(others) > 1 else 0
         size = sum(bits[other] for other in others)
         score = (size if seed % 4 == 3 else fill) * (1 + 0.4 * noise.random() * (seed > 1))
-        return score if fill else -1, 0 if fill else depth[site], size + noise.random() * bool(seed), site
+        return site in last, score if fill else -1, 0 if fill else depth[site], size + noise.random() * bool(seed), site
 
     ratings = {site: rating(site) for site in around}
     heap, order, entries = sorted(ratings.values()), [], 0.0
@@ -133,17 +147,22 @@ def greedy_order(
     return order, entries, work
 
 
-def entries_along(graph: dict[int, set[int]], bits: Sequence[float], order: Sequence[int], limit: float) -> float:
-    """The entries of all steps of eliminating in an order, or something over `limit`."""
+def cliques_along(graph: dict[int, set[int]], order: Sequence[int]) -> Iterator[tuple[int, set[int]]]:
+    """Each site of an order, and its neighbours when it is eliminated. Sites that the order lacks are ignored."""
     place = {site: k for k, site in enumerate(order)}
-    later = {site: {other for other in graph[site] if place[other] > place[site]} for site in order}
-    entries = 0.0
+    later = {site: {other for other in graph[site] if place.get(other, -1) > place[site]} for site in order}
     for site in order:
-        others = later.pop(site)
-        entries += 2 ** min(bits[site] + sum(bits[other] for other in others), 1000)
-        if entries > limit:
-            break
+        yield site, (others := later.pop(site))
         if others:
             parent = min(others, key=place.__getitem__)
             later[parent] |= others - {parent}
+
+
+def entries_along(graph: dict[int, set[int]], bits: Sequence[float], order: Sequence[int], limit: float) -> float:
+    """The entries of all steps of eliminating in an order, or something over `limit`."""
+    entries = 0.0
+    for site, others in cliques_along(graph, order):
+        entries += 2 ** min(bits[site] + sum(bits[other] for other in others), 1000)
+        if entries > limit:
+            break
     return entries

@@ -1,15 +1,23 @@
 """Choosing how to contract a model, and refusing before anything large is made."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import permutations
 
-from isaxc.analysis.exact import TooLarge, elimination, trains
+import numpy as np
+
+from isaxc.analysis.exact import TooLarge, barren, elimination, trains
+from isaxc.analysis.exact.barren import QUICK_SECONDS, PrunedPlan
 from isaxc.analysis.exact.effort import effort, planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
-from isaxc.analysis.exact.network import ContractionPlan, Network, network
+from isaxc.analysis.exact.network import Budget as Budget
+from isaxc.analysis.exact.network import ContractionPlan, Network, as_tables, network
+from isaxc.analysis.exact.noisy_or import with_chains
+from isaxc.analysis.exact.queries import queried_sites
+from isaxc.analysis.exact.scopes import Scopes
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.analysis.problem import Problem, Unsuitable
@@ -19,20 +27,17 @@ from isaxc.analysis.terms.support import Support, forbids_now, impossible, suppo
 from isaxc.diagnostics import InferenceError, ModelError, in_bytes
 from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
-from isaxc.model.expr import TrainEntry, volume, walk
+from isaxc.model.bounds import all_values, bounds
+from isaxc.model.expr import TrainEntry, inputs_of, is_wide, volume, walk
+from isaxc.model.objects import Ints
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
-TREE_LIKE = 1.1  # tables for each site
+TREE_LIKE = 1.1  # links for each site
+MANY_AUTOMATA = 64
 CHEAP_SECONDS, CHEAP_BYTES = 5.0, 2**31
 MAXIMISING_SHARE = 0.5
 CHEAP_EXTERN_CALLS = 2**14
-
-
-@dataclass(frozen=True)
-class Budget:
-    memory: float  # bytes
-    seconds: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -43,21 +48,88 @@ class ExactPlan:
     network: Network
     schedule: ContractionPlan
     budget: Budget
+    queried: Ints | None = None  # the sites of a marginal MAP
+    top: int = 0  # how many of the best assignments are asked for
+
+    @property
+    def is_searched(self) -> bool:
+        """Whether the queried sites are found by branch and bound, since they cannot be eliminated last."""
+        return self.queried is not None and not (isinstance(self.schedule, EliminationPlan) and self.schedule.queried)
+
+    @property
+    def has_best(self) -> bool:
+        """Whether its contraction can maximise as well as sum."""
+        return not self.network.given and self.network.frozen is None
+
+    @cached_property
+    def counts(self) -> bool:
+        return self.queried is None and has_only_rules(self.model, self.terms)
 
 
 class _NoAssignment(Exception):
     pass
 
 
-def plan_exact(model: Model, terms: Sequence[Term], restrictions: Support, budget: Budget, summing: bool) -> ExactPlan:
+def has_only_rules(model: Model, terms: Sequence[Term]) -> bool:
+    """Whether every weight is 0 or 1, whatever the parameters are."""
+
+    def is_rule(term: Term) -> bool:
+        if term.hard or bounds(term.body).high > 0 or not set(model.tunable).isdisjoint(inputs_of(term.body)):
+            return term.hard
+        return (logs := all_values(term.body, term.mask)) is not None and bool(np.isin(logs, (0, -np.inf)).all())
+
+    return all(map(is_rule, terms))
+
+
+def plan_exact(
+    model: Model,
+    terms: Sequence[Term],
+    restrictions: Support,
+    budget: Budget,
+    summing: bool,
+    queried: Ints | None = None,
+) -> ExactPlan:
     """Raises `TooLarge`, or a `ModelError` if the rules alone show that Z = 0."""
-    try:
-        # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
-        with planning(budget.seconds):
-            found = network(model, terms, restrictions, with_trains=summing and model.beta == 1)
-            return ExactPlan(model, tuple(terms), restrictions, found, schedule(found, budget), budget)
-    except _NoAssignment:
-        raise conflict(model, lambda _: False, budget) from None
+    plans, refusals = list[ExactPlan](), list[TooLarge]()
+    with planning(budget.seconds) as allowance:
+        for tried, (form, is_plain) in enumerate(_forms(model, terms, restrictions, summing)):
+            if tried:  # what the last one spent must not starve it
+                allowance.spent /= 2
+            try:
+                found = replace(form(), may_prune=summing and not model.learned, wanted=queried)
+                chosen = (queried is not None and _queried_last(found, budget)) or schedule(found, budget)
+            except _NoAssignment:
+                raise conflict(model, lambda _: False, budget) from None
+            except TooLarge as error:
+                refusals.insert(0 if is_plain else len(refusals), error)
+                continue
+            found = chosen.network if isinstance(chosen, EliminationPlan | PrunedPlan) else found
+            plans.append(ExactPlan(model, tuple(terms), restrictions, found, chosen, budget, queried))
+            if chosen.seconds < (QUICK_SECONDS if is_plain else 3 * CHEAP_SECONDS):
+                break
+    if not plans:
+        raise refusals[0]
+    return min(plans, key=lambda plan: plan.schedule.seconds)
+
+
+def _forms(
+    model: Model, terms: Sequence[Term], restrictions: Support, summing: bool
+) -> Iterator[tuple[Callable[[], Network], bool]]:
+    """The networks to try, each with whether it is the plain one. They differ in how they hold wide terms."""
+    # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
+    is_linear = summing and model.beta == 1
+    wide = [term for term in terms if is_wide(term.body)]
+    # Many automata take long to build, and a step of theirs costs more than one of a table.
+    tables_first = sum(volume(term.axes) for term in wide) > MANY_AUTOMATA
+    if tables_first and (tables := as_tables(terms)):
+        yield partial(network, model, tables, restrictions), False
+    yield partial(network, model, terms, restrictions, with_trains=is_linear), True
+    if not tables_first and (tables := as_tables(terms)):
+        yield partial(network, model, tables, restrictions), False
+    if is_linear and not model.learned and (chained := with_chains(model, terms)):
+        frozen = set(model.tunable).intersection(inputs_of(*(term.body for term in wide)))
+        hidden = chained[0].variables[len(model.variables) :]
+        yield lambda: replace(network(*chained, restrictions), hidden=hidden).with_frozen(frozen), False
 
 
 def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: Budget) -> ModelError:
@@ -127,21 +199,11 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
     _require_values(found)
     wiring = trains.best_wiring(found)
-    by_line, by_graph = trains.seconds_along(wiring), None
-    free = int((found.allowed.sum(axis=1) > 1).sum())
-    # Ordering a large graph takes long, and is likely to help only if it has few cycles or sampling is unsure.
-    is_hopeful = found.support.rules or sum(len(table.uses[0]) for table in found.tables) < TREE_LIKE * count
-    ordering = min(by_line, budget.seconds, math.inf if is_hopeful else max(CHEAP_SECONDS, effort().left))
-    if not found.formulas and free * elimination.SECONDS_PER_SITE < ordering:
-        by_graph = elimination.plan_elimination(
-            found,
-            min(budget.memory / 4, budget.seconds / elimination.SECONDS_PER_ENTRY),
-            like if isinstance(like, EliminationPlan) else None,
-        )
+    by_line = trains.seconds_along(wiring)
+    by_graph = _by_elimination(found, budget, like, by_line)
     if by_graph:
-        fits = 8 * by_graph.numbers <= budget.memory and by_graph.seconds <= budget.seconds
         may_suit_a_line = found.rules or by_line < max(by_graph.seconds, budget.seconds)
-        if by_graph.seconds < by_line if fits else not may_suit_a_line:
+        if by_graph.seconds < by_line if budget.fits(by_graph) else not may_suit_a_line:
             return by_graph
     try:
         planned = trains.plan_diagram(wiring, budget.memory, budget.seconds)
@@ -152,6 +214,36 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     if planned is None:
         raise _NoAssignment
     return planned
+
+
+def _by_elimination(
+    found: Network, budget: Budget, like: ContractionPlan | None, by_line: float, queried: Set[int] = frozenset()
+) -> EliminationPlan | PrunedPlan | None:
+    """`by_line` is the time that it has to beat."""
+    free = int((found.allowed.sum(axis=1) > 1).sum())
+    links = sum(len(table.uses[0]) * (len(table.sizes) - 1) for table in found.tables)
+    is_tree_like = links < TREE_LIKE * found.numbering.count
+    # Ordering a large graph takes long, and is likely to help only if it has few cycles or sampling is unsure.
+    patience = math.inf if found.support.rules or is_tree_like else max(CHEAP_SECONDS, effort().left)
+    if found.formulas or found.given or free * elimination.SECONDS_PER_SITE >= min(by_line, budget.seconds, patience):
+        return None
+    may_gain = found.may_prune and by_line > QUICK_SECONDS and free * barren.SECONDS_PER_TEST < effort().left / 4
+    if may_gain and (pruned := barren.plan_without_barren(found, budget, queried)):
+        return pruned
+    like = like if isinstance(like, EliminationPlan) else None
+    return elimination.plan_within_budget(Scopes.of(found), budget, like, queried)
+
+
+def _queried_last(found: Network, budget: Budget) -> ContractionPlan | None:
+    """Half of the planning is kept for a plan that only sums."""
+    assert found.wanted is not None
+    require_fits(found.numbers, 0, budget)
+    _require_values(found)
+    allowance, kept = effort(), min(effort().left / 2, CHEAP_SECONDS)
+    allowance.spent += kept
+    plan = _by_elimination(found, budget, None, math.inf, frozenset(found.wanted.tolist()))
+    allowance.spent -= kept
+    return plan if plan and budget.fits(plan) else None
 
 
 def _lattice_bond(found: Network) -> float:
@@ -180,10 +272,10 @@ def _lattice_bond(found: Network) -> float:
 
 
 def choose_cheap_exact(problem: Problem) -> ExactPlan:
-    """Under `auto`, a dear plan waits for the methods that may be exact sooner."""
+    """Under `auto`, a dear plan waits for the methods that may be exact sooner. None of them lists the best few."""
     plan = problem.plans["exact"] = _choose_exact(problem)
-    seconds, size = plan.schedule.seconds * _passes(problem.task), 8 * plan.schedule.numbers
-    if problem.options.method == "auto" and (seconds > CHEAP_SECONDS or size > CHEAP_BYTES):
+    seconds, size = plan.schedule.seconds * _passes(problem), 8 * plan.schedule.numbers
+    if problem.options.method == "auto" and not problem.options.top and (seconds > CHEAP_SECONDS or size > CHEAP_BYTES):
         cost = f"about {seconds:.2g} s and {in_bytes(size)}"
         raise Unsuitable(f"a contraction is not cheap, but it fits the limits: it should take {cost}")
     return plan
@@ -196,13 +288,17 @@ def choose_dear_exact(problem: Problem) -> ExactPlan:
     return plan
 
 
-def _passes(task: str) -> float:
+def _is_summed(problem: Problem) -> bool:
+    return problem.task != "optimize" or bool(problem.options.query)
+
+
+def _passes(problem: Problem) -> float:
     """As a share of a plan's estimate. The best assignment needs no exponentials, and no pass for marginals."""
-    return MAXIMISING_SHARE if task == "optimize" else 1
+    return 1 if _is_summed(problem) else MAXIMISING_SHARE
 
 
 def _choose_exact(problem: Problem) -> ExactPlan:
-    insists, memory = problem.options.method == "exact", problem.options.memory
+    insists, memory = problem.options.method == "exact" or bool(problem.options.query), problem.options.memory
     # Examples share the time, unless rules or trains would make sampling slow or unsure.
     has_train = any(isinstance(part, TrainEntry) for part in walk(*(term.body for term in problem.terms)))
     is_shared = problem.options.examples and not (insists or problem.support.rules or has_train)
@@ -214,6 +310,7 @@ def _choose_exact(problem: Problem) -> ExactPlan:
         if not insists:
             raise Unsuitable(f"an exact answer is not cheap: {error.against(memory)}") from None
         instead = f"{'anneal' if problem.task == 'optimize' else 'sample'} it instead, with `--method auto`"
+        instead = "a query needs an exact sum, so use `infer` for the marginals" if problem.options.query else instead
         hint = f"{instead}; or observe some sites, narrow the model, or raise the limit"
         message = f"this model is too large for an exact answer: {error.against(memory)}"
         raise InferenceError(message, None, hint) from None
@@ -222,5 +319,7 @@ def _choose_exact(problem: Problem) -> ExactPlan:
 
 def plan_within(problem: Problem, seconds: float) -> ExactPlan:
     terms = with_totals(problem.terms, FEWEST_CONTRACTED)
-    budget = Budget(problem.options.memory, seconds / _passes(problem.task))
-    return plan_exact(problem.model, terms, problem.support, budget, summing=problem.task != "optimize")
+    budget = Budget(problem.options.memory, seconds / _passes(problem))
+    queried = queried_sites(problem.model, problem.options.query) if problem.options.query else None
+    plan = plan_exact(problem.model, terms, problem.support, budget, _is_summed(problem), queried)
+    return replace(plan, top=problem.options.top or 0)

@@ -15,7 +15,7 @@ from isaxc.model import Term
 from isaxc.model.algebra import op, with_slots
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Expr, Index, Op, Reduce, Site, volume
-from isaxc.model.objects import Floats, Ints, Variable
+from isaxc.model.objects import Bools, Floats, Ints, Variable
 
 MOST_LISTED = 2**25
 
@@ -95,6 +95,13 @@ class Table:
     def values(self) -> Floats:
         """[rows, choices], at the parameters' present values."""
         return tabulate_fully(self.entry, (*self.axes, *self.slots)).reshape(volume(self.axes), -1)
+
+    def among(self, sites: Ints, allowed: Bools) -> Bools:
+        """[terms, *sizes]: whether the sites of some of its terms are left each choice of values."""
+        found = np.ones(sites.shape[1], bool)
+        for k, (column, size) in enumerate(zip(sites, self.sizes, strict=True)):
+            found = found[..., None] & allowed[column, :size].reshape(-1, *[1] * k, size)
+        return found
 
     @cached_property
     def uses(self) -> tuple[Ints, Ints]:

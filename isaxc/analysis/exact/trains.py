@@ -121,6 +121,10 @@ class DiagramPlan(ContractionPlan):
         step = 5 * widest * self.network.numbering.widest
         return float(held + step + 2 * cores + sites + 2 * self.network.entry_count)
 
+    @property
+    def largest_step(self) -> float:
+        return int(self.cores.states.max()) * self.network.numbering.widest
+
     @cached_property
     def arrays(self) -> dict[str, Ints]:
         parts: list[Ints] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isaxc.analysis.terms.families import score_of
-from isaxc.diagnostics import Diagnostic, ModelError, Span
+from isaxc.diagnostics import Diagnostic, ImpossibleError, ModelError, Span
 from isaxc.model import Model, Term
 from isaxc.model.algebra import op, with_slots
 from isaxc.model.bounds import ENUMERATION_LIMIT, can_forbid
@@ -35,7 +35,9 @@ class Support:
 def impossible(spans: Iterable[Span], what: str) -> ModelError:
     """Z = 0, with the statements that are to blame."""
     *earlier, last = sorted(set(spans), key=lambda span: (span.source.name == "options", span.start))
-    error = ModelError(f"no assignment is possible (Z = 0): {what}", last, "remove or relax one of these statements")
+    error = ImpossibleError(
+        f"no assignment is possible (Z = 0): {what}", last, "remove or relax one of these statements"
+    )
     error.diagnostics += [Diagnostic("it conflicts with this", span, severity="note") for span in earlier]
     return error
 

@@ -40,7 +40,7 @@ class ContractionWriter:
             General(t.axes, t.mask, tuple(sites_of(t.body)), t.span, score_of(t), "score or -inf")
             for t in network.fields
         ]
-        for variable in plan.model.variables:
+        for variable in network.numbering.variables:
             parts = [name] if (name := write_field(printer, variable, fields, as_slope=False, relative=False)) else []
             if variable in plan.support.observed:
                 printer.quote(next(seen.span for seen in plan.model.observations if seen.variable is variable))
@@ -70,7 +70,10 @@ class ContractionWriter:
         self.trains = [comment(span) for span in dict.fromkeys(given.term.span for given in network.given)]
         self.tables = list(dict.fromkeys(comment(table.term.span) for table in network.tables))
         self.automata = list(dict.fromkeys(comment(formula.term.span) for formula in network.formulas))
-        if self.trains:
+        self.hidden = [f"{quoted(v.name)}: Variable(shape={v.shape}, values=range(2))" for v in network.hidden]
+        if isinstance(plan, ExactPlan) and plan.queried is not None:
+            inputs.values["queried.steps"] = plan.queried
+        if self.trains or network.frozen is not None:
             inputs.params = tuple(name for name in inputs.params if name != "beta")
 
     def _append(self, text: str) -> None:

@@ -24,7 +24,7 @@ TEMPLATE_NAMES = (
     "advance BLOCKS block chains codes dtype energy field init inputs inputs_for key LATTICE legal main measure narrow "
     "pack params PRECISION prepare reports samples score scores state step sweep tables tile total TUNABLE twins "
     "unpack values values_of VARIABLES GATHERED defaults default_params bonds found "
-    "assess CHAIN_AXIS POINTS COUNTS cycle group in_order LOW "
+    "HIDDEN assess CHAIN_AXIS POINTS COUNTS cycle group in_order LOW "
     "measure_state measured site_sum score_and_violations terms totals "
     "temperature assess_codes jump ladders inlined numbers assess_others LOOP_COUNTS LOOP_SIZES conditions violations"
 )

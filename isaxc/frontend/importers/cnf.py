@@ -39,7 +39,8 @@ def clause_model(
         text.add_parities(parities)
     if logs is not None:
         text.add_literal_weights(logs)
-    return ForeignFile(Source(source.name, "\n".join(text.lines) + "\n"), Path(), text.given, -1 if logs is None else 1)
+    written, is_counted = Source(source.name, "\n".join(text.lines) + "\n"), logs is None and np.isinf(weights).all()
+    return ForeignFile(written, Path(), text.given, -1 if logs is None else 1, bool(is_counted))
 
 
 class _Text:

@@ -23,6 +23,7 @@ class ForeignFile(ModelFile):
     """Only its weights are values. The rest is structure, and lints on text that the user never wrote are dropped."""
 
     objective_sign: int = 1
+    is_counted: bool = False  # whether `infer` asks for its number of solutions, so that 0 is an answer
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:

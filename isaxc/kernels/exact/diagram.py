@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isaxc.kernels.common.arrays import Tensor, add_at, chosen, fitted, namespace, set_at, unpacked
+from isaxc.kernels.exact.beam import Beam
 from isaxc.kernels.exact.contraction import Beliefs, Factors
+from isaxc.kernels.exact.counting import as_counts
 from isaxc.kernels.exact.passes import Step, sweep_back, sweep_forward, walk_forward
 
 
@@ -37,9 +39,12 @@ class Cores(NamedTuple):
         return uses
 
     def follow(self, step: Step, after: Tensor, states: Tensor, uniforms: Tensor | None) -> tuple[Tensor, Tensor]:
-        own = Cores(self.successors[step[0], states][None], self.entries[step[0]][:, states][None], self.tables)
-        values = chosen(own.logs((0, *step[1:]), after), uniforms)
+        values = chosen(self.logs_from(step, after, states), uniforms)
         return self.successors[step[0], states, values], values
+
+    def logs_from(self, step: Step, after: Tensor, states: Tensor) -> Tensor:
+        own = Cores(self.successors[step[0], states][None], self.entries[step[0]][:, states][None], self.tables)
+        return own.logs((0, *step[1:]), after)
 
 
 class Segment(NamedTuple):
@@ -103,6 +108,30 @@ class Diagram(NamedTuple):
             states, values = walk_forward(cores, steps, messages, states, own)
             positions = set_at(positions, segment.sites, values.astype(np.int32))
         return total, positions
+
+    def best_few(self, factors: Factors, count: int) -> tuple[Tensor, Tensor]:
+        """The best scores, and their [sites, count] positions."""
+        total, passes = self._back(factors, best=True)
+        beam, states, own = (
+            Beam.start(len(factors.sites), count),
+            np.zeros(count, int),
+            Factors(*map(np.asarray, factors)),
+        )
+        for segment, _, _, messages in passes:
+            cores, steps = segment.on(own)
+            for site, after, step in zip(segment.sites, np.asarray(messages), zip(*steps, strict=True), strict=True):
+                origins = beam.branch(np.array([site]), cores.logs_from(step, after, states)[None])
+                states = cores.successors[step[0], states[origins], beam.picks[site]]
+        return beam.finished(total)
+
+    def solutions(self, factors: Factors, dtype: Any) -> Any:
+        counts = as_counts([1], dtype)
+        for segment in reversed(self.segments):
+            (cores, steps), zeros = segment.on(factors), np.zeros(width := segment.successors.shape[1])
+            counts = np.append(counts[:width], as_counts(zeros[len(counts) :], dtype))
+            for step in zip(*(part[::-1] for part in steps), strict=True):
+                counts = np.where(cores.logs(step, zeros) > -np.inf, counts[cores.successors[step[0]]], 0).sum(axis=1)
+        return counts[0]
 
     def _back(self, factors: Factors, best: bool) -> tuple[Tensor, Iterator[tuple[Segment, Cores, Step, Tensor]]]:
         message, total, saved = namespace(factors.sites).zeros(1, factors.sites.dtype), factors.constant, []

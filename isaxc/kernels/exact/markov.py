@@ -1,5 +1,6 @@
 """Contraction of chains whose terms join only neighbours. A step is a matrix, and rows go side by side."""
 
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -7,10 +8,14 @@ import numpy as np
 from jax import lax
 
 from isaxc.kernels.common.arrays import Tensor, add_at, chosen, is_traced, namespace, unpacked
+from isaxc.kernels.exact.beam import Beam
 from isaxc.kernels.exact.contraction import Beliefs, Factors
+from isaxc.kernels.exact.counting import as_counts
 from isaxc.kernels.exact.lanes import Lanes
 from isaxc.kernels.exact.passes import Step, sweep_back, sweep_forward, walk_forward
 from isaxc.kernels.exact.scaled import Passed, is_trusted, scaled_pass, trusted_rows
+
+MOST_PAIRED_VALUES = 5
 
 
 class Bonds(NamedTuple):
@@ -36,10 +41,12 @@ class Bonds(NamedTuple):
         return add_at(uses, (step[0] - 1) % len(uses), flow * self.joins(step[0]))
 
     def follow(self, step: Step, after: Tensor, states: Tensor, uniforms: Tensor | None) -> tuple[Tensor, Tensor]:
-        pairs = self.at(step[0])
-        rows = np.arange(len(states))[:, None] % len(pairs)
-        values = chosen(pairs[rows, states] + (step[1] + after)[:, None], uniforms).astype(np.int32)
+        values = chosen(self.logs_from(step, after, states), uniforms).astype(np.int32)
         return values, values
+
+    def logs_from(self, step: Step, after: Tensor, states: Tensor) -> Tensor:
+        pairs = self.at(step[0])
+        return pairs[np.arange(len(states))[:, None] % len(pairs), states] + (step[1] + after)[:, None]
 
 
 class Markov(NamedTuple):
@@ -100,6 +107,31 @@ class Markov(NamedTuple):
         states = namespace(first).zeros((len(first), count), np.int32)
         _, values = walk_forward(self._bonds(pairs), steps, messages, states, own)
         return shifts + first[:, 0].sum() + factors.constant, values.swapaxes(0, 1).reshape(-1, count)
+
+    def best_few(self, factors: Factors, count: int) -> tuple[Tensor, Tensor]:
+        """The best scores, and their [sites, count] positions."""
+        pairs, length = self.pairs(factors), self.shape[-1]
+        (_, fields), (first, shifts, messages) = self._back(factors, pairs, best=True)
+        bonds, beam, starts = (
+            self._bonds(np.asarray(pairs)),
+            Beam.start(len(factors.sites), count),
+            np.arange(len(first)),
+        )
+        for site, (field, after) in enumerate(zip(np.asarray(fields), np.asarray(messages), strict=True)):
+            sites = starts * length + site
+            beam.branch(sites, bonds.logs_from((site, field), after, beam.picks[sites - 1]))
+        return beam.finished(shifts + first[:, 0].sum() + factors.constant)
+
+    def solutions(self, factors: Factors, dtype: Any) -> int:
+        """With few values, matrices are multiplied in pairs, so that few of the products are of long integers."""
+        values, pairs = factors.sites.shape[1], self.pairs(factors) > -np.inf
+        legal = (factors.sites > -np.inf).reshape(-1, self.shape[-1], 1, values).swapaxes(0, 1)
+        matrices: Any = (as_counts(pairs[k % len(pairs)] & own, dtype) for k, own in enumerate(legal[1:]))
+        if values <= MOST_PAIRED_VALUES:
+            matrices = as_counts(pairs & legal[1:], dtype)
+            while (count := len(matrices)) > 1:
+                matrices = np.concatenate([matrices[: count - 1 : 2] @ matrices[1::2], matrices[count // 2 * 2 :]])
+        return prod(reduce(np.matmul, matrices, as_counts(legal[0], dtype)).sum(axis=(1, 2)).tolist())
 
     def _bonds(self, pairs: Tensor) -> Bonds:
         return Bonds(pairs, self.shape[-1] if self.length is None else self.length)

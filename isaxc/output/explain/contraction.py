@@ -3,13 +3,18 @@
 from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.compilation import Sections
-from isaxc.diagnostics import in_bytes
+from isaxc.diagnostics import in_bytes, plural
 from isaxc.options import Options
 
 
 def describe_exact(plan: ExactPlan, options: Options) -> Sections:
     yield "method", ["exact"]
     yield from plan.schedule.describe()
+    hidden = plan.network.hidden
+    yield "noisy OR", [f"line {v.span.line}: chains of {v.size:,} hidden bits in all" for v in hidden if v.span]
+    if plan.queried is not None:
+        how = "found by branch and bound, with a contraction at each node" if plan.is_searched else "eliminated last"
+        yield "query", [f"{plural(len(plan.queried), 'site')}, {how}"]
     yield "memory", [f"about {in_bytes(8 * plan.schedule.numbers)}"]
 
 
@@ -24,6 +29,8 @@ def describe_cross(plan: CrossPlan, options: Options) -> Sections:
 def exact_lacks(plan: ExactPlan, name: str) -> str | None:
     if name == "best" and plan.network.given:
         return "a train's cores give sums of its entries, but not the largest: use `optimize`"
+    if name == "best" and not plan.has_best:
+        return "this contraction leaves out or adds sites in ways that keep only sums: compile it with `top=1`"
     return None
 
 

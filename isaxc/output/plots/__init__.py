@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.style
@@ -52,6 +53,10 @@ def _figures(results: Sequence[Result], scanned: Sequence[str]) -> Named:
         yield "scan", reports.scan_figure(results, scanned)
     for point in range(0, len(results), -(-len(results) // MOST_POINTS)):
         result, title = results[point], point_name(results[point], scanned)
+        if result.best and result.query:  # only a variable that was queried whole can be drawn
+            state, variables = result.best.state, result.variables
+            whole = {n: v for n, v in variables.items() if n in state and v.domain.positions_of(state[n]).min() >= 0}
+            result = replace(result, variables=whole)
         # Along a scan, marginals are drawn only where they are the answer.
         with_marginals = len(results) == 1 or ((result.converged or result.approximate) and not result.reports)
         for variable in [v for v in result.variables.values() if v.shape][:MOST_VARIABLES]:

@@ -13,7 +13,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.native.terms import NativeTerms
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
@@ -56,7 +55,7 @@ def layout_panels(layout: LatticeLayout | GraphLayout | NativeLayout) -> list[ca
 
 def contraction_panels(schedule: Any, label: str) -> list[canvas.Panel]:
     curves = schedule.bond_sizes(label)
-    return [partial(_bonds, curves) if curves else partial(_elimination, schedule)]
+    return [partial(_bonds, curves) if curves else partial(_elimination, getattr(schedule, "core", schedule))]
 
 
 def _statements(model: Model, axes: Axes) -> None:
@@ -160,7 +159,7 @@ def _bonds(curves: Mapping[str, Any], axes: Axes) -> None:
 def _elimination(plan: EliminationPlan, axes: Axes) -> None:
     """The sites that go last, which make the largest tables."""
     steps = {site: step for step, site in list(enumerate(plan.order))[-MOST_NODES:]}
-    pairs = orders.neighbour_pairs(plan.network)
+    pairs = plan.scopes.pairs
     graph = nx.empty_graph(steps)
     graph.add_edges_from(pairs[:, np.isin(pairs, list(steps)).all(axis=0)].T.tolist())
     some = f"the last {len(steps)} of " * (len(steps) < len(plan.order))

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from isaxc.analysis.exact.plan import has_only_rules
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.batches.decoding import Words
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
+from isaxc.kernels.exact.counting import ROUNDED_BITS
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
-from isaxc.results import Best, Estimate, Result, widened
+from isaxc.results import Best, Estimate, Result, padding_value, widened
 from isaxc.runtime.batches.decoding import BatchDecoding
-from isaxc.runtime.batches.joining import BY_SITE, joined, padding_value, with_leading_axis
+from isaxc.runtime.batches.joining import BY_SITE, joined, with_leading_axis
 from isaxc.runtime.batches.stacks import Stacked
 from isaxc.runtime.exact.offsets import LARGEST_TIED
 from isaxc.runtime.scans import run_scan
@@ -72,9 +74,12 @@ class ExampleRun(Runner):
         """Gives the rows whose total is huge or not finite. On their own they keep their digits, or say why not."""
         totals, found = Stacked(stack).answers("best" if self.task == "optimize" else "marginals")
         is_left = ~(abs(totals) < (HUGE if self.task == "optimize" else LARGEST_TIED))
+        counts = self.task == "infer" and has_only_rules(batch.model, batch.model.terms)
+        is_left |= counts and totals > ROUNDED_BITS * np.log(2)
         rows = np.flatnonzero(~is_left) if is_left.any() else slice(None)
         if len(own := batch.take(rows)):
             result = _exact_result(own, totals[rows], {name: array[rows] for name, array in found.items()}, self.task)
+            result.count = [str(round(each)) for each in np.exp(totals[rows]).tolist()] if counts else None
             self.parts.append((own.numbers, _trimmed(result, own)))
         if len(unexplained := np.flatnonzero(totals == -np.inf)[MOST_NAMED:]):  # blaming statements takes long
             error = ModelError("no assignment is possible (Z = 0)", None, "run this example on its own to see why")
@@ -171,6 +176,7 @@ def _trimmed(result: Result, batch: Batch) -> Result:
         return found
 
     result.best = result.best and replace(result.best, state=trim(result.best.state, False))
+    result.top = [replace(each, state=trim(each.state, False)) for each in result.top]
     for group in BY_SITE:
         setattr(result, group, trim(getattr(result, group), "marginal" in group))
     return result

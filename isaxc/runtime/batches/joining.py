@@ -8,18 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.diagnostics import MOST_NAMED, Diagnostic, InferenceError, plural
-from isaxc.model.objects import Ints, Variable
-from isaxc.results import Best, Estimate, Result
+from isaxc.model.objects import Ints
+from isaxc.results import Assignment, Best, Estimate, Result, padding_value
 
 BY_SITE = ("marginals", "marginal_errors", "draws", "final")
 
 Parts = Sequence[tuple[Ints, Result]]  # each with the numbers of the examples along its leading axis
-
-
-def padding_value(variable: Variable) -> Any:
-    """What stands past the end of a short example: -1 or, if the domain holds that, a number below the domain."""
-    numbers = variable.domain.numbers
-    return -1 if -1 not in numbers else int(np.floor(numbers.min())) - 1
 
 
 def with_leading_axis(result: Result) -> Result:
@@ -39,6 +33,7 @@ def with_leading_axis(result: Result) -> Result:
         count=result.count and [result.count],
         energy=result.energy and estimate(result.energy),
         best=result.best and best(result.best),
+        top=[Assignment(np.array([each.objective]), arrays(each.state)) for each in result.top],
         reports={name: estimate(one) for name, one in result.reports.items()},
         **by_site,
     )
@@ -98,6 +93,14 @@ def _answers(parts: Parts, count: int) -> Result:
         optimal = all(result.best and result.best.optimal for result in results)
         bound = stack(lambda result: result.best and result.best.bound)
         whole.best = Best(stack(lambda result: result.best and result.best.objective), optimal, state, bound)
+    whole.query = results[0].query
+    for rank in range(max(len(result.top) for result in results)):
+        own = [(numbers, result.top[rank]) for numbers, result in parts if rank < len(result.top)]
+        state = {
+            name: _stacked([(k, each.state[name]) for k, each in own], count, padding_value(variables[name]))
+            for name in own[0][1].state
+        }
+        whole.top.append(Assignment(_stacked([(k, each.objective) for k, each in own], count, np.nan), state))
     if all(result.sampling == results[0].sampling for result in results):
         whole.sampling = results[0].sampling
     return whole

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
+from isaxc.analysis.exact.barren import PrunedPlan
 from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.exact.network import Factor, Network, factors_of
 from isaxc.analysis.exact.plan import Budget, ExactPlan, schedule
 from isaxc.analysis.exact.tables import Table
+from isaxc.analysis.rows import distinct
 from isaxc.analysis.terms.observables import Observable, with_energy_as_terms
 from isaxc.analysis.terms.simplify import scale_and_rest, split
 from isaxc.diagnostics import Span
@@ -200,6 +202,8 @@ class Expectations:
         """For each field and then each probe: the entry that each row adds to, and the row's beliefs and values."""
         for table in form.fields:
             rows, (sites,) = table.uses
+            if not marginals[sites].any(axis=1).all():
+                raise TooLarge("it reads a barren site that is only drawn")
             yield _cells(table, form.axes)[rows], marginals[sites, : table.sizes[0]], table.values()[rows]
         for probe in form.probes:
             yield _cells(probe, form.axes), beliefs[probe], _values(probe)
@@ -215,7 +219,7 @@ class Expectations:
         if not all(np.isfinite(change).all() for change in changes):
             return Rounded(np.array(np.nan), np.array(np.nan))
         unit = max((float(abs(change).max(initial=0)) for change in changes), default=0) or 1
-        network, factors = self._probed(probes)
+        network, factors = self._probed(probes, [*first.fields, *second.fields])
         sites, tables = np.zeros(factors.sites.shape), np.zeros(factors.tables.shape)
         for table, change in zip(first.fields, changes, strict=False):
             np.add.at(sites[:, : table.sizes[0]], table.uses[1][0], change / unit)
@@ -230,15 +234,18 @@ class Expectations:
         if new := [probe for probe in dict.fromkeys(probes) if probe not in self._beliefs]:
             self._beliefs |= self._run(*self._probed(new), new)[1]
 
-    def _probed(self, probes: Sequence[Table | Formula]) -> tuple[Network, Factors]:
+    def _probed(self, probes: Sequence[Table | Formula], fields: Sequence[Table] = ()) -> tuple[Network, Factors]:
+        """The sites that `fields` read are not dropped as barren."""
+        wanted = distinct(*(table.uses[1] for table in fields))
         tables = np.pad(np.asarray(self.factors.tables), (0, sum(probe.size for probe in probes)))
-        return self.plan.network.with_probes(probes), self.factors._replace(tables=tables)
+        return replace(self.plan.network.with_probes(probes), wanted=wanted), self.factors._replace(tables=tables)
 
     def _run(
         self, network: Network, factors: Factors, probes: Sequence[Table | Formula]
     ) -> tuple[Floats, dict[Factor, Floats]]:
         budget = replace(self.budget, memory=self.budget.memory / (1 + np.iscomplexobj(factors.sites)))
-        kernel = kernel_of(schedule(network, budget, self.plan.schedule) if probes else self.plan.schedule)
+        is_new = probes or isinstance(self.plan.schedule, PrunedPlan)
+        kernel = kernel_of(schedule(network, budget, self.plan.schedule) if is_new else self.plan.schedule)
         with contracting(kernel, factors) as ready:
             found = kernel.beliefs(ready, with_tables=bool(probes))
         uses = np.asarray(found.tables)

@@ -11,15 +11,17 @@ from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
 from isaxc.analysis.terms.simplify import negative_train
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.diagnostics import InferenceError, ModelError, Span
+from isaxc.kernels.exact.conditioned import Conditioned
 from isaxc.kernels.exact.contraction import contracting
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.elimination import Elimination
 from isaxc.kernels.exact.hybrid import Cancellation, Hybrid, NegativeWeight
 from isaxc.kernels.exact.markov import Markov
+from isaxc.kernels.exact.pruned import Pruned
 from isaxc.model import Model
 from isaxc.runtime.program import call
 
-Kernel = Markov | Diagram | Elimination | Hybrid
+Kernel = Markov | Diagram | Elimination | Conditioned | Pruned | Hybrid
 
 
 def kernel_of(schedule: ContractionPlan) -> Kernel:
