@@ -9,6 +9,7 @@ from isaxc.analysis.exact.plan import choose_cheap_exact, choose_dear_exact
 from isaxc.analysis.messages.plan import plan_propagation
 from isaxc.analysis.optima.cuts import plan_cut, plan_expansion
 from isaxc.analysis.optima.linear import plan_assignment, plan_milp
+from isaxc.analysis.optima.maxsat import plan_maxsat
 from isaxc.analysis.optima.messages import plan_buckets
 from isaxc.analysis.optima.plan import SolverPlan
 from isaxc.analysis.parity.decoding import choose_decoder, plan_propagated_code
@@ -155,6 +156,7 @@ ROWS: tuple[Method[Any], ...] = (
     DECODE,
     _solver("expansion", plan_expansion),
     _solver("milp", plan_milp),
+    _solver("maxsat", plan_maxsat),
     _solver("buckets", plan_buckets),
     NATIVE_SEARCH,
     ANNEAL,

@@ -19,6 +19,7 @@ NATIVE_FILES = [
     "moves/*",
     "sampling",
     "clusters",
+    "cdcl",
     "cuts",
     "messages",
     "decoding",

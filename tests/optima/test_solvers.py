@@ -59,6 +59,11 @@ MATCHINGS = {
     "bits": "data C[2, 5] = normal(0, 1, {0}) bit x[2, 5] field C on x "
     "require sum(x[i, :]) == 1 for i require sum(x[:, j]) <= 1 for j",
 }
+CLAUSAL = {
+    "long clauses": ITEMS + "require any(x[j] == 0 for j if W[i, j] > 0.3) for i observe x[1] = 1 "
+    "score -2 * all(x[j] == 1 for j in range(1, 7)) require x[0] != x[7]",
+    "frustrated tables": GRID + "spin s[3, 3] periodic edge -J on s over grid field h on s",
+}
 
 
 class Checked(Incumbent):
@@ -160,6 +165,32 @@ def test_small_buckets_and_narrow_beams_still_bound(seed, monkeypatch):
     assert found.is_proved() and found.network.most - found.cost == pytest.approx(best, abs=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", CLAUSAL)
+def test_cores_prove_the_optimum(kind, seed):
+    assert_proved(CLAUSAL[kind].format(seed), "maxsat")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cores_prove_random_weighted_clauses(seed):
+    random, states = np.random.default_rng(seed), np.indices((2,) * 13).reshape(13, -1)
+    sites, signs = random.integers(13, size=(120, 3)), random.integers(2, size=(120, 3))
+    weights = np.r_[np.full(10 + 3 * seed, np.inf), random.random(120) if seed % 2 else random.integers(1, 4, 120)][
+        :120
+    ]
+    least = np.where((states[sites] == signs[..., None]).all(axis=1), weights[:, None], 0).sum(axis=0).min()
+    text = """data S[m, 3]: int data V[m, 3] data w[m] bit x[13]
+        score -w[c] if all(x[S[c, k]] == V[c, k] for k) else 0 for c"""
+    found = solve(isaxc.loads(text, S=sites, V=signs, w=weights), "maxsat", lambda network: network.most + least)
+    assert found.is_proved() and found.cost - found.network.most == pytest.approx(least)
+
+
+def test_pigeons_do_not_fit_in_fewer_holes():
+    """It takes enough conflicts for learnt clauses to be dropped."""
+    text = "bit x[8, 7] require any(x[i, j] for j) for i require x[i, j] + x[k, j] <= 1 for i, k, j if i < k"
+    assert solve(isaxc.loads(text), "maxsat").lower == np.inf
+
+
 @pytest.mark.parametrize(
     ("method", "text", "why"),
     [
@@ -173,6 +204,8 @@ def test_small_buckets_and_narrow_beams_still_bound(seed, monkeypatch):
         ("milp", "bit x[9] field 1 on x require sum(x) % 2 == 0", "rule on line 1 is not linear"),
         ("milp", "bit x[9] field 1 on x require sum(x) != 3", "rule on line 1 is not linear"),
         ("milp", "bit x[9] field 1 on x score 1e12 * x[0] require sum(x) == 3", "differ in size"),
+        ("maxsat", "bit x[9] require sum(x) >= 2", "no clause"),
+        ("maxsat", "bit x[9] score all(x[i] == 1 for i)", "rewards a clause"),
         ("assignment", "var x[6] in range(6) require distinct(x) require distinct(x[i] + i for i)", "do not match"),
         ("assignment", "bit x[5, 5] require sum(x[i, :]) == 1 for i require sum(x[:, j]) <= 2 for j", "at most once"),
     ],

@@ -18,9 +18,9 @@ from isaxc.analysis.terms.families import as_sums
 from isaxc.analysis.terms.simplify import split
 from isaxc.diagnostics import plural
 from isaxc.model import Term
-from isaxc.model.algebra import is_truth, minus, op, renamed_apart, with_slots
+from isaxc.model.algebra import is_truth, minus, op, renamed_apart
 from isaxc.model.bounds import bounds, is_finite
-from isaxc.model.expr import Expr, Index, Op, Reduce, is_wide, sites_of, volume
+from isaxc.model.expr import Expr, Op, Reduce, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints
 
 ASSIGNMENT = Solver("assignment", "An optimal assignment", "assign_optimally")
@@ -51,12 +51,23 @@ def plan_milp(problem: Problem) -> Findings:
     largest = network.unary[network.unary < np.inf].max()
     if problem.options.method == "auto" and not largest:
         raise Unsuitable("it has no score, and a search is quicker to satisfy rules")
+    is_scored = ((network.unary > 0) & (network.unary < np.inf)).any(axis=1)
+    if problem.options.method == "auto" and is_scored.mean() < 0.5 and _has_only_clauses(found):
+        raise Unsuitable("its clauses encode something, and the LP relaxation of such clauses says little")
     if problem.options.method == "auto" and matrix.nnz > MOST_SOLVED_AMOUNTS:
         raise Unsuitable("it is too large for HiGHS")
     if largest > WIDEST_COSTS * network.typical:
         raise Unsuitable("its scores differ in size by more than HiGHS can resolve")
     parts = [plural(network.site_count, "site"), plural(len(found.low), "linear rule")]
     return found.arrays(), "the score and every rule are linear", [*parts, plural(matrix.nnz, "coefficient")]
+
+
+def _has_only_clauses(found: Programme) -> bool:
+    """Whether its sites have two values, and each rule bars only one end of its total."""
+    if found.network.widest != 2 or (abs(found.matrix.data) != 1).any():
+        return False
+    least, most = found.matrix.minimum(0).sum(axis=1), found.matrix.maximum(0).sum(axis=1)
+    return bool((np.maximum(found.low - least, 0) + np.maximum(most - found.high, 0) <= 1).all())
 
 
 @planner(ASSIGNMENT)
@@ -172,7 +183,7 @@ class _Rows:
         points = Points.of(rule)
         constant, is_whole = np.zeros(points.count), True
         for item in items:
-            rows, cells, amounts = self._items(rule, points, item)
+            rows, cells, amounts = self.network.items(rule, points, item)
             is_whole &= bool((amounts == np.floor(amounts)).all()) or cells is None
             constant += np.bincount(rows, amounts[:, 0], points.count)  # which keeps the rows of bits sparse
             if cells is not None:
@@ -185,7 +196,7 @@ class _Rows:
         self._close(np.where("<" in name, -np.inf, low), np.where(">" in name, np.inf, high))
 
     def add_distinct(self, rule: Term, item: Term) -> None:
-        rows, cells, values = self._items(rule, Points.of(rule), item)
+        rows, cells, values = self.network.items(rule, Points.of(rule), item)
         if cells is None:
             raise Unsuitable(f"the rule on line {rule.span.line} reads no site")
         levels, ranks = np.unique(values, return_inverse=True)
@@ -210,15 +221,6 @@ class _Rows:
         matrix.eliminate_zeros()
         low, high = (np.concatenate([np.zeros(0), *(each[k] for each in self.limits)]) for k in range(2))
         return Programme(self.network, matrix, low, high)
-
-    def _items(self, rule: Term, terms: Points, item: Term) -> tuple[Ints, Ints | None, Floats]:
-        """Each item's rule, its [items, values] cells if it reads a site, and what they add."""
-        points, ((body,), slots) = Points.of(item), with_slots(item.body)
-        rows = terms.numbers(rule.axes).searchsorted(points.numbers(rule.axes))
-        for site, slot in slots.items():
-            cells = self.network.sites(site, points)[:, None] * self.network.widest + np.arange(slot.size)
-            return rows, cells, points.by_value(body, slot)
-        return rows, None, points.by_value(body, Index("no site", 1))
 
     def _add(self, rows: Any, cells: Any, amounts: Any) -> None:
         rows, cells, amounts = np.broadcast_arrays(rows, cells, amounts)

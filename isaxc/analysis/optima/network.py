@@ -72,6 +72,15 @@ class Network:
     def sites(self, site: Site, points: Points) -> Ints:
         return np.asarray(self.first_sites[site.variable] + site_numbers(site, points.at, points.count))
 
+    def items(self, rule: Term, terms: Points, item: Term) -> tuple[Ints, Ints | None, Floats]:
+        """Each item's rule, its [items, values] cells if it reads a site, and what they add."""
+        points, ((body,), slots) = Points.of(item), with_slots(item.body)
+        rows = terms.numbers(rule.axes).searchsorted(points.numbers(rule.axes))
+        for site, slot in slots.items():
+            cells = self.sites(site, points)[:, None] * self.widest + np.arange(slot.size)
+            return rows, cells, points.by_value(body, slot)
+        return rows, None, points.by_value(body, Index("no site", 1))
+
     @property
     def term_count(self) -> int:
         return sum(len(group.sites) for group in self.groups)
@@ -92,13 +101,8 @@ class Network:
             "entries": np.concatenate([np.zeros(0), *(g.tables for g in groups)], axis=None),
             "most": self.most,
             "typical": self.typical,
-            "unit": self._unit(),
+            "unit": divisor_of(self.unary, *((g.weights, g.tables) for g in groups)),
         }
-
-    def _unit(self) -> float:
-        """A whole number that divides every cost, or else 0."""
-        units = [_divisor(self.unary), *(_divisor(g.weights) * _divisor(g.tables) for g in self.groups)]
-        return 0.0 if any(map(math.isnan, units)) else float(math.gcd(*map(int, units)))
 
     def _add(self, term: Term) -> None:
         points, ((body,), slots) = Points.of(term), with_slots(score_of(term))
@@ -107,7 +111,7 @@ class Network:
         sites = np.array([self.sites(site, points) for site in slots], np.int64).reshape(-1, points.count).T
         if len(slots) < 2:
             costs = self._costs(points.by_value(body, next(iter(slots.values()), Index("no site", 1))), 1.0)
-            self._note_typical(costs)
+            self.note_typical(costs)
             if slots:
                 self._add_unary(sites[:, 0], costs)
             return
@@ -122,7 +126,7 @@ class Network:
                 uses = np.bincount(rows[chosen], abs(weights[chosen]), len(tables))
                 costs, own = self._costs(sign * tables[uses > 0], uses[uses > 0]), np.cumsum(uses > 0) - 1
                 group = Group(sites[chosen], abs(weights[chosen]), own[rows[chosen]], costs, term.span.line)
-                self._note_typical(costs, _median(group.weights))
+                self.note_typical(costs, _median(group.weights))
                 self.groups += self._without_repeats(group)
 
     def _costs(self, scores: Floats, uses: Any) -> Floats:
@@ -133,7 +137,7 @@ class Network:
         self._maxima.append(float((tops.ravel() * uses).sum()))
         return np.asarray(tops - scores)
 
-    def _note_typical(self, costs: Floats, weight: float = 1.0) -> None:
+    def note_typical(self, costs: Floats, weight: float = 1.0) -> None:
         if typical := weight * _median(costs[(costs > 0) & (costs < np.inf)]):
             self._typical.append(typical)
 
@@ -202,6 +206,12 @@ def _weight_and_table(term: Term) -> tuple[Expr, Expr]:
 
 def _median(values: Floats) -> float:
     return float(np.median(values[:: -(-len(values) // MOST_SAMPLED)])) if len(values) else 0.0
+
+
+def divisor_of(costs: Floats, *products: tuple[Floats, Floats]) -> float:
+    """A whole number that divides some costs, and all products of some weights and tables, or else 0."""
+    units = [_divisor(costs), *(_divisor(weights) * _divisor(tables) for weights, tables in products)]
+    return 0.0 if any(map(math.isnan, units)) else float(math.gcd(*map(int, units)))
 
 
 def _divisor(costs: Floats) -> float:

@@ -155,7 +155,7 @@ def min_fill_order(sizes: Sequence[int], scopes: Iterable[Sequence[int]], incumb
         return fill, sum(math.log(sizes[other]) for other in others), site
 
     ratings = {site: rating(site) for site in around}
-    heap, later = sorted(ratings.values()), {}
+    heap, later = sorted(ratings.values()), dict[int, set[int]]()
     while heap:
         if ratings.get(site := (top := heapq.heappop(heap))[-1]) != top:
             continue

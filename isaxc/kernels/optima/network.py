@@ -13,15 +13,19 @@ class CostNetwork:
     """An assignment has a position for each site. Its score is `most` less its cost, and an infinite cost forbids.
 
     `unary` has a cost for each value of each site. A term of several sites costs its weight times an entry of its
-    table. Linear rules, if there are any, put limits on the total of the amounts that the chosen values add.
+    table. A linear rule limits the total of the amounts that the chosen values add. A clause has a cost if none of its
+    values is chosen.
     """
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
-        self.arrays, self.unary, self.rules = arrays, arrays["unary"], None
+        self.arrays, self.unary, self.rules, self.clauses = arrays, arrays["unary"], None, None
         self.most, self.typical, self.unit = (float(arrays[name]) for name in ("most", "typical", "unit"))
         if "rule_low" in arrays:
             rows = arrays["rule_amounts"], arrays["rule_cells"], arrays["rule_starts"]
             self.rules = csr_array(rows, (len(arrays["rule_low"]), self.unary.size))
+        if "clause_costs" in arrays:
+            rows = np.ones(len(arrays["clause_cells"])), arrays["clause_cells"], arrays["clause_starts"]
+            self.clauses = csr_array(rows, (len(arrays["clause_costs"]), self.unary.size))
 
     def term_costs(self, positions: Any) -> Any:
         arrays = self.arrays
@@ -32,8 +36,10 @@ class CostNetwork:
         cells = np.arange(len(positions)) * self.unary.shape[1] + positions
         if (cost := float(self.unary.ravel()[cells].sum())) == math.inf:
             return cost
+        chosen = np.bincount(cells, minlength=self.unary.size)
+        if self.clauses is not None:
+            cost += float(self.arrays["clause_costs"][self.clauses @ chosen == 0].sum())
         if self.rules is not None:
-            chosen = np.bincount(cells, minlength=self.unary.size)
             totals, rounding = self.rules @ chosen, 1e-12 * (abs(self.rules) @ chosen)
             if ((totals < self.arrays["rule_low"] - rounding) | (totals > self.arrays["rule_high"] + rounding)).any():
                 return math.inf

@@ -10,6 +10,7 @@ ALGORITHMS = {
     "expansion": "expansion moves by minimum cuts, with a bound from tree-reweighted messages",
     "assignment": "SciPy's solver for the assignment problem, which proves the optimum",
     "milp": "branch and bound by HiGHS, with a bound from the LP relaxation",
+    "maxsat": "clause learning, with a bound from unsatisfiable cores",
     "buckets": "tree-reweighted messages, and then a beam search guided by mini-buckets",
 }
 

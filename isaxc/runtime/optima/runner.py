@@ -26,7 +26,8 @@ from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.violated import score_at
 
 WATCH_SECONDS = 0.02
-TRIAL_SHARE, HOPELESS_GAP = 0.25, 0.2  # after this share of the time, a solver with this gap gives way to the search
+NARROW_GAP, WIDE_GAP = 0.8, 0.3  # the bound over the best cost
+LONG_TRIAL, SHORT_TRIAL = 0.25, 0.08  # of the time limit
 MOST_SEARCHED = 10_000  # sites; on more, a search does not catch up with a solver that has finished
 LEAST_SEARCH_SECONDS, LEAST_PROCESS_SECONDS = 0.05, 1.0
 
@@ -77,13 +78,12 @@ class SolverRunner(SearchRunner):
 
         def confer() -> None:
             nonlocal told
-            cost, board = self._least_cost(), self._search_board
-            if not (process.has_begun or self.may_search):  # so far, the time has gone to compiling
-                self.board.began = time.perf_counter()
-            if process.has_begun and cost < told:
+            if not process.began:
+                self.board.began = self.board.began if self.may_search else time.perf_counter()  # it is compiling
+                return
+            if (cost := self._least_cost()) < told:
                 process.tell(told := cost)
-            is_behind = cost < self.incumbent.cost and self.incumbent.lower < (1 - HOPELESS_GAP) * cost
-            if is_behind and process.has_begun and board and board.seconds > TRIAL_SHARE * self.limit:
+            if cost < self.incumbent.cost and time.perf_counter() - process.began > self._patience(cost):
                 process.kill()
 
         job = self.plan.solver, program, self.plan.arrays, self.limit, self.incumbent.memory
@@ -97,6 +97,13 @@ class SolverRunner(SearchRunner):
             wait([solving])
             process.close()
         self.notes += [f"`{self.plan.solver.name}` failed: {process.failure}"] * bool(process.failure)
+
+    def _patience(self, cost: float) -> float:
+        """For how long a solver that the search has overtaken may take time from it."""
+        lower = self.incumbent.lower
+        if lower >= NARROW_GAP * cost:
+            return math.inf
+        return self.limit * (SHORT_TRIAL if 0 < lower < WIDE_GAP * cost else LONG_TRIAL)
 
     def _watch(self, work: Future[None], halt: Callable[[], None], confer: Callable[[], None] = lambda: None) -> None:
         """Until the work ends. `halt` ends the solver, whereas a search keeps its own time."""

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from isaxc.kernels.optima.network import CostNetwork, Incumbent
 lazy from isaxc.kernels.optima.buckets import bucket_search
 lazy from isaxc.kernels.optima.cuts import expand_labels, minimum_cut
 lazy from isaxc.kernels.optima.linear import assign_optimally, solve_programme
+lazy from isaxc.kernels.optima.maxsat import core_guided_search
 lazy from isaxc.runtime.native import compiled_module
 
 KERNELS: dict[str, Callable[[], Callable[..., None]]] = {  # functions, so that only the one in use is imported
@@ -27,6 +29,7 @@ KERNELS: dict[str, Callable[[], Callable[..., None]]] = {  # functions, so that 
     "expansion": lambda: expand_labels,
     "assignment": lambda: assign_optimally,
     "milp": lambda: solve_programme,
+    "maxsat": lambda: core_guided_search,
     "buckets": lambda: bucket_search,
 }
 SERVE = "import sys; sys.path[:] = sys.argv[1:]; from isaxc.runtime.optima.worker import serve; serve()"
@@ -46,7 +49,7 @@ class SolverProcess:
         command = [sys.executable, "-P", "-c", SERVE, str(Path(__file__).parents[3]), *sys.path]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, **pipes)
-        self.has_begun, self.is_killed, self.failure = False, False, ""
+        self.began, self.is_killed, self.failure = 0.0, False, ""
 
     def run(self, job: tuple[Any, ...], hear: Callable[[float, Any], None]) -> None:
         """Until the solver ends or is killed. `job` has the arguments of `_solve`."""
@@ -54,7 +57,7 @@ class SolverProcess:
         try:
             _send(self.process.stdin, job)
             while isinstance(message := pickle.load(self.process.stdout), tuple):
-                self.has_begun = True
+                self.began = self.began or time.perf_counter()
                 hear(*message)
             self.failure = message
         except OSError, EOFError, pickle.UnpicklingError:
