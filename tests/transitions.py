@@ -60,7 +60,7 @@ class Point:
 
 
 class Interpreter:
-    """A sampler's native loops, as plain Python on one chain."""
+    """A program's native loops, as plain Python on one chain."""
 
     def __init__(self, emitted, arrays):
         tree = ast.parse(native_module(emitted.logic))
@@ -72,17 +72,18 @@ class Interpreter:
         exec(compile(tree, "<loops>", "exec"), self.names)
         self.names["math"] = SimpleNamespace(exp=np.exp, log=np.log)
 
-    def chain(self, values, beta=1.0, penalty=math.inf):
-        chain = SimpleNamespace(beta=beta, penalty=penalty)
-        for name in self.names["Chain"].__annotations__:
+    def structure(self, kind):
+        found, structure = SimpleNamespace(), self.names[kind]
+        for name, field in structure.__annotations__.items():
             if f"{name}.size" in self.arrays:
-                setattr(
-                    chain,
-                    name,
-                    np.zeros(self.arrays[f"{name}.size"], self.names["dtype_of"](self.names["Chain"], name)),
-                )
-            elif name in self.arrays:
-                setattr(chain, name, self.arrays[name])
+                setattr(found, name, np.zeros(self.arrays[f"{name}.size"], self.names["dtype_of"](structure, name)))
+            elif name in self.arrays or field in (int, float):
+                setattr(found, name, self.arrays.get(name, 0))
+        return found
+
+    def chain(self, values, beta=1.0, penalty=math.inf):
+        chain = self.structure("Chain")
+        chain.beta, chain.penalty = beta, penalty
         chain.values[:] = values
         with np.errstate(all="ignore"):
             self.names["load"](chain)

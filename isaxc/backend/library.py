@@ -23,8 +23,12 @@ NATIVE_FILES = [
     "cuts",
     "messages",
     "decoding",
+    "backtracking",
     "search",
+    "searcher",
+    "strategies",
     "multilevel",
+    "evolution",
     "portfolio",
 ]
 PROGRAM_IMPORTS = """

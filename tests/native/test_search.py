@@ -57,3 +57,11 @@ def test_the_least_violating_assignment_is_saved_with_the_refusal(run_cli, tmp_p
     (tmp_path / "m.isx").write_text("var x[4] in range(3) require distinct(x)")
     code, _, messages = run_cli("optimize", "m.isx", "--sweeps", 50, "-o", "out")
     assert code == 3 and "still violates line 1" in messages and len(set(isaxc.read("out").final["x"][0])) == 3
+
+
+def test_a_planted_colouring_of_a_dense_graph_is_found():
+    random = np.random.default_rng(0)
+    edges = np.argwhere(np.triu(random.random((90, 90)) < 0.5, 1) & (np.arange(90)[:, None] % 12 != np.arange(90) % 12))
+    model = isaxc.loads("data E[m, 2]: int var x[90] in range(12) potts -1 on x over E", E=edges)
+    colours = model.optimize(sweeps=400_000, target=0).best.state["x"]
+    assert (colours[edges[:, 0]] != colours[edges[:, 1]]).all()

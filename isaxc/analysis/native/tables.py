@@ -10,7 +10,7 @@ import numpy as np
 from isaxc import limits
 from isaxc.analysis.rows import distinct_rows
 from isaxc.diagnostics import Span
-from isaxc.model import Model, Term
+from isaxc.model import Term
 from isaxc.model.algebra import substitute
 from isaxc.model.evaluate import evaluate, list_points, site_numbers, tabulate_fully
 from isaxc.model.expr import Expr, Index, Lookup, Site, fresh, inputs_of, ordered, sites_of, volume
@@ -61,12 +61,10 @@ class Stretch:
 
 
 class Tables:
-    def __init__(self, model: Model, terms: Sequence[Term], tunable: Set[Input]) -> None:
+    def __init__(self, variables: Sequence[Variable], terms: Sequence[Term], tunable: Set[Input]) -> None:
         self.tunable = tunable
-        self.first_sites = dict(
-            zip(model.variables, starts_of([v.size for v in model.variables]).tolist(), strict=False)
-        )
-        self.sizes = np.repeat([v.domain.size for v in model.variables], [v.size for v in model.variables])
+        self.first_sites = dict(zip(variables, starts_of([v.size for v in variables]).tolist(), strict=False))
+        self.sizes = np.repeat([v.domain.size for v in variables], [v.size for v in variables])
         for term in terms:
             for site in (site for site in sites_of(term.body) if site.size):
                 self.sizes[self.sites(site, Points.of(term))] = site.size
@@ -100,7 +98,7 @@ class Tables:
     def sites_of(self, variable: Variable) -> slice:
         return slice(self.first_sites[variable], self.first_sites[variable] + variable.size)
 
-    def new_terms(self, count: int, is_rule: bool, first_totals: Any = -1) -> int:
+    def new_terms(self, count: int, is_rule: Any, first_totals: Any = -1) -> int:
         """The number of the first. `first_totals` is where each stands in the numbers before any site adds to it."""
         self.is_rule.append(np.full(count, is_rule))
         self.first_totals.append(np.broadcast_to(first_totals, count))

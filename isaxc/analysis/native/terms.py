@@ -24,7 +24,7 @@ from isaxc.model import Model, Term
 from isaxc.model.algebra import op, substitute
 from isaxc.model.evaluate import count_points
 from isaxc.model.expr import Expr, is_wide, sites_of
-from isaxc.model.objects import Bools, Input, Variable
+from isaxc.model.objects import Bools, Input, Ints, Variable
 
 GRAINS = 64  # a violation is a whole number of these parts of 1, so that its sums are exact
 
@@ -36,12 +36,13 @@ class NativeTerms:
     features: frozenset[str]  # those of `kernels.native.features` that hold
     formulas: tuple[Formula, ...]
     amounts: Any  # [cells, terms]
+    spans: Ints  # [2, terms]: the first and last place in the numbers at which a total may be legal, or else -1
     opaque: tuple[Term, ...]  # that the engine cannot evaluate
 
     def plain_rules(self) -> Bools:
         """The rules on totals to which only single sites add."""
         is_plain: Bools = (self.arrays["is_rule"] == 1) & (self.arrays["first_totals"] >= 0)
-        is_plain[self.arrays["group_totals"]] = False
+        is_plain[self.arrays["amount_totals"][self.arrays.get("item_places", [])]] = False
         return is_plain
 
     def fixed_zeros(self) -> Bools:
@@ -67,19 +68,26 @@ class NativeTerms:
         yield from (f"line {term.span.line} is evaluated whole, after each move" for term in self.opaque)
 
 
-def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scanned: Set[Variable]) -> NativeTerms:
-    """Only for the variables in `scanned` is it worth keeping the pair tables' sums for every value."""
+def native_terms(
+    model: Model, terms: Sequence[Term], tunable: Set[Input], scanned: Set[Variable], links_rules: bool = True
+) -> NativeTerms:
+    """Only for the variables in `scanned` is it worth keeping the pair tables' sums for every value.
+
+    Without `links_rules`, a rule on two sites is a total, so that a search can list it and weigh it on its own.
+    """
     cells, hint = sum(v.size * v.domain.size for v in model.variables), "only a model of local terms can be larger"
     limits.require_within(cells, limits.NATIVE_CELLS, "sites times values", None, hint)
-    sorter = _Sorter(Tables(model, terms, tunable), scanned)
-    opaque = tuple(rest for term in terms for rest in sorter.add(term))
+    sorter = Sorter(Tables(model.variables, terms, tunable), scanned, links_rules)
+    return assembled(sorter, tuple(rest for term in terms for rest in sorter.add(term)))
+
+
+def assembled(sorter: Sorter, opaque: tuple[Term, ...] = ()) -> NativeTerms:
     tables, amounts, links = sorter.tables, sorter.totals.matrix(), sorter.links.arrays()
     sites, is_rule = len(tables.sizes), joined(tables.is_rule)
     ruled, read = (joined(each[k] for each in tables.scopes) for k in range(2))
     scopes = coo_array((np.ones(len(read), bool), (ruled, read)), (tables.term_count, sites)).tocsr()
-    arrays = (
-        sorter.fields.arrays() | links | sorter.lines.arrays() | sorter.formulas.arrays() | sorter.totals.pair_arrays()
-    )
+    arrays = sorter.fields.arrays() | links | sorter.lines.arrays() | sorter.formulas.arrays()
+    arrays |= sorter.totals.arrays(amounts)
     arrays |= {
         "site_count": sites,
         "cell_count": tables.cell_count,
@@ -88,9 +96,6 @@ def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scann
         "numbers": tables.numbers,
         "is_rule": is_rule,
         "first_totals": joined(tables.first_totals),
-        "amount_starts": amounts.indptr,
-        "amount_totals": amounts.indices,
-        "amounts": amounts.data,
         "scope_starts": scopes.indptr,
         "scopes": scopes.indices,
         "local.size": tables.cell_count * (1 + sorter.links.has_rules),
@@ -98,23 +103,25 @@ def native_terms(model: Model, terms: Sequence[Term], tunable: Set[Input], scann
         "totals.size": tables.term_count,
     }
     owners = np.repeat(np.arange(sites), np.diff(amounts.indptr[tables.cells]))
-    grouped = np.repeat(np.arange(sites), np.diff(arrays["group_starts"])) * tables.term_count + arrays["group_totals"]
-    overlaps = len(distinct(owners * tables.term_count + amounts.indices, grouped)) < amounts.nnz + len(grouped)
+    spans = np.full((2, tables.term_count), -1)
+    for totals, *ends in sorter.totals.spans:
+        spans[:, totals] = ends
     features = {
         "HAS_AGREEMENTS": (links["link_tables"] < 0).any(),
         "HAS_PAIR_TABLES": (links["link_tables"] >= 0).any(),
         "HAS_PAIR_RULES": sorter.links.has_rules,
-        "HAS_TOTALS": sorter.totals.columns or sorter.totals.pair_items,
+        "HAS_TOTALS": sorter.totals.columns,
         "HAS_PAIR_ITEMS": sorter.totals.pair_items,
         "HAS_LINES": sorter.lines.columns,
         "HAS_FORMULAS": sorter.formulas.functions,
         "HAS_WIDE_RULES": is_rule.any(),
         "HAS_WIDE_SCORES": sorter.has_wide_scores,
         "HAS_MANY_VALUES": tables.sizes.max() > 2,
-        "IS_SEPARABLE": not (overlaps or sorter.lines.columns or sorter.formulas.functions),
+        "HAS_SHARED_TOTALS": len(distinct(owners * tables.term_count + amounts.indices)) < amounts.nnz,
+        "IS_SEPARABLE": not (sorter.lines.columns or sorter.formulas.functions),
     }
     found = frozenset(name for name, holds in features.items() if holds)
-    return NativeTerms(tables, arrays, found, tuple(sorter.formulas.functions), amounts, opaque)
+    return NativeTerms(tables, arrays, found, tuple(sorter.formulas.functions), amounts, spans, opaque)
 
 
 def _score(body: Expr, step: float | None) -> Expr:
@@ -135,12 +142,12 @@ def _violation(body: Expr, step: float | None) -> Expr:
     return op("/", op("floor", op("*", GRAINS, op("min", amount, 2.0**30))), GRAINS)
 
 
-class _Sorter:
-    def __init__(self, tables: Tables, scanned: Set[Variable]) -> None:
+class Sorter:
+    def __init__(self, tables: Tables, scanned: Set[Variable], links_rules: bool = True) -> None:
         self.tables, self.scanned, self.fields = tables, scanned, Fields(tables)
         self.links, self.totals = Links(tables, self.fields), Totals(tables)
         self.lines, self.formulas = Lines(tables), Formulas(tables)
-        self.has_wide_scores = False
+        self.links_rules, self.has_wide_scores = links_rules, False
 
     def add(self, term: Term) -> list[Term]:
         """Whatever of the term is left for JAX to evaluate."""
@@ -168,7 +175,7 @@ class _Sorter:
             if is_small and self.fields.add(replace(term, body=field, hard=False)):
                 return True
         is_scanned = all(site.variable in self.scanned for site in sites)
-        if is_local and len(sites) == 2:
+        if is_local and len(sites) == 2 and (self.links_rules or not is_rule):
             flat = replace(read, body=op("where", term.body, 0, 1)) if term.hard else read
             if self.links.add(flat, is_scanned):
                 return True

@@ -12,7 +12,7 @@ import numpy as np
 lazy from scipy.sparse import coo_array
 
 from isaxc.analysis.native.tables import MOST_ENTRIES, Points, Tables, joined, lists
-from isaxc.analysis.rows import distinct, distinct_rows
+from isaxc.analysis.rows import distinct
 from isaxc.analysis.terms.families import as_sums, outermost_aggregates
 from isaxc.analysis.terms.simplify import split
 from isaxc.model import Term
@@ -22,7 +22,8 @@ from isaxc.model.evaluate import evaluate
 from isaxc.model.expr import Expr, Index, Lookup, Op, Position, Reduce, Site, fresh, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints
 
-PAIR_VALUES = 4  # the most of a site in an item of two sites, and the width of its table in the kernel too
+PAIR_VALUES = 4  # the most of a site in an item of two sites
+SMALL_TABLE = 64  # entries; it is cheaper than items of two sites, and can be propagated
 MOST_TABLE_ENTRIES = 2**12  # for one term of several sites, unless it is given as a table
 
 # From a term's body, and what one item typically adds to its total if it has one: what the engine adds up.
@@ -33,7 +34,8 @@ class Totals:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         self.columns: list[tuple[Ints, Ints, Ints]] = []  # cells, totals and amounts
-        self.pair_items: list[tuple[Ints, Ints, Floats]] = []  # totals, [2, items] sites, and a table for each
+        self.spans: list[tuple[Ints, ...]] = []  # totals, and the first and last place at which each may be legal
+        self.pair_items: list[tuple[Ints, ...]] = []  # totals, two cells, and what both together add
 
     def add_sum(self, term: Term, reading: Reading, is_rule: bool) -> bool:
         tables, total = self.tables, fresh("total", 1, term.axes)
@@ -44,6 +46,8 @@ class Totals:
         if not all(_is_item(part, tables, 2) for part in parts):
             return False
         points, twos = Points.of(term), [part for part in parts if len(sites_of(part.body)) == 2]
+        if twos and not is_wide(term.body) and volume(with_slots(term.body)[1].values()) <= SMALL_TABLE:
+            return False
         items = [self._items(part, term.axes, points) for part in parts if part not in twos]
         pairs = list(filter(None, (self._pair_items(part, term.axes, points) for part in twos)))
         if len(pairs) < len(twos) or any((amounts % 1 != 0).any() for _, _, amounts in (*items, *pairs)):
@@ -53,6 +57,9 @@ class Totals:
             if amounts.shape[1] <= 2:  # only one value then has a list to go through
                 bases += np.bincount(rows, amounts[:, 0], points.count)
                 amounts -= amounts[:, :1].copy()
+        for rows, _, amounts in pairs:
+            bases += np.bincount(rows, amounts[:, 0, 0], points.count)
+            amounts -= amounts[:, :1, :1].copy()
         added = [(rows, amounts.reshape(len(rows), -1)) for rows, _, amounts in (*items, *pairs)]
         for rows, amounts in added:
             lows += np.bincount(rows, amounts.min(axis=1, initial=0), points.count)
@@ -66,10 +73,11 @@ class Totals:
         if (starts := tables.tables(entry, points, [place], term.span)) is None:
             return False
         first = tables.new_terms(points.count, is_rule, starts + (bases - low).astype(np.int64))
+        self.spans.append((first + np.arange(points.count), starts, starts + place.size - 1))
         for rows, sites, amounts in items:
             self._add(sites, first + rows[:, None], amounts, is_rule)
-        self.pair_items += [(first + rows, sites, amounts) for rows, sites, amounts in pairs]
-        tables.scopes += [(first + rows, own) for rows, sites, _ in pairs for own in sites] * is_rule
+        for rows, sites, amounts in pairs:
+            self._add_pairs(sites, first + rows, amounts, is_rule)
         return True
 
     def add_table(self, term: Term, reading: Reading, is_rule: bool) -> bool:
@@ -80,6 +88,7 @@ class Totals:
         if (starts := tables.tables(entry, points, axes, term.span)) is None:
             return False
         totals = tables.new_terms(points.count, is_rule, starts) + np.arange(points.count)[:, None]
+        self.spans.append((totals[:, 0], starts, starts + volume(axes) - 1))
         for k, (site, slot) in enumerate(slots.items()):
             self._add(tables.sites(site, points), totals, volume(axes[k + 1 :]) * np.arange(slot.size), is_rule)
         return True
@@ -97,9 +106,12 @@ class Totals:
         keys = rows[:, None] * len(levels) + ranks
         used, totals = np.unique(keys, return_inverse=True)
         count = Index("count", volume(every.axes) + 1)
-        first = tables.new_terms(len(used), True, tables.table(op("max", minus(count, 1), 0), [count], term.span))
+        start = tables.table(op("max", minus(count, 1), 0), [count], term.span)
+        first = tables.new_terms(len(used), True, start)
         self._add(sites, first + totals, 1, True)
         is_full = (np.bincount(rows) == len(levels))[rows]
+        is_needed = (np.bincount(rows) == len(levels))[used // len(levels)]  # every value must then be taken
+        self.spans.append((first + np.arange(len(used)), start + is_needed, np.full(len(used), start + 1)))
         is_new = len(distinct(sites)) == len(sites) and not tables.is_permuted[sites].any()
         if isinstance(every.body, Site) and is_new:
             tables.permutations[sites[is_full]] = first + rows[is_full]
@@ -119,31 +131,21 @@ class Totals:
         if max(first.size, second.size) > PAIR_VALUES or points.count > MOST_ENTRIES // PAIR_VALUES**2:
             return None
         given = {axis: at[:, None, None] for axis, at in points.at.items()}
-        given |= {first: np.arange(PAIR_VALUES)[:, None] % first.size, second: np.arange(PAIR_VALUES) % second.size}
-        amounts = np.broadcast_to(evaluate(body, given, 3), (points.count, PAIR_VALUES, PAIR_VALUES))
+        given |= {first: np.arange(first.size)[:, None], second: np.arange(second.size)}
+        amounts = np.broadcast_to(evaluate(body, given, 3), (points.count, first.size, second.size)).copy()
         rows = terms.numbers(axes).searchsorted(points.numbers(axes))
         return None if (sites[0] == sites[1]).any() else (rows, sites, amounts)
 
-    def pair_arrays(self) -> dict[str, Any]:
-        """Each item is listed at both its sites. A *group* is the items of one site in one total."""
-        totals = np.tile(joined(each[0] for each in self.pair_items), 2)
-        first, second = (joined(each[1][k] for each in self.pair_items) for k in range(2))
-        amounts: Ints = joined(each[2].astype(np.int64) for each in self.pair_items).reshape(
-            -1, PAIR_VALUES, PAIR_VALUES
-        )
-        amounts = np.concatenate([amounts, amounts.swapaxes(1, 2)]).reshape(-1, PAIR_VALUES**2)
-        chosen, kinds = distinct_rows(amounts.T - amounts.min(initial=0), len(amounts))
-        span = max(self.tables.term_count, 1)
-        keys, groups = np.unique(np.append(first, second) * span + totals, return_inverse=True)
-        starts, order = lists(groups, len(keys))
-        return {
-            "group_starts": lists(keys // span, len(self.tables.sizes))[0],
-            "group_totals": keys % span,
-            "item_starts": starts,
-            "item_sites": np.append(second, first)[order],
-            "item_tables": PAIR_VALUES**2 * kinds[order],
-            "item_amounts": amounts[chosen].ravel(),
-        }
+    def _add_pairs(self, sites: Ints, totals: Ints, amounts: Floats, is_rule: bool) -> None:
+        """A table's first row and first column are amounts of single sites, which leaves fewer items of two."""
+        self._add(sites[0], totals[:, None], amounts[:, :, 0], is_rule)
+        self._add(sites[1], totals[:, None], amounts[:, 0], is_rule)
+        amounts = amounts - amounts[:, :, :1] - amounts[:, :1]
+        items, *values = np.nonzero(amounts)
+        cells = self.tables.cells[sites[:, items]] + values
+        kept = (cells < self.tables.cells[sites[:, items] + 1]).all(axis=0)
+        self.pair_items.append((totals[items[kept]], *cells[:, kept], amounts[items, *values][kept].astype(np.int64)))
+        self.tables.scopes += [(totals, own) for own in sites] * is_rule
 
     def _add(self, sites: Ints, totals: Any, amounts: Any, is_rule: bool) -> None:
         """`totals` and `amounts` broadcast to [sites, values]."""
@@ -154,11 +156,34 @@ class Totals:
         self.tables.scopes += [(totals[kept], sites[kept])] * is_rule
 
     def matrix(self) -> Any:
-        """[cells, terms]"""
+        """[cells, terms]. The only zeros that it stores are places for the items of pairs to add to."""
         cells, totals, amounts = (joined(each[k] for each in self.columns) for k in range(3))
         found = coo_array((amounts, (cells, totals)), (self.tables.cell_count, self.tables.term_count)).tocsr()
         found.eliminate_zeros()
-        return found
+        if not self.pair_items:
+            return found
+        (totals, cells, _, _), old = self._pairs_both_ways(), found.tocoo()
+        places = np.append(old.row, cells), np.append(old.col, totals)
+        return coo_array((np.append(old.data, 0 * cells), places), found.shape).tocsr()
+
+    def arrays(self, matrix: Any) -> dict[str, Any]:
+        found = {"amount_starts": matrix.indptr, "amount_totals": matrix.indices}
+        if not self.pair_items:
+            return found | {"amounts": matrix.data}
+        (totals, own, other, amounts), span = self._pairs_both_ways(), self.tables.term_count
+        keys = np.repeat(np.arange(self.tables.cell_count), np.diff(matrix.indptr)) * span + matrix.indices
+        starts, order = lists(own, self.tables.cell_count)
+        return found | {
+            "amounts.size": matrix.nnz,
+            "first_amounts": matrix.data,
+            "item_starts": starts,
+            "item_places": keys.searchsorted(other * span + totals)[order],
+            "item_amounts": amounts[order],
+        }
+
+    def _pairs_both_ways(self) -> tuple[Ints, Ints, Ints, Ints]:
+        totals, first, second, amounts = (joined(each[k] for each in self.pair_items) for k in range(4))
+        return np.tile(totals, 2), np.append(first, second), np.append(second, first), np.tile(amounts, 2)
 
 
 def defined(entry: Expr) -> Expr:

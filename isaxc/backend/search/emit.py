@@ -28,7 +28,7 @@ def emit_annealer(whole: AnnealPlan) -> Emitted:
 def emit_native_search(plan: NativeSearchPlan) -> Emitted:
     inputs = model_inputs(plan, plan.model.tunable)
     inputs.values |= {f"native.{name}": np.asarray(array) for name, array in plan.arrays.items()}
-    native = native_source("compiled, run_search, Searcher", plan.features, plan.engine.formulas, inputs)
+    native = native_source("compiled, Searcher, search", plan.features, plan.engine.formulas, inputs)
     return emit("search/native.py.j2", plan, inputs, native=native)
 
 

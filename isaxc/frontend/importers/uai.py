@@ -26,7 +26,7 @@ class _Numbers:
     def __init__(self, source: Source, skip: int = 0) -> None:
         self.source, self.at = source, skip
         self.text = COMMENT.sub(lambda comment: " " * len(comment[0]), source.text)  # every word keeps its place
-        self.words = self.text.split()
+        self.words = self.text.replace("_", "?").split()  # Python would read 1_0 as 10
 
     def span(self, word: int) -> Span:
         found = next(islice(re.finditer(r"\S+", self.text), max(min(word, len(self.words) - 1), 0), None), None)
@@ -36,7 +36,10 @@ class _Numbers:
         first, self.at = self.at, self.at + int(count)
         if self.at > len(self.words):
             raise ModelError(f"the file ends within {what}", self.span(self.at), "it may be cut short")
-        numbers = np.fromiter(map(number_or_nan, self.words[first : self.at]), float)
+        try:
+            numbers = np.array(self.words[first : self.at], float)
+        except ValueError:  # slower, but it shows which word is at fault
+            numbers = np.fromiter(map(number_or_nan, self.words[first : self.at]), float)
         self.require((numbers >= 0) & (numbers < np.inf), f"{what} must be finite numbers of at least 0")
         return numbers
 

@@ -75,11 +75,9 @@ class Chain:
         amount_totals: Ints
         amounts: Ints
     if HAS_PAIR_ITEMS:
-        group_starts: Ints  # by site; a group is its items in one total
-        group_totals: Ints
-        item_starts: Ints  # by group
-        item_sites: Ints  # the other site
-        item_tables: Ints  # where the table of [own value, other value] starts
+        first_amounts: Ints  # before the other site of any pair has added to them
+        item_starts: Ints  # by cell
+        item_places: Ints  # in `amounts`, for the other cell of the pair
         item_amounts: Ints
     if HAS_LINES:
         place_count: int
@@ -259,7 +257,7 @@ class HostStructure:
                 numbers[name] = dtype_of(structure, name), 8 * (SLOT * slot + DATA)
                 self.words[slot].view(dtype_of(structure, name))[DATA] = given.get(name, 0)
             else:
-                array = np.zeros(given[f"{name}.size"]) if f"{name}.size" in given else given[name]
+                array = np.zeros(given[f"{name}.size"]) if f"{name}.size" in given else given.get(name, ())
                 self.arrays[name] = array = np.ascontiguousarray(array, dtype_of(structure, name))
                 self.words[slot, 2:] = array.size, array.itemsize, array.ctypes.data, array.size, array.itemsize
         self.now: Any = np.ndarray((), np.dtype(numbers), self.words).view(np.recarray)[()]

@@ -3,10 +3,18 @@
 This is the multilevel scheme of graph partitioners (Hendrickson and Leland, 1995).
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from isaxc.kernels.native.search import ANNEAL
+from isaxc.kernels.native.searcher import Searcher
+from isaxc.kernels.native.strategies import anneal
+
+LEVEL_SWEEPS = 100
+FEWEST_MERGED = 32  # sites
 
 
 def matched_sites(arrays: Mapping[str, Any], masses: Any, random: np.random.Generator) -> Any:
@@ -61,3 +69,27 @@ def merged_model(arrays: Mapping[str, Any], groups: Any) -> dict[str, Any]:
         "goal": np.inf,
         "best.size": count,
     }
+
+
+def coarse_values(searcher: Searcher, model: Mapping[str, Any], masses: Any, sweeps: int) -> Any:
+    """A start for a model whose sites stand for `masses` sites each."""
+    groups, random = matched_sites(model, masses, searcher.random), searcher.random
+    if len(masses) < FEWEST_MERGED or groups.max() > 0.9 * len(masses) or searcher.is_over():
+        return np.where(model["fixed"], model["observed"], random.integers(searcher.sizes[0], size=len(masses)))
+    coarse, masses = merged_model(model, groups), np.bincount(groups, masses)
+    level, weight = Searcher(coarse, searcher.loops, random, sweeps, math.inf), masses.mean() ** 0.5
+    level.restart(coarse_values(searcher, coarse, masses, sweeps))
+    level.hot, level.cold = searcher.hot / weight, searcher.cold
+    level.scale, level.prices = searcher.scale, searcher.prices / weight
+    anneal(level, 0 if searcher.is_over() else 1)
+    return level.arrays["values"][groups]
+
+
+def anneal_by_levels(searcher: Searcher, share: float) -> None:
+    """Short anneals, each from the answer of a coarser model."""
+    end, hot, cold = min(searcher.spent() + share, 1), searcher.hot, searcher.cold
+    while not searcher.is_over() and (left := end - searcher.spent()) > 1e-12:
+        sweeps = int(min(max(left * searcher.total_sweeps(ANNEAL) / 3, 1), LEVEL_SWEEPS))
+        searcher.arrays["values"][:] = coarse_values(searcher, searcher.model, np.ones(len(searcher.sizes)), sweeps)
+        anneal(searcher, min(end - searcher.spent(), sweeps / searcher.total_sweeps(ANNEAL)))
+        searcher.hot, searcher.cold = hot, cold

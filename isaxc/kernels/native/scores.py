@@ -20,6 +20,7 @@ from isaxc.kernels.native.features import (
     HAS_PAIR_ITEMS,
     HAS_PAIR_RULES,
     HAS_PAIR_TABLES,
+    HAS_SHARED_TOTALS,
     HAS_TOTALS,
     HAS_WIDE_RULES,
     HAS_WIDE_SCORES,
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
         """A program that has formulas defines this, from its model's statements."""
 
 
-PAIR_VALUES = 4  # the width of an item's table
 RECENT = 128  # sites
 UNDEFINED = 1e30  # the score of a NaN or +inf. It attracts the chain, so that the run meets it and reports it.
 
@@ -66,16 +66,10 @@ def add_amounts(chain: Chain, cell: int, sign: int) -> None:
     totals, amount_totals, amounts = chain.totals, chain.amount_totals, chain.amounts
     for k in range(chain.amount_starts[cell], chain.amount_starts[cell + 1]):
         totals[amount_totals[k]] += sign * amounts[k]
-
-
-@inlined
-def group_change(chain: Chain, group: int, old: int, new: int) -> int:
-    """What a site's change adds to a total, through the items that it shares with other sites."""
-    change, item = 0, chain.item_starts[group] + 0
-    while item < chain.item_starts[group + 1]:
-        entry, item = chain.item_tables[item] + chain.values[chain.item_sites[item]], item + 1
-        change += chain.item_amounts[entry + PAIR_VALUES * new] - chain.item_amounts[entry + PAIR_VALUES * old]
-    return change
+    if HAS_PAIR_ITEMS:
+        # An item of two cells is part of the amount of each for as long as the other is taken.
+        for item in range(chain.item_starts[cell], chain.item_starts[cell + 1]):
+            amounts[chain.item_places[item]] += sign * chain.item_amounts[item]
 
 
 @inlined
@@ -106,9 +100,6 @@ def displace(chain: Chain, site: int, new: int) -> None:
     if HAS_TOTALS and not HAS_MANY_VALUES:
         # Of two values only the second has amounts, and one list is easier on the branch predictor.
         add_amounts(chain, chain.cells[site] + 1, new - chain.values[site])
-    if HAS_PAIR_ITEMS:
-        for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
-            chain.totals[chain.group_totals[group]] += group_change(chain, group, chain.values[site], new)
     chain.values[site] = new
     if HAS_LINES:
         for k in range(chain.place_starts[site], chain.place_starts[site + 1]):
@@ -169,11 +160,6 @@ def reassess(chain: Chain, site: int, old: int) -> tuple[float, float]:
         gain, harm = gain + more, harm + worse
     if HAS_TOTALS and not HAS_MANY_VALUES:
         gain, harm = reread_totals(chain, chain.cells[site] + 1)
-    if HAS_PAIR_ITEMS:
-        for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
-            term = chain.group_totals[group]
-            more, worse = set_entry(chain, term, chain.numbers[chain.totals[term]])
-            gain, harm = gain + more, harm + worse
     if HAS_LINES:
         for k in range(chain.place_starts[site], chain.place_starts[site + 1]):
             term = chain.place_totals[chain.site_places[k]]
@@ -207,6 +193,23 @@ def amounts_effect(chain: Chain, cell: int, sign: int) -> tuple[float, float]:
 
 
 @inlined
+def shared_effect(chain: Chain, left: int, entered: int) -> tuple[float, float]:
+    """Of one cell in place of another, where both may add to the same total. Their lists are sorted by total."""
+    gain = harm = 0.0
+    old, old_end = chain.amount_starts[left] + 0, chain.amount_starts[left + 1]
+    new, new_end = chain.amount_starts[entered] + 0, chain.amount_starts[entered + 1]
+    while old < old_end or new < new_end:
+        first = chain.amount_totals[old] + 0 if old < old_end else chain.term_count
+        second = chain.amount_totals[new] + 0 if new < new_end else chain.term_count
+        term = min(first, second)
+        change = (chain.amounts[new] if second == term else 0) - (chain.amounts[old] if first == term else 0)
+        total = chain.totals[term]
+        more, worse = gain_and_harm(chain, term, chain.numbers[total + change] - chain.numbers[total])
+        gain, harm, old, new = gain + more, harm + worse, old + (first == term), new + (second == term)
+    return gain, harm
+
+
+@inlined
 def local_effect(chain: Chain, site: int, new: int) -> tuple[float, float]:
     """The gain and the harm of a site's change, from its field and its pairs."""
     left, entered, harm = chain.cells[site] + chain.values[site], chain.cells[site] + new, 0.0
@@ -227,17 +230,14 @@ def effect(chain: Chain, site: int, new: int) -> tuple[float, float]:
         if HAS_TOTALS and not HAS_MANY_VALUES:
             more, worse = amounts_effect(chain, chain.cells[site] + 1, new - chain.values[site])
             gain, harm = gain + more, harm + worse
-        if HAS_TOTALS and HAS_MANY_VALUES:
+        if HAS_SHARED_TOTALS:
+            more, worse = shared_effect(chain, chain.cells[site] + chain.values[site], chain.cells[site] + new)
+            gain, harm = gain + more, harm + worse
+        if HAS_TOTALS and HAS_MANY_VALUES and not HAS_SHARED_TOTALS:
             more, worse = amounts_effect(chain, chain.cells[site] + chain.values[site], -1)
             gain, harm = gain + more, harm + worse
             more, worse = amounts_effect(chain, chain.cells[site] + new, 1)
             gain, harm = gain + more, harm + worse
-        if HAS_PAIR_ITEMS:
-            for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
-                term, change = chain.group_totals[group], group_change(chain, group, chain.values[site], new)
-                total = chain.totals[term]
-                more, worse = gain_and_harm(chain, term, chain.numbers[total + change] - chain.numbers[total])
-                gain, harm = gain + more, harm + worse
     else:
         old = chain.values[site]
         more, worse = try_value(chain, site, new)
@@ -324,22 +324,14 @@ def load(chain: Chain) -> None:
         chain.entries[term] = 0
         if HAS_TOTALS or HAS_LINES:
             chain.totals[term] = chain.first_totals[term]
+    if HAS_PAIR_ITEMS:
+        for k in range(chain.amount_starts[chain.cell_count]):
+            chain.amounts[k] = chain.first_amounts[k]
     for site in range(chain.site_count):
         if HAS_AGREEMENTS or HAS_PAIR_TABLES:
             tell_neighbours(chain, site, 0, chain.values[site], 0.0)
         if HAS_TOTALS:
             add_amounts(chain, chain.cells[site] + chain.values[site], 1)
-        if HAS_PAIR_ITEMS:
-            for group in range(chain.group_starts[site], chain.group_starts[site + 1]):
-                for item in range(chain.item_starts[group], chain.item_starts[group + 1]):
-                    entry = (
-                        chain.item_tables[item]
-                        + PAIR_VALUES * chain.values[site]
-                        + chain.values[chain.item_sites[item]]
-                    )
-                    chain.totals[chain.group_totals[group]] += chain.item_amounts[entry] * (
-                        site < chain.item_sites[item]
-                    )
     if HAS_LINES:
         for place in range(chain.place_count):
             chain.states[place] = 0

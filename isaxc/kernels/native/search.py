@@ -8,23 +8,26 @@ from isaxc.kernels.native.features import (
     HAS_AGREEMENTS,
     HAS_EXCHANGES,
     HAS_MANY_VALUES,
+    HAS_ONLY_RULES,
     HAS_PAIR_RULES,
     HAS_PAIR_TABLES,
+    HAS_TOTALS,
     HAS_TOURS,
     HAS_WIDE_RULES,
-    HAS_WIDE_SCORES,
     HAS_WINDOWS,
+    IS_SEPARABLE,
 )
 from isaxc.kernels.native.moves.exchanges import exchange
 from isaxc.kernels.native.moves.tours import rearrange
 from isaxc.kernels.native.moves.windows import redraw_line, swap_stretches
-from isaxc.kernels.native.random import is_below, is_hopeless, log_weight_change, next_below, next_uniform
+from isaxc.kernels.native.random import is_below, is_hopeless, log_weight_change, next_below, next_uniform, passes
 from isaxc.kernels.native.scores import assign, effect, keep_if_best, leave_barred_values, load, local_effect
 
 ANNEAL = 0
 TABU = 1
 FOCUS = 2
 CLIMB = 3
+WALK = 4
 MOST_TRIED = 4  # values of one site in one sweep
 MOST_CANDIDATES = 512  # sites that one step looks at
 MOST_CHANGES = 8192  # that it compares
@@ -35,17 +38,21 @@ def is_idle(chain: Chain, site: int) -> bool:
     return chain.fixed[site] != 0 or (chain.is_tied[site] != 0 and chain.violated_count == 0)
 
 
+@inlined
+def other_value(chain: Chain, site: int) -> int:
+    if HAS_MANY_VALUES:
+        new = next_below(chain, chain.cells[site + 1] - chain.cells[site] - 1)
+        return int(new + (new >= chain.values[site]))
+    return int(1 - chain.values[site])
+
+
 @native
 def anneal_sweep(chain: Chain) -> None:
     chain.beta, chain.penalty = chain.betas[chain.sweeps] * chain.has_score, chain.betas[chain.sweeps] * chain.discount
     for site in range(chain.site_count):
         size = chain.cells[site + 1] - chain.cells[site]
         for _ in range(0 if is_idle(chain, site) else min(size - 1, MOST_TRIED)):
-            if HAS_MANY_VALUES:
-                new = next_below(chain, size - 1)
-                new += new >= chain.values[site]
-            else:
-                new = 1 - chain.values[site]
+            new = other_value(chain, site)
             point = next_uniform(chain)
             if is_hopeless(chain, point, local_effect(chain, site, new)[0]):
                 continue
@@ -78,7 +85,9 @@ def anneal_sweep(chain: Chain) -> None:
 @inlined
 def is_content(chain: Chain, site: int) -> bool:
     """Whether a site is fixed, or no change of it can gain."""
-    if HAS_WIDE_RULES or HAS_WIDE_SCORES or not (HAS_AGREEMENTS or HAS_PAIR_TABLES):
+    if not (IS_SEPARABLE and (HAS_AGREEMENTS or HAS_PAIR_TABLES)):
+        return bool(chain.fixed[site])
+    if HAS_TOTALS and chain.amount_starts[chain.cells[site]] < chain.amount_starts[chain.cells[site + 1]]:
         return bool(chain.fixed[site])
     cell = chain.cells[site] + chain.values[site]
     if HAS_PAIR_RULES and chain.local[chain.cell_count + cell] > 0:
@@ -139,6 +148,21 @@ def focused_step(chain: Chain) -> None:
         assign(chain, site, new, gain, harm)
 
 
+@inlined
+def walk_step(chain: Chain) -> None:
+    """Focused Metropolis search (Seitz, Alava and Orponen, 2005): a random change within a violated rule."""
+    rule = chain.violated[next_below(chain, chain.violated_count)]
+    first, end = chain.scope_starts[rule], chain.scope_starts[rule + 1]
+    chain.tried += 1
+    if first < end:
+        site = chain.scopes[first + next_below(chain, end - first)] + 0
+        new = other_value(chain, site)
+        if not chain.fixed[site] and new < chain.cells[site + 1] - chain.cells[site]:
+            gain, harm = effect(chain, site, new)
+            if gain > -np.inf and passes(chain, -chain.noise * harm):
+                assign(chain, site, new, gain, harm)
+
+
 @native
 def climb_sweep(chain: Chain) -> None:
     for site in range(chain.site_count):
@@ -163,6 +187,9 @@ def run_search(address: int) -> int:
             chain.sweeps, chain.tried = chain.sweeps - 1, 0
         if HAS_WIDE_RULES and chain.task == FOCUS and chain.violated_count > 0:
             focused_step(chain)
+            continue
+        if HAS_ONLY_RULES and HAS_WIDE_RULES and chain.task == WALK and chain.violated_count > 0:
+            walk_step(chain)
             continue
         if chain.task == ANNEAL:
             anneal_sweep(chain)

@@ -12,7 +12,7 @@ from isaxc.analysis.search import plan as annealing
 from isaxc.analysis.search.native import FEWEST_CHAINS, NativeSearchPlan, native_memory
 from isaxc.analysis.search.plan import AnnealPlan
 from isaxc.compilation import Sections
-from isaxc.diagnostics import in_bytes, plural
+from isaxc.diagnostics import in_bytes, listed, plural
 from isaxc.options import Options
 
 CONDITIONALS = {
@@ -61,6 +61,9 @@ def describe_native_search(plan: NativeSearchPlan, options: Options) -> Sections
     yield "moves", ["single sites", *dict.fromkeys(move.name for move in plan.moves)]
     yield "layout", ["native, one site at a time, with scores that are kept up to date"]
     yield "blocks", list(plan.engine.describe())
+    if groups := plan.groups:
+        moves = listed(["single sites", *dict.fromkeys(move.name for move in groups.moves)])
+        yield "one-hot", [f"{plural(groups.group_count, 'group')} of bits, each also searched as one site, by {moves}"]
     yield "memory", [f"about {in_bytes(native_memory(plan, chains))}"]
 
 

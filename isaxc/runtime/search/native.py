@@ -18,7 +18,7 @@ from isaxc.kernels.common.streams import generator
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Result
 from isaxc.runtime.estimates.precision import compares_fractions
-from isaxc.runtime.native import compiled_module
+from isaxc.runtime.native import compiled_loops, compiled_module
 from isaxc.runtime.search.runner import SearchRunner
 from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.violated import score_at
@@ -58,13 +58,15 @@ class NativeSearch(SearchRunner):
         options, seconds = self.options, self.limit / math.ceil(self.chains / self.threads)
         random = generator("native search", options.seed, self.point, chain)
         arrays = self.plan.arrays | {"goal": self.goal}
-        self.found[chain] = self.loops.Searcher(
-            arrays, self.loops.run_search.ctypes, random, self.sweeps or math.inf, seconds
-        )
+        self.found[chain] = self.loops.Searcher(arrays, self._compiled, random, self.sweeps or math.inf, seconds)
         if self.is_over:
             self.found[chain].stop()
-        self.found[chain].search(start, self.most_warmup, options.schedule and partial(betas_of, options.schedule))
+        schedule = options.schedule and partial(betas_of, options.schedule)
+        self.loops.search(self.found[chain], start, self.most_warmup, schedule)
         self.found[chain].release()
+
+    def _compiled(self, entry: Any) -> Any:
+        return compiled_loops(self.compilation.emitted.logic, entry)[1]
 
     def _watch(self, searches: list[Any]) -> None:
         self.watch.deadline = self.board.began + self.limit

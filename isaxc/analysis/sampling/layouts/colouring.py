@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import combinations
 
-import networkx as nx
 import numpy as np
+lazy import networkx as nx
 
 from isaxc.analysis.sampling.layouts.incidence import Listing
 from isaxc.model.objects import Bools, Ints, Variable

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import Any
 
-import networkx as nx
+lazy import networkx as nx
 
 from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.terms.clauses import Clause

@@ -51,7 +51,7 @@ class NativeLayout(Layout):
         others = (cells[1] - cells[0]) / variable.size - 1
         read = entries("formula_starts", 2 * own.start, 2 * own.stop) + entries("place_starts", own.start, own.stop)
         amounts = entries("amount_starts", *cells) * (1 if "IS_SEPARABLE" in self.features else 6)
-        amounts += entries("item_starts", *arrays["group_starts"][[own.start, own.stop]]) * int(others)
+        amounts += entries("item_starts", *cells) // 2 if "HAS_PAIR_ITEMS" in self.features else 0
         links = entries("link_starts", own.start, own.stop) * (1 + others / 4 * ("HAS_PAIR_TABLES" in self.features))
         return float(
             variable.size * (SITE + VALUE * others) + LINK * links + AMOUNT * amounts + FORMULA * read * others
