@@ -12,7 +12,7 @@ CHILD_SWEEPS = 1500
 ERA = 10  # generations
 
 
-def crossed(first: Any, second: Any, size: int) -> Any:
+def partition_crossover(first: Any, second: Any, size: int) -> Any:
     """The parents take turns to give their largest class of sites that have no value yet. The rest get -1."""
     child = np.full(len(first), -1)
     for value in range(size):
@@ -29,9 +29,12 @@ def evolve(searcher: Searcher, share: float) -> None:
     elder, children = parents[0], []
     best = searcher.outcome(), searcher.arrays["best"].copy()
     while not searcher.is_over() and searcher.spent() < end - 1e-12:
-        if (crossed(parents[0], parents[1], size) >= 0).all():  # they have become the same
+        if (partition_crossover(parents[0], parents[1], size) >= 0).all():  # they have become the same
             parents[1] = searcher.random.integers(size, size=len(searcher.sizes))
-        for start in crossed(parents[0], parents[1], size), crossed(parents[1], parents[0], size):
+        for start in (
+            partition_crossover(parents[0], parents[1], size),
+            partition_crossover(parents[1], parents[0], size),
+        ):
             if not searcher.is_over():
                 searcher.restart(start)
             take_steps(searcher, min(end - searcher.spent(), CHILD_SWEEPS / searcher.total_sweeps(TABU)), TABU, 0.6)
