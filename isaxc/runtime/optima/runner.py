@@ -19,6 +19,7 @@ from isaxc.kernels.optima.network import CostNetwork, Incumbent
 from isaxc.limits import LimitError
 from isaxc.model.objects import Ints
 from isaxc.results import Result
+from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.optima.worker import SolverProcess, prepared
 from isaxc.runtime.search.runner import SearchRunner
@@ -28,6 +29,7 @@ from isaxc.runtime.violated import score_at
 WATCH_SECONDS = 0.02
 NARROW_GAP, WIDE_GAP = 0.8, 0.3  # the bound over the best cost
 LONG_TRIAL, SHORT_TRIAL = 0.25, 0.08  # of the time limit
+LEAST_SEARCH_SHARE = 0.5
 MOST_SEARCHED = 10_000  # sites; on more, a search does not catch up with a solver that has finished
 LEAST_SEARCH_SECONDS, LEAST_PROCESS_SECONDS = 0.05, 1.0
 
@@ -42,24 +44,25 @@ class SolverRunner(SearchRunner):
         self.searched: Result | None = None
         self.searching_from: float | None = None
         self.notes: list[str] = []
-        self.lock = threading.Lock()
+        self.lock, self.search_stop = threading.Lock(), threading.Event()
 
     def run(self) -> list[Result]:
         solver, program = self.plan.solver, self.compilation.emitted.logic
         if solver.is_beside_search and self.may_search and self.limit < LEAST_PROCESS_SECONDS:
-            return self._new_search(self.limit, self.listener).run()
+            return self._new_search(self.limit, self.listener, self.watch.stop).run()
         solve = None if solver.is_beside_search else prepared(solver, program)
         self.board = Scoreboard(self.model.objective_sign, self.network.most)
         self.incumbent = Incumbent(self.network, self.limit, self.options.memory / 2)
         if given := self.given():
             start = self.positions_of(given)
             self._offer(np.where(start < 0, self.network.unary.argmin(axis=1), start))
-        with ThreadPoolExecutor(2) as pool:
-            try:
-                self._in_turn(pool, solve) if solve else self._side_by_side(pool, program)
-            finally:
-                self.incumbent.halt()
-                self._halt_search()
+        pool = ThreadPoolExecutor(2)
+        try:
+            self._in_turn(pool, solve) if solve else self._side_by_side(pool, program)
+        finally:
+            self.incumbent.halt()
+            self.search_stop.set()
+            pool.shutdown(wait=not self._is_search_compiling())
         return [replace(self._result(), unfinished=self.watch.stop.is_set())]
 
     def _in_turn(self, pool: ThreadPoolExecutor, solve: Callable[[Incumbent], None]) -> None:
@@ -83,8 +86,11 @@ class SolverRunner(SearchRunner):
                 return
             if (cost := self._least_cost()) < told:
                 process.tell(told := cost)
-            if cost < self.incumbent.cost and time.perf_counter() - process.began > self._patience(cost):
+            spent = time.perf_counter() - process.began
+            if cost < self.incumbent.cost and spent > self._patience(cost):
                 process.kill()
+            if self._is_narrow(cost) and spent > self.limit and self._seconds() > LEAST_SEARCH_SHARE * self.limit:
+                self.search_stop.set()  # its late start is not worth making up for
 
         job = self.plan.solver, program, self.plan.arrays, self.limit, self.incumbent.memory
         solving = pool.submit(process.run, job, hear)
@@ -100,10 +106,12 @@ class SolverRunner(SearchRunner):
 
     def _patience(self, cost: float) -> float:
         """For how long a solver that the search has overtaken may take time from it."""
-        lower = self.incumbent.lower
-        if lower >= NARROW_GAP * cost:
+        if self._is_narrow(cost):
             return math.inf
-        return self.limit * (SHORT_TRIAL if 0 < lower < WIDE_GAP * cost else LONG_TRIAL)
+        return self.limit * (SHORT_TRIAL if 0 < self.incumbent.lower < WIDE_GAP * cost else LONG_TRIAL)
+
+    def _is_narrow(self, cost: float) -> bool:
+        return self.incumbent.lower >= NARROW_GAP * cost
 
     def _watch(self, work: Future[None], halt: Callable[[], None], confer: Callable[[], None] = lambda: None) -> None:
         """Until the work ends. `halt` ends the solver, whereas a search keeps its own time."""
@@ -111,10 +119,13 @@ class SolverRunner(SearchRunner):
             confer()
             self._note()
             self.watch.progress(min(self._seconds() / self.limit, 1), str(self.board))
-            if self._is_enough():
-                self._halt_search()
-            if self._is_enough() or self._seconds() > self.limit:
+            is_enough = self._is_enough()
+            if is_enough or self._seconds() > self.limit:
                 halt()
+            if is_enough:
+                self.search_stop.set()
+                if self._is_search_compiling():
+                    return
             if self.is_save_due() and self.incumbent.positions is not None:
                 self.save(self._result)
         self._note()
@@ -126,18 +137,18 @@ class SolverRunner(SearchRunner):
             return self.board.seconds
         return self.searching_from - self.board.began + (self._search_board.seconds if self._search_board else 0)
 
-    def _new_search(self, seconds: float, listener: Listener) -> SearchRunner:
+    def _new_search(self, seconds: float, listener: Listener, stop: threading.Event) -> SearchRunner:
         options, origin = replace(self.options, time_limit=seconds), (*self.compilation.origin, 0)
         found = replace(search_for(self.compilation, device_kind()), options=options, origin=origin)
-        search = found.method.runner()([found], self.point, listener, self.watch.stop)
+        search = found.method.runner()([found], self.point, listener, stop)
         assert isinstance(search, SearchRunner)
         return search
 
     def _search(self, seconds: float) -> None:
         self.searching_from = time.perf_counter()
         try:
-            self.search = self._new_search(seconds, _Offering(self._offer_best))
-            if not self._is_enough():
+            self.search = self._new_search(seconds, _Offering(self._offer_best), self.search_stop)
+            if not self.search_stop.is_set():
                 (self.searched,) = self.search.run()
                 self._offer_best(self.searched)
         except (InferenceError, LimitError) as error:
@@ -151,9 +162,9 @@ class SolverRunner(SearchRunner):
         """A search has one once it is compiled."""
         return getattr(self.search, "board", None)
 
-    def _halt_search(self) -> None:
-        if self.search:
-            self.search.watch.deadline = -math.inf
+    def _is_search_compiling(self) -> bool:
+        """Compiling cannot be interrupted, so it is left to end on its own. That would not do with other hosts."""
+        return self.searching_from is not None and not self._search_board and not hosts.LINES
 
     def _least_cost(self) -> float:
         """The search's own figure may have drifted by rounding, so it is not taken as an incumbent."""
