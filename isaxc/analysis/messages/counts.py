@@ -41,7 +41,7 @@ class Counts:
 
 def as_counts(model: Model, term: Term) -> Counts | None:
     """It reads the running totals that the native engine would keep."""
-    totals = Totals(tables := Tables(model, [], set()))
+    totals = Totals(tables := Tables(model.variables, [], set()))
     if not totals.add_sum(term, lambda body, _: score_of(Term((), term.mask, body, term.span, term.hard)), False):
         return None
     if totals.pair_items:
