@@ -70,6 +70,7 @@ class Interpreter:
         if "field_cells" in arrays:
             np.add.at(self.arrays["fields"], arrays["field_cells"], arrays["numbers"][arrays["field_numbers"]])
         exec(compile(tree, "<loops>", "exec"), self.names)
+        self.names["is_drawn"] = lambda point, log_odds: point * (1 + np.exp(-log_odds)) < 1  # less its table
         self.names["math"] = SimpleNamespace(exp=np.exp, log=np.log)
 
     def structure(self, kind):

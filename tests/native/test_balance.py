@@ -21,6 +21,10 @@ def exchange(names, chain):
     names["exchange"](chain, 1)
 
 
+def hop(names, chain):
+    names["exchange_neighbours"](chain, 1)
+
+
 def window(names, chain):
     names["redraw_line"](chain, 0, True)
 
@@ -40,6 +44,8 @@ def loop(names, chain):
 
 MODELS = {
     "count": (exchange, FIELDS + "bit x[6] periodic field h on x edge 0.8 on x over grid require sum(x) == 3"),
+    "hops": (hop, FIELDS + "bit x[6] periodic field h on x edge 0.8 on x over grid require sum(x) == 3"),
+    "hard core": (hop, FIELDS + "bit x[6] field h on x require x[i] + x[i + 1] < 2 for i require sum(x) == 2"),
     "spins": (exchange, FIELDS + "spin x[6] field h on x edge 0.3 on x over complete require sum(x) == 2"),
     "range": (exchange, FIELDS + "bit x[6] field h on x require 2 <= sum(x) and sum(x) <= 4 and x[0] + x[1] < 2"),
     "parity": (exchange, FIELDS + "bit x[6] field h on x require sum(x) % 2 == 1 score -0.2 * sum(x)**2"),

@@ -14,6 +14,7 @@ from isaxc.analysis.sampling.moves.reversals import Reversals
 from isaxc.analysis.sampling.moves.windows import Window
 from isaxc.model.objects import Bools, Floats, Ints
 
+MOST_NEIGHBOURS = 6  # pairs for each site
 NEAR = 8  # as the kernel has it
 
 
@@ -29,6 +30,9 @@ def move_arrays(
         is_enough = (tied_sites(terms) if keeps_totals else terms.tables.is_permuted)[arrays["partners"]].all()
         has_shifts = not (only_swaps or is_enough)
         features |= {"HAS_EXCHANGES", *(["HAS_SHIFTS"] if has_shifts else ["SWAPS_KEEP_TOTALS"] * keeps_totals)}
+        if len(neighbours := _neighbours(terms, arrays)):
+            arrays |= {"neighbour_count": len(neighbours), "neighbours": neighbours.ravel()}
+            features |= {"HAS_NEIGHBOUR_EXCHANGES"}
     if windows := [move for move in moves if isinstance(move, Window)]:
         arrays |= _windows(terms.tables, windows)
         features, longest = features | {"HAS_WINDOWS"}, 2 * max(window.sites.shape[1] for window in windows)
@@ -53,6 +57,16 @@ def _exchanges(tables: Tables, moves: Sequence[PairMoves]) -> dict[str, Any]:
         "sorted_partners.size": len(sites),
         "zero_counts.size": len(sites),
     }
+
+
+def _neighbours(terms: NativeTerms, arrays: dict[str, Any]) -> Ints:
+    """[pairs, 2] sites of one rule that a term joins. There are none if pairs at random are often such anyway."""
+    sizes, other = terms.tables.sizes, terms.arrays["link_sites"]
+    own, rules = np.repeat(np.arange(len(sizes)), np.diff(terms.arrays["link_starts"])), -1 - np.arange(len(sizes))
+    rules[arrays["partners"]] = arrays["partner_starts"]
+    pairs = np.stack([own, other], axis=1)[(own < other) & (rules[own] == rules[other]) & (sizes[own] == sizes[other])]
+    is_sparse = len(pairs) <= min(MOST_NEIGHBOURS * len(sizes), arrays["partner_counts"].sum() / 4)
+    return pairs if is_sparse else pairs[:0]
 
 
 def _swaps_keep_totals(terms: NativeTerms, arrays: dict[str, Any]) -> bool:

@@ -18,6 +18,7 @@ from isaxc.kernels.native.features import (
     HAS_LINES,
     HAS_LOOPS,
     HAS_MANY_VALUES,
+    HAS_NEIGHBOUR_EXCHANGES,
     HAS_PAIR_ITEMS,
     HAS_PAIR_TABLES,
     HAS_TOTALS,
@@ -101,6 +102,9 @@ class Chain:
         partners: Ints  # the sites of each rule
         partner_starts: Ints  # for each of those, where its rule's sites start
         partner_counts: Ints
+    if HAS_NEIGHBOUR_EXCHANGES:
+        neighbour_count: int
+        neighbours: Ints  # pairs of sites that share a term and a rule
     if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
         sorted_partners: Ints
         zero_counts: Ints

@@ -18,11 +18,14 @@ class Unoptimised(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def native[F: Callable[..., Any]](function: F, is_inlined: bool = False, is_unaliased: bool = False) -> F:
-    """A function that only compiled code can call. It allocates nothing, and all its integers have 64 bits."""
+def native[F: Callable[..., Any]](function: F, is_inlined: bool = False) -> F:
+    """A function that only compiled code can call. It allocates nothing, and all its integers have 64 bits.
+
+    Unless it is inlined, no two of its arguments may share memory, which lets fields stay in registers.
+    """
     target, flags = registry.cpu_target, compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
-    flags.error_model, flags.forceinline, flags.noalias = "numpy", is_inlined, is_unaliased
+    flags.error_model, flags.forceinline, flags.noalias = "numpy", is_inlined, not is_inlined
 
     @cache
     def compile_for(*kinds: Any) -> Any:
@@ -48,7 +51,7 @@ def native[F: Callable[..., Any]](function: F, is_inlined: bool = False, is_unal
 
 
 inlined = partial(native, is_inlined=True)
-unaliased = partial(native, is_unaliased=True)  # if its only pointer is a structure, whose fields it may then keep
+unaliased = partial(native)
 
 
 def compiled(function: Callable[[int], int], cached: bool = False) -> Any:

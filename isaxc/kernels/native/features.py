@@ -14,6 +14,7 @@ HAS_MANY_VALUES = True  # some site has over two
 HAS_SHARED_TOTALS = True  # two values of one site add to the same total
 IS_SEPARABLE = True  # there are no lines or formulas, so a change can be weighed without being made
 HAS_EXCHANGES = True
+HAS_NEIGHBOUR_EXCHANGES = True
 HAS_SHIFTS = True  # some rule calls for more changes of two sites than swaps
 SWAPS_KEEP_TOTALS = True  # and there are no shifts
 HAS_WINDOWS = True

@@ -60,6 +60,7 @@ def merged_model(arrays: Mapping[str, Any], groups: Any) -> dict[str, Any]:
         "cell_count": count * size,
         "exchange_count": 0,
         "partner_count": 0,
+        "neighbour_count": 0,
         "cells": size * np.arange(count + 1),
         "fields": np.append(np.bincount(cells, arrays["fields"][:-1]), 0),
         "link_starts": starts,

@@ -9,6 +9,8 @@ from isaxc.kernels.native.chain import Chain
 from isaxc.kernels.native.compiling import inlined
 from isaxc.kernels.native.features import HAS_WIDE_RULES, HAS_WIDE_SCORES
 
+LOGISTIC_QUANTILES = np.r_[-np.inf, np.log(np.arange(1, 1024) / np.arange(1023, 0, -1)), np.inf]
+
 
 class Stream(Protocol):
     counter: int
@@ -46,6 +48,16 @@ def is_below(point: float, log_ratio: float) -> bool:
     if log_ratio >= 0:
         return True
     return point * (1 - log_ratio * (1 - log_ratio * (0.5 - log_ratio / 6))) < 1 and point < math.exp(log_ratio)
+
+
+@inlined
+def is_drawn(point: float, log_odds: float) -> bool:
+    """The Gibbs sampler's test of a uniform point, which NaN fails. A table of quantiles settles nearly all points."""
+    quantile = int(1024 * point)
+    is_above = bool(log_odds > LOGISTIC_QUANTILES[quantile + 1])
+    if is_above != (log_odds > LOGISTIC_QUANTILES[quantile]):
+        return point * (1 + math.exp(-log_odds)) < 1
+    return is_above
 
 
 @inlined

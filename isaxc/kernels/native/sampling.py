@@ -6,12 +6,20 @@ import numpy as np
 
 from isaxc.kernels.native.chain import Chain, chain_at, chain_in_call
 from isaxc.kernels.native.compiling import inlined, native
-from isaxc.kernels.native.features import HAS_EXCHANGES, HAS_LOOPS, HAS_MANY_VALUES, HAS_TOURS, HAS_WINDOWS, IS_PROPOSAL
-from isaxc.kernels.native.moves.exchanges import exchange
+from isaxc.kernels.native.features import (
+    HAS_EXCHANGES,
+    HAS_LOOPS,
+    HAS_MANY_VALUES,
+    HAS_NEIGHBOUR_EXCHANGES,
+    HAS_TOURS,
+    HAS_WINDOWS,
+    IS_PROPOSAL,
+)
+from isaxc.kernels.native.moves.exchanges import exchange, exchange_neighbours
 from isaxc.kernels.native.moves.loops import SHORT_LOOP, flip_loops
 from isaxc.kernels.native.moves.tours import rearrange
 from isaxc.kernels.native.moves.windows import redraw_line, swap_stretches
-from isaxc.kernels.native.random import is_hopeless, log_weight_change, next_below, next_uniform
+from isaxc.kernels.native.random import is_drawn, is_hopeless, log_weight_change, next_below, next_uniform
 from isaxc.kernels.native.scores import assign, effect, leave_barred_values, load, local_effect
 
 ASSESS = 0
@@ -26,7 +34,7 @@ def redraw_site(chain: Chain, site: int) -> None:
     if size == 2:
         if not is_hopeless(chain, point, local_effect(chain, site, 1 - old)[0]):
             gain, harm = effect(chain, site, 1 - old)
-            if point * (1 + math.exp(-log_weight_change(chain, gain, harm))) < 1:
+            if is_drawn(point, log_weight_change(chain, gain, harm)):
                 assign(chain, site, 1 - old, gain, harm)
         return
     if HAS_MANY_VALUES:
@@ -61,6 +69,8 @@ def sweep_chain(chain: Chain) -> None:
     redraw_sites(chain, 0, chain.site_count)
     if HAS_EXCHANGES:
         exchange(chain, chain.exchange_count)
+    if HAS_NEIGHBOUR_EXCHANGES:
+        exchange_neighbours(chain, chain.neighbour_count // 2)
     if HAS_TOURS:
         for tour in range(chain.tour_count):
             rearrange(chain, tour, chain.tour_lengths[tour])

@@ -8,6 +8,7 @@ from isaxc.kernels.native.features import (
     HAS_AGREEMENTS,
     HAS_EXCHANGES,
     HAS_MANY_VALUES,
+    HAS_NEIGHBOUR_EXCHANGES,
     HAS_ONLY_RULES,
     HAS_PAIR_RULES,
     HAS_PAIR_TABLES,
@@ -17,7 +18,7 @@ from isaxc.kernels.native.features import (
     HAS_WINDOWS,
     IS_SEPARABLE,
 )
-from isaxc.kernels.native.moves.exchanges import exchange
+from isaxc.kernels.native.moves.exchanges import exchange, exchange_neighbours
 from isaxc.kernels.native.moves.tours import rearrange
 from isaxc.kernels.native.moves.windows import redraw_line, swap_stretches
 from isaxc.kernels.native.random import is_below, is_hopeless, log_weight_change, next_below, next_uniform, passes
@@ -63,6 +64,8 @@ def anneal_sweep(chain: Chain) -> None:
                 assign(chain, site, new, gain, harm)
     if HAS_EXCHANGES:
         exchange(chain, chain.exchange_count)
+    if HAS_NEIGHBOUR_EXCHANGES:
+        exchange_neighbours(chain, chain.neighbour_count // 2)
     if HAS_TOURS:
         for tour in range(chain.tour_count):
             rearrange(chain, tour, 8 * chain.tour_lengths[tour])

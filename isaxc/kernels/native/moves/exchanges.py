@@ -54,6 +54,33 @@ def try_values(chain: Chain, first: int, second: int, new_a: int, new_b: int) ->
 
 
 @inlined
+def try_exchange(chain: Chain, first: int, second: int, new_a: int, new_b: int) -> bool:
+    a, b = chain.values[first] + 0, chain.values[second] + 0
+    if new_a == a or first == second or chain.fixed[first] or chain.fixed[second]:
+        return False
+    (gain, harm), (more, worse) = local_effect(chain, first, new_a), local_effect(chain, second, new_b)
+    gain, harm = gain + more, harm + worse
+    if HAS_AGREEMENTS or HAS_PAIR_TABLES:
+        more, worse = mutual_effect(chain, first, second, new_a, new_b)
+        gain, harm = gain + more, harm + worse
+    point = next_uniform(chain)
+    if not SWAPS_KEEP_TOTALS:
+        if is_hopeless(chain, point, gain):
+            return False
+        more, worse = try_values(chain, first, second, new_a, new_b)
+        gain, harm = gain + more, harm + worse
+    if is_below(point, log_weight_change(chain, gain, harm)):
+        chain.values[first], chain.values[second] = new_a, new_b
+        update_neighbours(chain, first, a, new_a)
+        update_neighbours(chain, second, b, new_b)
+        settle(chain, gain, harm)
+        return True
+    if not SWAPS_KEEP_TOTALS:
+        try_values(chain, first, second, a, b)
+    return False
+
+
+@inlined
 def sort_partners(chain: Chain) -> None:
     """Each rule's sites at 0 go first, and `zero_counts` says how many they are."""
     start = 0
@@ -102,26 +129,15 @@ def exchange(chain: Chain, count: int) -> None:
             if kind == 0 or (kind == 1 and size > 2):
                 up = 1 + next_below(chain, size - 1)
                 new_a, new_b = (a + up) % size, (b + (size - up if kind else 1 + next_below(chain, size - 1))) % size
-        if new_a == a or first == second or chain.fixed[first] or chain.fixed[second]:
-            continue
-        (gain, harm), (more, worse) = local_effect(chain, first, new_a), local_effect(chain, second, new_b)
-        gain, harm = gain + more, harm + worse
-        if HAS_AGREEMENTS or HAS_PAIR_TABLES:
-            more, worse = mutual_effect(chain, first, second, new_a, new_b)
-            gain, harm = gain + more, harm + worse
-        point = next_uniform(chain)
-        if not SWAPS_KEEP_TOTALS:
-            if is_hopeless(chain, point, gain):
-                continue
-            more, worse = try_values(chain, first, second, new_a, new_b)
-            gain, harm = gain + more, harm + worse
-        if is_below(point, log_weight_change(chain, gain, harm)):
-            chain.values[first], chain.values[second] = new_a, new_b
-            update_neighbours(chain, first, a, new_a)
-            update_neighbours(chain, second, b, new_b)
-            settle(chain, gain, harm)
-            if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
-                chain.sorted_partners[entry], chain.sorted_partners[other] = second, first
-            continue
-        if not SWAPS_KEEP_TOTALS:
-            try_values(chain, first, second, a, b)
+        is_made = try_exchange(chain, first, second, new_a, new_b)
+        if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES and is_made:
+            chain.sorted_partners[entry], chain.sorted_partners[other] = second, first
+
+
+@native
+def exchange_neighbours(chain: Chain, count: int) -> None:
+    """Kawasaki's swaps. Where sites are crowded, a value can often hop when it could land nowhere far away."""
+    for _ in range(count):
+        pair = 2 * next_below(chain, chain.neighbour_count)
+        first, second = chain.neighbours[pair] + 0, chain.neighbours[pair + 1] + 0
+        try_exchange(chain, first, second, chain.values[second], chain.values[first])
