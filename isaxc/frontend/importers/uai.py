@@ -25,7 +25,9 @@ COMMENT = re.compile(r"^c\b.*|#.*", re.MULTILINE)
 class _Numbers:
     def __init__(self, source: Source, skip: int = 0) -> None:
         self.source, self.at = source, skip
-        self.text = COMMENT.sub(lambda comment: " " * len(comment[0]), source.text)  # every word keeps its place
+        self.text = source.text
+        if "c" in self.text or "#" in self.text:  # which is far quicker to see than to match
+            self.text = COMMENT.sub(lambda comment: " " * len(comment[0]), self.text)  # every word keeps its place
         self.words = self.text.replace("_", "?").split()  # Python would read 1_0 as 10
 
     def span(self, word: int) -> Span:
