@@ -64,6 +64,7 @@ def transitions_of(program, params, beta):
     vars(graph).update(gains=np.zeros(sites), weights=beta * bonds["couplings"], seed_count=2)
     vars(graph).update(toggles=np.zeros(20), side_count=len(move.sides), border_count=len(graph.border))
     vars(graph).update(worm_count=1, longest_worm=3)
+    graph.kind_count, graph.chances = len(graph.kind_tables), np.zeros(len(graph.kind_tables) * size**2)
     graph.mirror_count = len(move.mirrors)
     graph.field_stride = size * (len(graph.fields) > size)
     names.update(QUANTILES=1, EXPONENTIAL_QUANTILES=[0, math.inf])
@@ -101,6 +102,13 @@ def test_balance_at_the_oracles_probabilities(name, unoptimised):
     program = isaxc.loads(text).compile(method="cluster")
     assert (program.plan.moves[0].schedule["wolff_share"] > 0) == has_wolff
     assert_balanced(transitions_of(program, {}, 0.8), text, 0.8)
+
+
+@pytest.mark.parametrize("name", ["potts in a field", "clock", "directed"])
+def test_balance_with_a_table_of_chances(name, unoptimised, monkeypatch):
+    monkeypatch.setattr(ClusterMoves, "has_few_couplings", True)
+    text = MODELS[name][1]
+    assert_balanced(transitions_of(isaxc.loads(text).compile(method="cluster"), {}, 0.8), text, 0.8)
 
 
 @pytest.mark.parametrize(

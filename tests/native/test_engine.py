@@ -4,6 +4,7 @@ from pathlib import Path
 
 import generated
 import jax
+import numba
 import numpy as np
 import pytest
 from oracle import Oracle
@@ -16,6 +17,7 @@ from isaxc.analysis.sampling.policy import plan_sampler
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.diagnostics import Source
 from isaxc.frontend.lowering.lower import ModelFile
+from isaxc.kernels.native import random
 from isaxc.options import Options
 from isaxc.runtime.program import Program
 
@@ -73,3 +75,11 @@ def test_exchanges_respect_each_variables_own_size(tmp_path):
     (path := tmp_path / "m.uai").write_text("MARKOV 3 2 3 2 2 2 0 1 2 1 2 6 1 0 0 0 2 3 6 1 0 0 1 0 2")
     found, truth = (isaxc.load(path).infer(method=method).marginals["x"] for method in ("sample", "exact"))
     np.testing.assert_allclose(found, truth, atol=5 * 0.5 / 400**0.5)
+
+
+def test_the_table_of_quantiles_settles_draws_as_the_formula_does():
+    is_drawn = numba.njit(lambda point, log_odds: random.is_drawn(point, log_odds))
+    points = np.random.default_rng(0).random(2000)
+    for point, log_odds in zip(points, np.log(points / (1 - points)) + np.tile([1e-9, -1e-9, 3, -3], 500), strict=True):
+        assert is_drawn(point, log_odds) == (point < 1 / (1 + np.exp(-log_odds)))
+    assert [is_drawn(0.9999, log_odds) for log_odds in (np.inf, -np.inf, np.nan)] == [True, False, False]

@@ -10,7 +10,7 @@ import numpy as np
 
 from isaxc.kernels.native.chain import Floats, Ints, chain_in_call, structure_at
 from isaxc.kernels.native.compiling import inlined, unaliased
-from isaxc.kernels.native.features import HAS_TRIANGLES
+from isaxc.kernels.native.features import HAS_FEW_COUPLINGS, HAS_TRIANGLES
 from isaxc.kernels.native.random import next_below, next_uniform
 
 QUANTILES = 1024
@@ -50,6 +50,9 @@ class Clusters:
     gains: Floats  # of mirroring each root's cluster
     beta: float
     counter: int  # of the chain's random stream
+    if HAS_FEW_COUPLINGS:
+        kind_count: int
+        chances: Floats  # [kind, own value, neighbour's value]: that a bond holds, for this round's mirror
     if HAS_TRIANGLES:
         side_count: int  # three for each triangle, so a bond may be two sides
         side_ends: Ints
@@ -78,40 +81,53 @@ def is_joined(graph: Clusters, strength: float) -> bool:
 
 
 @inlined
-def link_holds(graph: Clusters, link: int, value: int, mirrored: int) -> bool:
-    """Draws a bond, whose strength is what the score would lose if only this end were mirrored."""
-    kind, size = graph.link_kinds[link], graph.value_count
-    column = graph.kind_tables[kind] + graph.values[graph.link_sites[link]]
+def bond_strength(graph: Clusters, kind: int, value: int, other: int, mirror: int) -> float:
+    """What the log weight would lose if only the end with `value` were mirrored."""
+    column, size, mirrored = graph.kind_tables[kind] + other, graph.value_count, graph.mirrors[mirror + value]
     loss = graph.pair_tables[column + value * size] - graph.pair_tables[column + mirrored * size]
-    return is_joined(graph, graph.weights[kind >> 1] * loss)
+    return float(graph.weights[kind >> 1] * loss)
 
 
 @inlined
-def draw_bonds(graph: Clusters, first: int, end: int, mirror: int) -> int:
-    """For each link of some members, lists in `reached` the neighbour if the bond holds, or else the member."""
+def tabulate_chances(graph: Clusters, mirror: int) -> None:
+    size = graph.value_count
+    for k in range(graph.kind_count * size * size):
+        strength = bond_strength(graph, k // (size * size), k // size % size, k % size, mirror)
+        graph.chances[k] = -math.expm1(-strength) if strength > 0 else 0.0
+
+
+@inlined
+def link_holds(graph: Clusters, link: int, value: int, mirror: int) -> bool:
+    kind, other = graph.link_kinds[link], graph.values[graph.link_sites[link]]
+    if HAS_FEW_COUPLINGS:
+        return bool(next_uniform(graph) < graph.chances[(kind * graph.value_count + value) * graph.value_count + other])
+    return is_joined(graph, bond_strength(graph, kind, value, other, mirror))
+
+
+@inlined
+def free_links(graph: Clusters, first: int, end: int) -> int:
+    """Lists in `reached` the links from some members to free sites, each with its member's value."""
     count = 0
     for member in range(first, end):
         site = graph.members[member]
-        value, mirrored = graph.values[site], graph.mirrors[mirror + graph.values[site]]
+        value = graph.values[site]
         for link in range(graph.link_starts[site], graph.link_starts[site + 1]):
-            graph.reached[count] = site + (graph.link_sites[link] - site) * link_holds(graph, link, value, mirrored)
-            count += 1
+            graph.reached[count], graph.reached[count + 1] = link, value
+            count += 2 * graph.is_free[graph.link_sites[link]]
     return count
 
 
 @inlined
 def grow_cluster(graph: Clusters, seed: int, mirror: int) -> int:
-    """Lists the seed's cluster in `members`, layer by layer, and returns its size.
-
-    A layer's bonds are all drawn before any site is added, so that no draw waits for the one before.
-    """
+    """Lists the seed's cluster in `members`, layer by layer, and returns its size. No step branches on a draw."""
     members, is_free, reached = graph.members, graph.is_free, graph.reached
     members[0], is_free[seed], done, size = seed, 0, 0, 1
     while done < size:
-        count, done = draw_bonds(graph, done, size, mirror), size
-        for k in range(count):
-            other = reached[k]
-            is_new, is_free[other], members[size] = is_free[other], 0, other
+        count, done = free_links(graph, done, size), size
+        for k in range(0, count, 2):
+            other = graph.link_sites[reached[k]]
+            is_new = is_free[other] & link_holds(graph, reached[k], reached[k + 1], mirror)
+            is_free[other], members[size] = is_free[other] - is_new, other
             size += is_new
     return size
 
@@ -148,11 +164,11 @@ def find_clusters(graph: Clusters, mirror: int) -> None:
     """
     roots, reached, count = graph.roots, graph.reached, 0
     for site in range(graph.site_count):
-        own, value, mirrored = site, graph.values[site], graph.mirrors[mirror + graph.values[site]]
+        own, value = site, graph.values[site]
         for link in range(graph.link_starts[site], graph.link_starts[site + 1]):
             if graph.link_sites[link] >= site:
                 break
-            other, holds = roots[graph.link_sites[link]], link_holds(graph, link, value, mirrored)
+            other, holds = roots[graph.link_sites[link]], link_holds(graph, link, value, mirror)
             own += (other - own) * (holds & (own == site))
             reached[count], reached[count + 1] = own, other
             count += 2 * (holds & (own != other))
@@ -260,6 +276,8 @@ def mirror_clusters(graph: Clusters) -> None:
         worm_round(graph)
         return
     mirror = next_below(graph, graph.mirror_count) * graph.value_count
+    if HAS_FEW_COUPLINGS:
+        tabulate_chances(graph, mirror)
     if next_uniform(graph) < graph.wolff_share:
         wolff_round(graph, mirror)
     else:

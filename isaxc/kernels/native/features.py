@@ -20,6 +20,7 @@ SWAPS_KEEP_TOTALS = True  # and there are no shifts
 HAS_WINDOWS = True
 HAS_TOURS = True
 HAS_LOOPS = True
+HAS_FEW_COUPLINGS = True  # so that the chances of all bonds between clusters fit a small table
 HAS_TRIANGLES = True  # of frustrated bonds, whose clusters are bounded by worms
 IS_PROPOSAL = True  # other terms, which only JAX evaluates, have the last word on each move
 COARSENS = True  # a search may merge neighbours, since there are only attractive bonds, fields and totals

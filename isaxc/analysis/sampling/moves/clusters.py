@@ -67,6 +67,11 @@ class ClusterMoves(Move):
         return found | worms if len(self.sides) else found
 
     @property
+    def has_few_couplings(self) -> bool:
+        couplings = sum(volume(family.coupling_axes) for family in self.families)
+        return 2 * couplings * self.variable.domain.size**2 <= len(self.numbers) / 4
+
+    @property
     def is_useful(self) -> bool:
         """Under frustration, clusters grow over everything unless worms bound them."""
         return not self._is_frustrated or len(self.sides) > 0

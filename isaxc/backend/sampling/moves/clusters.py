@@ -17,6 +17,7 @@ def write(move: ClusterMoves, writer: SamplerWriter, stream: int) -> list[str]:
         return [f"codes[{name}] = wolff({start}, LATTICE.periodic, {stored})"]
     writer.native_entries.append("compiled, run_clusters, HostStructure")
     writer.features |= {"HAS_TRIANGLES"} if len(move.sides) else set()
+    writer.features |= {"HAS_FEW_COUPLINGS"} if move.has_few_couplings else set()
     writer.arrays(prefix, **move.arrays)
     fields = "None"
     if move.has_fields:

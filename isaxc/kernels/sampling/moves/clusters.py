@@ -32,6 +32,7 @@ def move_clusters(
             "value_count": size,
             "mirror_count": len(bonds["mirrors"]) // size,
             "coupling_count": couplings,
+            "kind_count": len(bonds["kind_tables"]),
             "field_stride": size * (len(bonds["fields"]) > size),
             "side_count": len(bonds["across"]),
             "border_count": len(bonds["border"]),
@@ -43,7 +44,8 @@ def move_clusters(
             "given_values": positions_of(codes).ravel(),
         }
         sizes = dict.fromkeys(("values", "is_free", "members", "roots", "gains"), sites + 1)
-        sizes |= {"new_values": codes.size, "weights": couplings, "reached": len(bonds["link_sites"])}
+        sizes |= {"new_values": codes.size, "weights": couplings, "reached": len(bonds["link_sites"]) + 2}
+        sizes |= {"chances": len(bonds["kind_tables"]) * size**2}
         sizes |= dict.fromkeys(("toggles", "is_cut"), len(bonds["across"]))
         found = call_loops(run_clusters, Clusters, {**bonds, **schedule, **given}, sizes, ["new_values"])
     return encode(variable, found["new_values"].reshape(codes.shape))
