@@ -76,7 +76,8 @@ def test_the_first_refusal_stands_if_the_last_resort_fails(table, run_cli):
     assert "def sweep" in Path("out/program.py").read_text()
 
 
-def test_a_contraction_that_fits_the_limits_is_chosen_but_not_called_cheap():
+def test_a_contraction_that_fits_the_limits_is_chosen_but_not_called_cheap(monkeypatch):
+    monkeypatch.setattr("isaxc.analysis.exact.elimination.MOST_TRIES", 1)
     model = isaxc.loads("data J[18, 100] = normal(0, 1, 1) spin s[18, 100] edge 1 on s over grid field J on s")
     plan = model.check(time_limit=600, memory_limit="8G")
     assert "method      exact" in plan and "not cheap, but it fits the limits" in plan

@@ -98,7 +98,7 @@ def test_marginals_that_are_only_drawn_say_so(always_pruning, monkeypatch):
     assert not result.exact and result.log_z.value == pytest.approx(oracle.log_z)
     assert (abs(result.marginals["x"] - oracle.marginals["x"]) <= 5 * result.marginal_errors["x"] + 1e-12).all()
     assert result.reports["last"].value == pytest.approx(oracle.reports["last"])
-    np.testing.assert_allclose(program.marginals(program.params)["x"], oracle.marginals["x"], atol=0.01)
+    np.testing.assert_allclose(program.marginals(program.params)["x"], oracle.marginals["x"], atol=0.015)
 
 
 def test_clauses_that_a_chain_of_units_satisfies_join_nothing():

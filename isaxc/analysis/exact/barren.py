@@ -13,13 +13,7 @@ import numpy as np
 
 from isaxc.analysis.exact import orders
 from isaxc.analysis.exact.effort import effort
-from isaxc.analysis.exact.elimination import (
-    SECONDS_PER_ENTRY,
-    SECONDS_PER_SITE,
-    EliminationPlan,
-    most_entries,
-    plan_within_budget,
-)
+from isaxc.analysis.exact.elimination import SECONDS_PER_ENTRY, SECONDS_PER_SITE, EliminationPlan, plan_within_budget
 from isaxc.analysis.exact.network import Budget, ContractionPlan, Network
 from isaxc.analysis.exact.scopes import Scopes
 from isaxc.analysis.exact.tables import Table
@@ -29,7 +23,8 @@ from isaxc.model.objects import Bools, Floats, Ints
 
 LARGEST_FAMILY = 2**18  # choices of a site and its parents
 MOST_SPREAD = 2e-5  # of the logarithm of the sums; files round their probabilities to six digits or so
-ROUNDING = 1e-13
+ROUNDING = 1e-9  # a total spread that is not worth a mention
+MOST_RANKED = 500  # leaves
 SECONDS_PER_TEST = 100e-6
 QUICK_SECONDS, SECONDS_FOR_DIGITS = 0.5, 5.0  # for which the whole network is contracted; if its tables are rounded
 CORE, DRAWN = -1, -2  # in place of a part's number
@@ -71,11 +66,11 @@ def barren_sites(scopes: Scopes, kept: Set[int]) -> Barren:
             continue
         effort().spend(SECONDS_PER_TEST)
         if (spread := families.spread([site, *others], terms[site])) <= MOST_SPREAD:
-            parents[site], slack = others, slack + spread * (spread > ROUNDING)
+            parents[site], slack = others, slack + spread
             for other in others:
                 terms[other] -= terms[site]
             waiting |= dict.fromkeys(others)
-    return Barren(parents, slack)
+    return Barren(parents, slack * (slack > ROUNDING))
 
 
 class _Families:
@@ -164,45 +159,41 @@ def plan_core(scopes: Scopes, barren: Barren, budget: Budget, queried: Set[int])
 
 
 def with_parts(plan: EliminationPlan, barren: Barren, budget: Budget) -> PrunedPlan:
-    """Each barren site joins an elimination with its ancestors, if there is time. Cheap ones share an elimination."""
-    scopes, parts, tried = plan.scopes, list[EliminationPlan](), set[int]()
+    """Each barren leaf joins an elimination with its ancestors, and cheap ones share an elimination.
+
+    If that does not fit, draws are needed anyway, so they give the marginals of all barren sites.
+    """
+    scopes, parts, seconds = plan.scopes, list[EliminationPlan](), budget.seconds - plan.seconds
     core, bits = barren.core(scopes), np.log2(scopes.sizes).tolist()
-    part_of, budget = np.where(core, CORE, DRAWN), replace(budget, seconds=budget.seconds - plan.seconds)
-
-    def add(part: EliminationPlan | None) -> None:
-        nonlocal budget
-        if part and budget.fits(part):
-            part_of[part.scopes.included & (part_of == DRAWN)] = len(parts)
-            parts.append(part)
-            budget = replace(budget, seconds=budget.seconds - part.seconds)
-
-    def leaves() -> list[int]:
-        left = [site for site in barren.parents if part_of[site] == DRAWN and site not in tried]
-        return sorted(set(left).difference(*(barren.parents[site] for site in left)))
-
-    while (groups := [leaves()])[0] and effort().left > 0:
-        dear = list[tuple[float, int, Scopes]]()
-        while groups and effort().left > 0:
-            group, included = groups.pop(), core.copy()
-            included[barren.with_ancestors(group)] = True
-            own, limit = scopes.among(included), most_entries(budget)
-            # Apart, each would cost at least as much as the core and its own steps.
+    part_of = np.where(core, CORE, DRAWN)
+    drawn = PrunedPlan(plan, [], part_of.copy())
+    leaves = sorted(set(barren.parents).difference(*barren.parents.values()), reverse=True)
+    deepest = max(leaves[:MOST_RANKED], key=lambda leaf: len(barren.with_ancestors([leaf])))
+    groups = [[leaf for leaf in leaves if leaf != deepest], [deepest]]  # which is the likeliest not to fit
+    while groups:
+        if not (group := groups.pop()):
+            continue
+        included = core.copy()
+        included[barren.with_ancestors(group)] = True
+        own, left = scopes.among(included), replace(budget, seconds=seconds)
+        effort().spent += len(own.free) * SECONDS_PER_SITE / 4
+        if effort().left <= 0 or seconds <= 0:
+            return drawn
+        if group[1:]:  # apart, each would cost at least as much as the core and its own steps
             worth = len(group) * (plan.entries + len(own.free) * SECONDS_PER_SITE / SECONDS_PER_ENTRY)
-            order, entries, work = orders.greedy_order(
-                own.graph, bits, 0, worth if group[1:] else 30 * limit, effort().left
-            )
-            effort().spent += work + len(own.free) * SECONDS_PER_SITE / 4
-            if len(order) == len(own.free) and entries <= worth:
-                add(EliminationPlan(own, order, entries, "least fill"))
-            elif group[1:]:
-                groups += [group[: len(group) // 2], group[len(group) // 2 :]]
-                continue
-            elif len(order) == len(own.free):
-                dear.append((entries, group[0], own))
-            tried.update(group)
-        for entries, _, own in sorted(dear, key=lambda each: each[:2]):
-            if entries < 30 * most_entries(budget) and effort().left > 0:
-                add(plan_within_budget(own, budget))
+            order, entries, work = orders.greedy_order(own.graph, bits, 0, worth, effort().left)
+            effort().spent += work
+            part = EliminationPlan(own, order, entries, "least fill") if entries <= worth else None
+        else:
+            with effort().share(0.25):
+                part = plan_within_budget(own, left)
+        if part and part.is_complete and left.fits(part):
+            part_of[included & (part_of == DRAWN)], seconds = len(parts), seconds - part.seconds
+            parts.append(part)
+        elif group[1:]:
+            groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+        else:
+            return drawn
     return PrunedPlan(plan, parts, part_of)
 
 
@@ -216,7 +207,7 @@ def plan_without_barren(found: Network, budget: Budget, queried: Set[int]) -> El
     if all(len(parents) < 2 for parents in barren.parents.values()):
         return None
     whole_within = partial(_whole_within, found, budget, queried)
-    if whole := whole_within(SECONDS_FOR_DIGITS if barren.slack > 1e-9 else QUICK_SECONDS):
+    if whole := whole_within(SECONDS_FOR_DIGITS if barren.slack else QUICK_SECONDS):
         return whole
     if not (core := plan_core(scopes, barren, budget, queried)) or found.wanted is not None:
         return core

@@ -119,7 +119,7 @@ class Buckets:
         parts: list[Any] = [np.array([self.pool, self.shared]), sources, targets, choices]
         for (role, _, _, shapes, _), steps in sorted(self.batches.items()):
             parts += [np.array(role), np.array(shapes), *(np.array(column).T for column in zip(*steps, strict=True))]
-        cases = [self.cutset, self.scopes.sizes[self.cutset], needs]
+        cases: list[Any] = [self.cutset, self.scopes.sizes[self.cutset], needs]
         return packed(f"{name}.steps", parts, dtype) | packed(f"{name}.steps.cases", cases, np.int32)
 
     def _entries(self, number: int, choices: Ints) -> Iterator[tuple[Ints, Ints, Ints]]:
@@ -132,22 +132,18 @@ class Buckets:
             joined = self.scopes.joined[number][:, own]
             places, counts = self.place[joined], left[joined]
             repeats = np.array([(joined[:k] == each).any(axis=0) & (each >= 0) for k, each in enumerate(joined)])
-            grids = [grid[None] for grid in np.indices(counts.max(axis=1), sparse=True)]
-            entries, cells, possible = rows[spread], starts[first : first + step][spread], np.array(True)
+            grids = [grid[None] for grid in np.indices(counts.max(axis=1).tolist(), sparse=True)]
+            entries = (self.network.allowed.size + self.network.starts[table] + rows * size)[spread]
+            cells, possible = starts[first : first + step][spread], np.array(True)
             needs = np.full((len(self.cutset), 1, *[1] * len(grids)), -1)
-            for k, (grid, length) in enumerate(zip(grids, table.sizes, strict=True)):
+            for k, grid in reversed(list(enumerate(grids))):  # from the last axis, so that NumPy's inner loops are long
                 values = choices[columns[k][spread], grid]
-                entries, possible = (
-                    entries * length + values,
-                    possible & ((grid < counts[k][spread]) & (values < length)),
-                )
+                entries = entries + values * math.prod(table.sizes[k + 1 :])
+                possible = possible & ((grid < counts[k][spread]) & (values < table.sizes[k]))
                 for j in range(k) if repeats[k].any() else ():
                     possible = possible & ((joined[j] != joined[k])[spread] | (grids[j] == grid))
                 stride = np.where((places > places[k]) & ~repeats, counts, 1).prod(axis=0)
                 cells = cells + grid * (stride * (~repeats[k] & (places[k] >= 0)))[spread]
                 needs = np.where((joined[k] == self.cutset[:, None])[:, *spread], grid, needs)
-            yield (
-                self.network.allowed.size + self.network.starts[table] + entries[possible],
-                cells[possible],
-                needs[:, possible],
-            )
+            kept = np.flatnonzero(possible)
+            yield entries.take(kept), cells.take(kept), needs.reshape(len(needs), possible.size).take(kept, axis=1)

@@ -35,6 +35,16 @@ class Effort:
             raise OutOfEffort
         self.spent += seconds
 
+    @contextmanager
+    def share(self, part: float) -> Iterator[None]:
+        """Inside, only a part of what is left can be spent."""
+        kept = (1 - part) * max(self.left, 0) if self.left < math.inf else 0
+        self.spent += kept
+        try:
+            yield
+        finally:
+            self.spent -= kept
+
 
 _current = ContextVar[Effort | None]("effort", default=None)
 

@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from isaxc.analysis.exact import orders
-from isaxc.analysis.exact.buckets import BARREN, QUERIED, SUMMED, Buckets, shared_kinds
+from isaxc.analysis.exact.buckets import BARREN, LARGEST_BATCHED, QUERIED, SUMMED, Buckets, shared_kinds
 from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.network import Budget, ContractionPlan, Network
 from isaxc.analysis.exact.scopes import Scopes
 from isaxc.diagnostics import plural
 from isaxc.model.objects import Ints
 
-SECONDS_PER_ENTRY = 25e-9
+SECONDS_PER_ENTRY, SECONDS_PER_PRODUCT = 25e-9, 3e-9
 SECONDS_PER_SITE = 60e-6  # to order and schedule it
 SECONDS_PER_LISTED, NUMBERS_PER_LISTED = 20e-9, 3  # to list the place in the pool of one entry of one term
 FEWEST_TRIES, MOST_TRIES = 24, 200  # past the fewest, tries go on only while they keep gaining
@@ -53,7 +53,15 @@ class EliminationPlan(ContractionPlan):
     @property
     def seconds(self) -> float:
         steps = (len(self.order) + len(self.barren)) * SECONDS_PER_SITE
-        return self.cases * (self.entries * SECONDS_PER_ENTRY + steps + self._listed * SECONDS_PER_LISTED)
+        each = SECONDS_PER_PRODUCT if self.entries < 1.1 * self._in_matrices else SECONDS_PER_ENTRY
+        return self.cases * (self.entries * each + steps + self._listed * SECONDS_PER_LISTED)
+
+    @cached_property
+    def _in_matrices(self) -> float:
+        """The entries of the terms that share a large matrix. If there is little else, steps are matrix products."""
+        sizes, pairs = np.append(self.scopes.sizes, 1.0), enumerate(self.scopes.joined)
+        entries = [sizes[own].prod(axis=0) for k, own in pairs if len(own) == 2 and shared_kinds(self.scopes, k)]
+        return sum(float(own[own > LARGEST_BATCHED].sum()) for own in entries)
 
     @cached_property
     def _listed(self) -> float:

@@ -54,6 +54,19 @@ def graph_orders(pairs: Ints, count: int) -> Iterator[Ints]:
         yield csgraph.depth_first_order(graph, int(np.argmax(np.diff(graph.indptr))), return_predecessors=False)
 
 
+def most_constrained_first(network: Network) -> Ints:
+    """Each next site is the one that brings the rules nearest to being complete, so that they cut states early."""
+    scopes, count = [table.uses[1] for table in network.rules], network.numbering.count
+    is_open, order = network.allowed.sum(axis=1) > 1, []
+    while is_open.any():
+        gains = np.zeros(count)
+        for sites in scopes:
+            gains += np.bincount(sites.ravel(), np.tile(0.25 ** is_open[sites].sum(axis=0), len(sites)), count)
+        order.append(int(np.where(is_open, gains, -1).argmax()))
+        is_open[order[-1]] = False
+    return np.append(np.setdiff1d(np.arange(count), order), order).astype(np.int64)
+
+
 def hidden_first(pairs: Ints, count: int, declared: int) -> Ints:
     """As declared, with each hidden site just before its last declared neighbour, so that chains advance together."""
     keys, (low, high) = np.where(np.arange(count) < declared, np.arange(count), -1.0), np.sort(pairs, axis=0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import permutations
@@ -19,7 +20,8 @@ from isaxc.analysis.exact.noisy_or import with_chains
 from isaxc.analysis.exact.queries import queried_sites
 from isaxc.analysis.exact.scopes import Scopes
 from isaxc.analysis.exact.tables import Table
-from isaxc.analysis.exact.trains import MarkovPlan
+from isaxc.analysis.exact.trains import DiagramPlan, MarkovPlan
+from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.terms.all_to_all import FEWEST_CONTRACTED, with_totals
 from isaxc.analysis.terms.simplify import simple_terms
@@ -35,6 +37,7 @@ ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing show
 MOST_BLAMED = 24
 TREE_LIKE = 1.1  # links for each site
 MANY_AUTOMATA = 64
+MOST_SPARSE_RULES = 10_000
 CHEAP_SECONDS, CHEAP_BYTES = 5.0, 2**31
 MAXIMISING_SHARE = 0.5
 CHEAP_EXTERN_CALLS = 2**14
@@ -200,6 +203,12 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     _require_values(found)
     wiring = trains.best_wiring(found)
     by_line = trains.seconds_along(wiring)
+    if (
+        by_line > QUICK_SECONDS
+        and not isinstance(like, EliminationPlan | PrunedPlan)
+        and (sparse := _sparse_train(wiring, budget))
+    ):
+        return sparse
     by_graph = _by_elimination(found, budget, like, by_line)
     if by_graph:
         may_suit_a_line = found.rules or by_line < max(by_graph.seconds, budget.seconds)
@@ -214,6 +223,25 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     if planned is None:
         raise _NoAssignment
     return planned
+
+
+def _sparse_train(best: Wiring, budget: Budget) -> DiagramPlan | None:
+    """Where most terms are rules, so few states may be legal that a train beats any elimination."""
+    found = best.network
+    rules, terms = (sum(len(table.uses[0]) for table in own) for own in (found.rules, found.tables))
+    if found.formulas or found.numbering.count > ALWAYS_SEARCHED or not terms / 2 < rules < MOST_SPARSE_RULES:
+        return None
+    wiring = trains.sparsest_wiring(best)
+    likely = wiring.likely_states * found.numbering.widest * trains.SECONDS_TO_BUILD
+    if likely > min(budget.seconds, CHEAP_SECONDS):
+        return None
+    with effort().share(0.7), suppress(TooLarge):
+        rival = replace(budget, seconds=min(budget.seconds, max(likely, QUICK_SECONDS / 2)))
+        if not ((dense := elimination.plan_within_budget(Scopes.of(found), rival)) and rival.fits(dense)):
+            if not (plan := trains.plan_diagram(wiring, budget.memory, min(budget.seconds, 4 * rival.seconds + 1))):
+                raise _NoAssignment
+            return plan if budget.fits(plan) else None
+    return None
 
 
 def _by_elimination(
@@ -239,10 +267,8 @@ def _queried_last(found: Network, budget: Budget) -> ContractionPlan | None:
     assert found.wanted is not None
     require_fits(found.numbers, 0, budget)
     _require_values(found)
-    allowance, kept = effort(), min(effort().left / 2, CHEAP_SECONDS)
-    allowance.spent += kept
-    plan = _by_elimination(found, budget, None, math.inf, frozenset(found.wanted.tolist()))
-    allowance.spent -= kept
+    with effort().share(0.5):
+        plan = _by_elimination(found, budget, None, math.inf, frozenset(found.wanted.tolist()))
     return plan if plan and budget.fits(plan) else None
 
 

@@ -177,6 +177,13 @@ def best_wiring(network: Network) -> Wiring:
     return best
 
 
+def sparsest_wiring(best: Wiring) -> Wiring:
+    """The order along which rules promise to leave the fewest states."""
+    network = best.network
+    lines = [*orders.axis_orders(network.numbering), orders.most_constrained_first(network)]
+    return min(best, *(Wiring(network, order) for order in lines), key=lambda wiring: wiring.likely_states)
+
+
 def seconds_along(wiring: Wiring, bonds: Sequence[Ints] | None = None) -> float:
     """To build the cores and contract them, if every bond is as large as it can be."""
     network, states = wiring.network, wiring.states(bonds)

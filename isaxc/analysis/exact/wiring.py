@@ -62,6 +62,17 @@ class Wiring:
         first, last, bits = map(np.concatenate, zip(*wires, strict=True))
         return np.cumsum(np.bincount(first + 1, bits, count + 1) - np.bincount(last + 1, bits, count + 1))[:-1]
 
+    @cached_property
+    def likely_states(self) -> float:
+        """Of all bonds together, if each rule within a bond cuts its share of them, as if by chance."""
+        count, bits = len(self.order), self.bond_bits()
+        for table, legal in self.network.rules.items():
+            rows, steps = table.uses[0], self.step_of[table.uses[1]]
+            first, last = steps.max(axis=0), self.last_use[steps].min(axis=0)
+            cuts = np.log2(np.maximum(legal.mean(axis=1), 1e-9))[rows]
+            bits += np.cumsum(np.bincount(first + 1, cuts, count + 1) - np.bincount(last + 1, cuts, count + 1))[:-1]
+        return float(np.exp2(np.clip(bits, 0, 900)).sum())
+
     def states(self, bonds: Sequence[Ints] | None = None) -> float:
         """An upper bound on the states of all bonds together."""
         return float(np.exp2(np.minimum(self.bond_bits(bonds), 900)).sum())

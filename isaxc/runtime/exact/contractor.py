@@ -33,7 +33,7 @@ from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Assignment, Best, Estimate, Result, in_decimal, padding_value, widened
-from isaxc.runtime.estimates.drawn import DRAWN_SITES, FEWEST_DRAWS, MOST_DRAWS, drawn_reports
+from isaxc.runtime.estimates.drawn import drawn_reports
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.estimates.reports import (
     Rounded,
@@ -52,6 +52,7 @@ from isaxc.runtime.program import call, shared_module
 
 MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
 NUMBERS_AT_ONCE = 2**23  # sites times draws
+DRAWN_SITES, FEWEST_DRAWS, MOST_DRAWS = 2**22, 2000, 100_000  # for marginals that cannot be contracted
 LONG_SLOWDOWN, BITS_PER_ENTRY = 3, 3000  # of a pass in Python's integers; adding so many bits costs as much as an entry
 
 
