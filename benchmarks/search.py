@@ -19,6 +19,7 @@ class Problem:
     model: str  # whose objective is minus the cost
     data: Callable[[np.random.Generator], Data]
     peer: str | float  # a script in `peers`, or the best cost
+    for_peer: Callable[[Data], Data] = dict
 
 
 def knapsack(random: np.random.Generator) -> Data:
@@ -58,6 +59,53 @@ def sudoku(random: np.random.Generator) -> Data:
     return {"clues": np.where(random.random((16, 16)) < 0.4, solved, np.nan)}
 
 
+def clauses(random: np.random.Generator) -> Data:
+    """At 4.1 clauses for each variable, a large formula almost surely has a solution."""
+    return {"C": np.argsort(random.random((8200, 2000)))[:, :3], "S": random.integers(2, size=(8200, 3))}
+
+
+def facilities(random: np.random.Generator) -> Data:
+    """Each flow falls as a hidden distance rises, so the hidden order is best. The cost is the excess over that."""
+    distances, order = squareform(random.integers(1, 100, 435)), random.permutation(30)
+    flows = squareform(np.sort(random.integers(100, size=435))[np.argsort(np.argsort(-squareform(distances)))])
+    return {"F": flows[order][:, order], "D": distances, "least": np.sum(flows * distances)}
+
+
+def shifts(random: np.random.Generator) -> Data:
+    return {
+        "dislike": random.integers(10, size=(30, 28, 3)),
+        "need": random.integers(2, size=(28, 2)) + np.array([10, 7]),
+    }
+
+
+def linear_roster(data: Data) -> Data:
+    """The rules of `ROSTER`, on a bit for each nurse, day and shift."""
+    bits = np.eye(data["dislike"].size, dtype=np.int8).reshape(30, 28, 3, -1)
+    off, day, night = np.moveaxis(bits, 2, 0)
+    rules = [
+        (bits.sum(axis=2), 1),
+        (-bits.sum(axis=2), -1),
+        (bits[:, :, 1:].sum(axis=0), data["need"]),
+        (off.sum(axis=1), 9),
+        (-night[:, :-1] - day[:, 1:], -1),
+        (sum(off[:, k : 23 + k] for k in range(6)), 1),
+        (off[:, 1:-1] - off[:, :-2] - off[:, 2:], -1),
+        (off[:, [0, -1]] - off[:, [1, -2]], 0),
+    ]
+    return {
+        "A": np.vstack([left.reshape(-1, bits.shape[-1]) for left, _ in rules]),
+        "b": np.concatenate([np.broadcast_to(least, left.shape[:-1]).ravel() for left, least in rules]),
+        "c": data["dislike"].ravel(),
+    }
+
+
+ROSTER = """domain Shift = {off, day, night} data dislike[N, T, Shift] data need[T, 2] var x[N, T] in Shift
+    field -dislike on x require count(x[i, t] == off for t) >= 9 for i
+    require count(x[i, t] == day for i) >= need[t, 0] for t require count(x[i, t] == night for i) >= need[t, 1] for t
+    require x[i, :] matches "off* ([^off]{2,5} off+)* ([^off]{2,5})?" for i
+    require x[i, :] matches "(day* night* off)* day* night*" for i"""
+TOUR_OF_BITS = """data D[n, n] bit x[n, n] score -D[i, j] * x[i, t] * x[j, (t + 1) % n] for i, j, t
+    score -2000 * (sum(x[i, :]) - 1)**2 for i score -2000 * (sum(x[:, t]) - 1)**2 for t"""
 LINEAR = "data A[m, n] data b[m] data c[n] bit x[n] field -c on x require sum(A[i, j] * x[j] for j) >= b[i] for i"
 TOUR = "data D[n, n] var x[n] in range(n) periodic require distinct(x) score -D[x[t], x[t + 1]] for t"
 CUT = "score -(x[E[e, 0]] != x[E[e, 1]]) for e"
@@ -66,6 +114,17 @@ PROBLEMS = {
     "Set cover, 400 by 4,000": Problem(LINEAR, cover, "scipy_milp"),
     "Tour of 100": Problem(TOUR, partial(tour, stops=100), "scipy_tour"),
     "Tour of 300": Problem(TOUR, partial(tour, stops=300), "scipy_tour"),
+    "Tour of 60, as a QUBO": Problem(TOUR_OF_BITS, partial(tour, stops=60), "scipy_tour"),
+    "Quadratic assignment of 30": Problem(
+        "data F[n, n] data D[n, n] param least var x[n] in range(n) require distinct(x) "
+        "score least score -F[i, j] * D[x[i], x[j]] for i, j",
+        facilities,
+        0,
+    ),
+    "Roster, 30 nurses for 28 days": Problem(ROSTER, shifts, "scipy_milp", linear_roster),
+    "3-SAT, 2,000 variables": Problem(
+        "data C[m, 3]: int data S[m, 3] bit x[2000] require any(x[C[c, k]] == S[c, k] for k) for c", clauses, 0
+    ),
     "Bisection of 2,000": Problem(
         f"data E[m, 2]: int bit x[2000] require sum(x) == 1000 {CUT}", near_pairs, "pymetis_bisection"
     ),
@@ -104,7 +163,8 @@ def compare(bench: Bench, problem: Problem) -> Row:
         row = {"isaxc": f"{0 - ours.result['best']['objective']:,.0f}", "Whole process": f"{rounded(ours.seconds)} s"}
         if not isinstance(problem.peer, str):
             return row | {"Peer": f"{problem.peer}, known"}
-        theirs = bench.script(problem.peer, {"file": folder / "data.npz", "seconds": seconds})
+        np.savez(folder / "peer.npz", **problem.for_peer(data))
+        theirs = bench.script(problem.peer, {"file": folder / "peer.npz", "seconds": seconds})
         return row | {
             "Peer": f"{theirs.answer:,.0f}, {problem.peer.split('_')[0]}",
             "Its process": f"{rounded(theirs.seconds)} s",

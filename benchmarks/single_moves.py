@@ -1,5 +1,5 @@
-"""Samplers whose sites go one by one. Two rows are moves per microsecond, beside a plain numba loop on one core. The
-others are whole processes with no options, from a cold cache.
+"""Samplers whose sites go one by one. Three rows are beside a plain numba loop on one core: two in moves per
+microsecond, and one in effective samples a second. The others are whole processes with no options, from a cold cache.
 """
 
 from functools import partial
@@ -13,6 +13,9 @@ MOVING = {
     ),
     "A table of a total": ("table", "data G[4097] = normal(0, 1, 0) bit x[4096] score G[sum(x)]"),
 }
+CLOCK = """param beta = 1.25 var x[64, 64] in range(6) periodic let a[i, j] = pi * x[i, j] / 3 for i, j
+    score cos(a[i, j] - a[i + 1, j]) + cos(a[i, j] - a[i, j + 1]) for i, j
+    report m2 = mean(cos(a[i, j]) for i, j)**2 + mean(sin(a[i, j]) for i, j)**2"""
 COVERING = {
     "Dimers": "bit h[L, L] periodic bit v[L, L] periodic "
     "require h[i, j] + h[i - 1, j] + v[i, j] + v[i, j - 1] == 1 for i, j",
@@ -35,6 +38,21 @@ def moves(bench: Bench, loop: str, text: str) -> Row:
     return side_by_side(bench.best(ours), "Plain numba", bench.best(theirs), floor=2)
 
 
+def clock(bench: Bench) -> Row:
+    (model := bench.new_folder() / "model.isx").write_text(CLOCK)
+
+    def ours() -> Figure:
+        result = bench.infer(
+            model, "--method", "cluster", "--sweeps", 200 if bench.quick else 2000, "--warmup", 100
+        ).result
+        return Figure(result["reports"]["m2"]["ess"] / result["seconds"]["run"], "/s")
+
+    def theirs() -> Figure:
+        return Figure(bench.script("numba_loops", {"name": "wolff"}).answer, "/s")
+
+    return side_by_side(bench.best(ours), "Plain numba", bench.best(theirs), floor=2)
+
+
 def converged(bench: Bench, text: str, side: int, seconds: float) -> Row:
     (model := bench.new_folder() / "model.isx").write_text(f"param L = {side} {text} report m = mean(h)")
     return within_limits(bench, partial(bench.infer, model), seconds)
@@ -42,6 +60,7 @@ def converged(bench: Bench, text: str, side: int, seconds: float) -> Row:
 
 def cases(bench: Bench) -> Cases:
     found: Cases = {name: partial(moves, bench, *each) for name, each in MOVING.items()}
+    found["Six-state clock, by clusters"] = partial(clock, bench)
     for side, seconds in {16: 5}.items() if bench.quick else {16: 5, 64: 60}.items():
         found |= {
             f"{name}, side {side}": partial(converged, bench, text, side, seconds) for name, text in COVERING.items()
