@@ -1,5 +1,5 @@
-"""Solvers that prove or bound an optimum. Each figure is a cost, and lower is better. The solving times leave out imports
-and compiling on both sides.
+"""Solvers that prove or bound an optimum. Each figure is a cost, and lower is better. The solving times leave out
+imports and compiling on both sides.
 """
 
 from collections.abc import Callable

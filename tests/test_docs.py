@@ -58,6 +58,11 @@ def test_the_command_line(follow):
     assert json.loads(Path("second/result.json").read_text())["results"][0]["sampling"]["sweeps"] == 100
 
 
+def test_optima(follow):
+    result = follow("optima.md")["result"]
+    assert result.method == "cut" and result.best.gap == 0
+
+
 def test_python(follow):
     names = follow("python.md")
     assert names["result"].exact and names["best"].optimal and names["values"]["s"].shape == (4, 16, 16)

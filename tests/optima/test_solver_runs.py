@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -67,6 +69,15 @@ def test_a_written_out_solver_gives_the_optimum(method, text, run_cli, tmp_path)
     with jax.enable_x64(True):
         (found,) = runpy.run_path("out/program.py")["main"]().values()
     assert [found["score"], found["bound"]] == pytest.approx([Oracle(text).best_score] * 2)
+
+
+@pytest.mark.parametrize("method", ["cut", "expansion", "assignment", "milp", "maxsat", "buckets"])
+def test_every_solvers_program_defines_what_it_uses(method):
+    text = "var x[5] in range(5) require distinct(x)" if method in ("assignment", "milp") else FIELD
+    source = isaxc.loads(text).compilations("optimize", {"method": method})[0]("cpu").emitted.source
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--target-version=py315", "--select=F,I", "-"]
+    done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_gap_is_shown_and_stored(run_cli, tmp_path):

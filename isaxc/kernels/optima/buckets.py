@@ -19,9 +19,13 @@ MOST_FILL_DEGREE = 40  # with more neighbours, a site is rated as if none of the
 
 
 def bucket_search(network: CostNetwork, incumbent: Incumbent, run_messages: Callable[[int], int]) -> None:
+    close_gap(DualAscent(network, incumbent, run_messages), BUCKET_ROUNDS)
+
+
+def close_gap(dual: DualAscent, rounds: Sequence[tuple[int, int]]) -> None:
     """Each round rules out what it can by messages, and searches the rest with larger tables and a wider beam."""
-    dual = DualAscent(network, incumbent, run_messages)
-    for most_entries, beam_width in BUCKET_ROUNDS:
+    network, incumbent = dual.network, dual.incumbent
+    for most_entries, beam_width in rounds:
         dual.ascend(BUCKET_PASSES, prunes=True)
         if incumbent.is_over() or dual.lower >= dual.cutoff or len(network.arrays["weights"]) > MOST_BUCKET_TERMS:
             return

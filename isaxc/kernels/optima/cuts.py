@@ -9,11 +9,13 @@ lazy from scipy.sparse import coo_array, csgraph
 
 from isaxc.kernels.native.chain import HostStructure
 from isaxc.kernels.native.cuts import IN_NO_TREE, FlowGraph
+from isaxc.kernels.optima.buckets import BUCKET_ROUNDS, close_gap
 from isaxc.kernels.optima.messages import DualAscent
 from isaxc.kernels.optima.network import CostNetwork, Incumbent
 
-EXPANSION_PASSES = 24  # of messages, unless the model is small
-SMALL_PASS = 2**22  # entries of messages
+FEWEST_PASSES = 24  # of messages; on a large image, more would raise the bound but hardly improve the labels
+CHEAP_ENTRIES = 2**26  # of messages, over all passes
+MOST_CLOSED_PAIRS = 2**12  # with no more, mini-buckets are quick to try
 
 
 def flow_structure(incumbent: Incumbent, given: Mapping[str, Any]) -> HostStructure:
@@ -60,8 +62,11 @@ def expand_labels(
     expand(incumbent.positions)
     if "message_starts" in arrays and not incumbent.is_over():
         dual = DualAscent(network, incumbent, run_messages)
-        dual.ascend(EXPANSION_PASSES * max(1, min(SMALL_PASS // (arrays["message_starts"][-1] + 1), 50)), prunes=False)
+        dual.ascend(max(FEWEST_PASSES, CHEAP_ENTRIES // (int(arrays["message_starts"][-1]) + 2**16)), prunes=False)
         expand(better_regions(network, incumbent.positions, dual.values))
+        if len(arrays["weights"]) <= MOST_CLOSED_PAIRS:
+            close_gap(dual, BUCKET_ROUNDS[:2])
+            expand(incumbent.positions)
 
 
 def better_regions(network: CostNetwork, first: Any, second: Any) -> Any:

@@ -11,7 +11,8 @@ from isaxc.kernels.native.messages import MessageGraph
 from isaxc.kernels.optima.network import CostNetwork, Incumbent
 
 GROUP_PASSES = 4
-STALL_GROUPS, STALL_SHARE = 2, 0.02  # so many groups must close this share of the gap
+STALL_GROUPS = 2
+STALL_SHARE = 0.02  # of the gap, that so many groups must close
 
 
 class DualAscent:

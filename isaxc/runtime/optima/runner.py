@@ -27,9 +27,8 @@ from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.violated import score_at
 
 WATCH_SECONDS = 0.02
-NARROW_GAP, WIDE_GAP = 0.8, 0.3  # the bound over the best cost
+SETTLED_GAP, NARROW_GAP, WIDE_GAP = 0.999, 0.8, 0.3  # the bound over the best cost
 LONG_TRIAL, SHORT_TRIAL = 0.25, 0.08  # of the time limit
-LEAST_SEARCH_SHARE = 0.5
 MOST_SEARCHED = 10_000  # sites; on more, a search does not catch up with a solver that has finished
 LEAST_SEARCH_SECONDS, LEAST_PROCESS_SECONDS = 0.05, 1.0
 
@@ -42,7 +41,8 @@ class SolverRunner(SearchRunner):
         self.may_search = self.options.method == "auto"
         self.search: SearchRunner | None = None
         self.searched: Result | None = None
-        self.searching_from: float | None = None
+        self.solving_from = self.solving_until = math.inf
+        self.is_searching = False
         self.notes: list[str] = []
         self.lock, self.search_stop = threading.Lock(), threading.Event()
 
@@ -51,7 +51,7 @@ class SolverRunner(SearchRunner):
         if solver.is_beside_search and self.may_search and self.limit < LEAST_PROCESS_SECONDS:
             return self._new_search(self.limit, self.listener, self.watch.stop).run()
         solve = None if solver.is_beside_search else prepared(solver, program)
-        self.board = Scoreboard(self.model.objective_sign, self.network.most)
+        self.board = Scoreboard(self.model.objective_sign, self.network.most, clock=self._seconds)
         self.incumbent = Incumbent(self.network, self.limit, self.options.memory / 2)
         if given := self.given():
             start = self.positions_of(given)
@@ -66,34 +66,34 @@ class SolverRunner(SearchRunner):
         return [replace(self._result(), unfinished=self.watch.stop.is_set())]
 
     def _in_turn(self, pool: ThreadPoolExecutor, solve: Callable[[Incumbent], None]) -> None:
-        self._watch(pool.submit(solve, self.incumbent), self.incumbent.halt)
+        self.solving_from = time.perf_counter()
+        self._watch(self._solve(pool, lambda: solve(self.incumbent)), self.incumbent.halt)
         left, is_small = self.limit - self.board.seconds, self.model.site_count <= MOST_SEARCHED
-        if self.may_search and is_small and left > LEAST_SEARCH_SECONDS and not self._is_enough():
+        is_open = self.incumbent.lower < SETTLED_GAP * self.incumbent.cost
+        if self.may_search and is_small and is_open and left > LEAST_SEARCH_SECONDS and not self._is_enough():
             self._watch(pool.submit(self._search, left), lambda: None)
 
     def _side_by_side(self, pool: ThreadPoolExecutor, program: str) -> None:
         process, told = SolverProcess(), math.inf
 
         def hear(lower: float, positions: Ints | None) -> None:
+            self.solving_from = min(self.solving_from, time.perf_counter())
             if positions is not None:
                 self._offer(positions)
             self.incumbent.tighten(lower)
 
         def confer() -> None:
             nonlocal told
-            if not process.began:
-                self.board.began = self.board.began if self.may_search else time.perf_counter()  # it is compiling
-                return
-            if (cost := self._least_cost()) < told:
+            cost, spent, board = self._least_cost(), time.perf_counter() - self.solving_from, self._search_board
+            if spent > 0 and cost < told:
                 process.tell(told := cost)
-            spent = time.perf_counter() - process.began
             if cost < self.incumbent.cost and spent > self._patience(cost):
                 process.kill()
-            if self._is_narrow(cost) and spent > self.limit and self._seconds() > LEAST_SEARCH_SHARE * self.limit:
+            if self._is_narrow(cost) and spent > self.limit and board and board.seconds > self.limit / 2:
                 self.search_stop.set()  # its late start is not worth making up for
 
         job = self.plan.solver, program, self.plan.arrays, self.limit, self.incumbent.memory
-        solving = pool.submit(process.run, job, hear)
+        solving = self._solve(pool, lambda: process.run(job, hear))
         try:
             if self.may_search:
                 self._watch(pool.submit(self._search, self.limit), process.kill, confer)
@@ -132,10 +132,17 @@ class SolverRunner(SearchRunner):
         work.result()
 
     def _seconds(self) -> float:
-        """Since the solver began, less the time that went to compiling a search."""
-        if self.searching_from is None:
-            return self.board.seconds
-        return self.searching_from - self.board.began + (self._search_board.seconds if self._search_board else 0)
+        """The clock of the run. It leaves out compiling, unless the other side is at work meanwhile."""
+        solving = max(min(time.perf_counter(), self.solving_until) - self.solving_from, 0)
+        searching = self._search_board.seconds if self._search_board else 0.0
+        return max(solving, searching) if self.plan.solver.is_beside_search else solving + searching
+
+    def _solve(self, pool: ThreadPoolExecutor, solve: Callable[[], None]) -> Future[None]:
+        def timed() -> None:
+            solve()
+            self.solving_until = time.perf_counter()
+
+        return pool.submit(timed)
 
     def _new_search(self, seconds: float, listener: Listener, stop: threading.Event) -> SearchRunner:
         options, origin = replace(self.options, time_limit=seconds), (*self.compilation.origin, 0)
@@ -145,7 +152,7 @@ class SolverRunner(SearchRunner):
         return search
 
     def _search(self, seconds: float) -> None:
-        self.searching_from = time.perf_counter()
+        self.is_searching = True
         try:
             self.search = self._new_search(seconds, _Offering(self._offer_best), self.search_stop)
             if not self.search_stop.is_set():
@@ -154,8 +161,7 @@ class SolverRunner(SearchRunner):
         except (InferenceError, LimitError) as error:
             self.notes.append(f"`anneal` gave no answer: {error.diagnostics[0].message}")
         finally:
-            if not self._search_board:
-                self.searching_from = None
+            self.is_searching = False
 
     @property
     def _search_board(self) -> Scoreboard | None:
@@ -164,7 +170,7 @@ class SolverRunner(SearchRunner):
 
     def _is_search_compiling(self) -> bool:
         """Compiling cannot be interrupted, so it is left to end on its own. That would not do with other hosts."""
-        return self.searching_from is not None and not self._search_board and not hosts.LINES
+        return self.is_searching and not self._search_board and not hosts.LINES
 
     def _least_cost(self) -> float:
         """The search's own figure may have drifted by rounding, so it is not taken as an incumbent."""

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +48,7 @@ class SolverProcess:
         command = [sys.executable, "-P", "-c", SERVE, str(Path(__file__).parents[3]), *sys.path]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, **pipes)
-        self.began, self.is_killed, self.failure = 0.0, False, ""
+        self.is_killed, self.failure = False, ""
 
     def run(self, job: tuple[Any, ...], hear: Callable[[float, Any], None]) -> None:
         """Until the solver ends or is killed. `job` has the arguments of `_solve`."""
@@ -57,7 +56,6 @@ class SolverProcess:
         try:
             _send(self.process.stdin, job)
             while isinstance(message := pickle.load(self.process.stdout), tuple):
-                self.began = self.began or time.perf_counter()
                 hear(*message)
             self.failure = message
         except OSError, EOFError, pickle.UnpicklingError:

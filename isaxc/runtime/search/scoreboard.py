@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,7 @@ class Scoreboard:
     began: float = field(default_factory=time.perf_counter)
     improvements: list[tuple[float, float]] = field(default_factory=list)  # seconds and score
     is_undefined: bool = False  # whether a score was NaN or +inf
+    clock: Callable[[], float] | None = None  # in place of the seconds since it began
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -25,7 +27,7 @@ class Scoreboard:
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.began
+        return self.clock() if self.clock else time.perf_counter() - self.began
 
     def note(self, scores: Floats, violations: Floats) -> None:
         with self.lock:
