@@ -69,9 +69,10 @@ def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
 def unsuited_option(task: str, options: Options) -> UsageError:
     """For when the methods that an option selects all pass a model over."""
     option = rules_out_exact(task, options) or ""
-    (method, *_), anneal = methods_taking(task, [option]), "; to anneal, use `optimize`" * (option == "schedule")
-    message = f"under `{task}` only `{method}` takes `{option}`, and that method does not suit this model"
-    return UsageError(message, None, f"leave it out, or insist with `--method {method}`{anneal}")
+    takers, anneal = methods_taking(task, [option]), "; to anneal, use `optimize`" * (option == "schedule")
+    which = "that method does not suit" if len(takers) == 1 else "neither suits"
+    message = f"under `{task}` only {_any_of(takers)} takes `{option}`, and {which} this model"
+    return UsageError(message, None, f"leave it out, or insist with `--method {takers[0]}`{anneal}")
 
 
 def stated(options: Options) -> list[str]:
@@ -100,8 +101,8 @@ def _require_known(method: object, written: Span | None) -> None:
 def _still_applicable(task: str, run: Run, own: Options, method: str | None) -> dict[str, Any]:
     written = run.options.get("method", "auto")
     before, after = methods_taking(task, (), written), methods_taking(task, stated(own), method or written)
-    if method == "auto" != written:  # or the options of `cross` would steer straight back to it
-        after = [each for each in after if each != "cross"] or after
+    if method == "auto" != written:  # or the options of a train would steer straight back to it
+        after = [each for each in after if each not in ("cross", "mps")] or after
     if not after or after == before:
         return dict(run.options)
     dropped = LISTED.intersection(*(LISTED - TAKEN[task][each] for each in after))

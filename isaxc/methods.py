@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from isaxc.analysis.approximate.cross import choose_cross
+from isaxc.analysis.boundary.plan import choose_boundary
 from isaxc.analysis.exact.plan import choose_cheap_exact, choose_dear_exact
 from isaxc.analysis.messages.plan import plan_propagation
 from isaxc.analysis.optima.cuts import plan_cut, plan_expansion
@@ -19,6 +20,7 @@ from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
 from isaxc.analysis.search.native import plan_native_search
 from isaxc.analysis.search.plan import annealer_defaults, plan_annealer, untimed_sweeps, without_reduction
 from isaxc.backend.approximate.emit import emit_cross
+from isaxc.backend.boundary.emit import emit_boundary
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.backend.messages.emit import emit_propagation
 from isaxc.backend.optima.emit import emit_solver
@@ -26,6 +28,7 @@ from isaxc.backend.parity.emit import emit_decoder, emit_parity
 from isaxc.backend.sampling.emit import emit_sampler
 from isaxc.backend.search.emit import emit_annealer, emit_native_search
 from isaxc.compilation import Method
+from isaxc.output.explain.boundary import boundary_lacks, describe_boundary
 from isaxc.output.explain.contraction import cross_lacks, describe_cross, describe_exact, exact_lacks
 from isaxc.output.explain.messages import describe_decoder, describe_parity, describe_propagation
 from isaxc.output.explain.solvers import describe_solver
@@ -33,6 +36,7 @@ from isaxc.output.explain.sweeps import describe_annealer, describe_native_searc
 lazy from isaxc.output.plots import factors as factor_plots
 lazy from isaxc.output.plots import plans as plots
 lazy from isaxc.runtime.approximate.cross import Cross
+lazy from isaxc.runtime.boundary.runner import BoundaryRunner
 lazy from isaxc.runtime.exact.contractor import Contractor
 lazy from isaxc.runtime.messages.propagator import Propagator
 lazy from isaxc.runtime.optima.runner import SolverRunner
@@ -67,6 +71,17 @@ CROSS = Method(
     lambda plan: plots.contraction_panels(plan.schedule, "the prior"),
     lambda: Cross,
     why_missing=cross_lacks,
+    may_fail=True,
+)
+MPS = Method(
+    "mps",
+    {"infer": _ANSWERS | {"rank"}, "optimize": {"rank", "target"}},
+    choose_boundary,
+    emit_boundary,
+    describe_boundary,
+    lambda plan: plots.window_panels(plan.schedule.window),
+    lambda: BoundaryRunner,
+    why_missing=boundary_lacks,
     may_fail=True,
 )
 SAMPLE = Method(
@@ -149,6 +164,7 @@ ROWS: tuple[Method[Any], ...] = (
     _solver("assignment", plan_assignment),
     replace(EXACT, plan=choose_dear_exact),  # a method that proves its answer sooner goes before this
     CROSS,
+    MPS,
     SAMPLE,
     replace(SAMPLE, name="gibbs", is_automatic=False),
     replace(SAMPLE, name="cluster", options=_SAMPLING, is_automatic=False),

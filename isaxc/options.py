@@ -127,7 +127,7 @@ class Options:
     query: tuple[str, ...] | None = _option(
         None, _query, "NAMES", "Optimize only these, as in a,x[3] or a UAI .query file, and sum over the rest."
     )
-    rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross.")
+    rank: int | None = _option(None, _whole(1, 4096), "N", "The largest rank for cross and mps.")
     tolerance: float | None = _option(None, _positive, "X", "The relative error at which cross stops.")
     steps: int | None = _option(None, _whole(1), "N", "Steps of fit. Default: until converged.")
     rate: float | None = _option(None, _finite(_positive), "X", "The first learning rate of fit, which then uses Adam.")

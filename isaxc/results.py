@@ -92,7 +92,7 @@ class Result:
     reports: dict[str, Estimate] = field(default_factory=dict)
     report_axes: Mapping[str, Axes] = field(default_factory=dict, repr=False)
     marginals: dict[str, Floats] = field(default_factory=dict, repr=False)
-    marginal_errors: dict[str, Floats] = field(default_factory=dict, repr=False)  # of `cross`
+    marginal_errors: dict[str, Floats] = field(default_factory=dict, repr=False)  # of `cross` and `mps`
     draws: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     final: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     trace: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)

@@ -27,3 +27,9 @@ def onsager_energy(beta):
 
 def onsager_magnetisation(beta):
     return (1 - np.sinh(2 * beta) ** -4) ** 0.125
+
+
+def kasteleyn_log_z(rows, columns):
+    """Of the dimer coverings of an open rectangle."""
+    j, k = (np.cos(np.pi * np.arange(1, side + 1) / (side + 1)) for side in (rows, columns))
+    return np.log(4 * j[:, None] ** 2 + 4 * k**2).sum() / 4

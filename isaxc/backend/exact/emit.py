@@ -5,6 +5,7 @@ from itertools import groupby
 import numpy as np
 
 from isaxc.analysis.approximate.cross import CrossPlan
+from isaxc.analysis.boundary.plan import BoundaryPlan
 from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.tables import Enumerated, Table
@@ -27,7 +28,7 @@ def emit_contraction(plan: ExactPlan) -> Emitted:
 
 
 class ContractionWriter:
-    def __init__(self, plan: ExactPlan | CrossPlan, inputs: Inputs) -> None:
+    def __init__(self, plan: ExactPlan | CrossPlan | BoundaryPlan, inputs: Inputs) -> None:
         self.inputs, self.functions = inputs, list[Function]()
         logs = walk(*(term.body for term in plan.terms), into_arrays=True)
         weights = inputs_of(*(part for part in logs if isinstance(part, Op) and part.name == "log"))

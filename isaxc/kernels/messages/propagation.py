@@ -4,8 +4,8 @@
 A *sweep* updates every message at once. A site's `beliefs` are its field plus its messages, as [values, sites].
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
 from typing import Any
 
 import jax
@@ -131,7 +131,7 @@ class Propagation:
     def max_product(self, random: np.random.Generator, should_stop: Callable[[], bool]) -> Any:
         """The best positions that it saw. It starts again for as long as none is legal."""
         best, best_rank = np.asarray(self.beliefs).argmax(axis=0), (-np.inf, -np.inf)
-        for attempt in count():
+        for attempt in itertools.count():
             for positions in self.decisions(random, sums=attempt % 2 == 1):
                 if (rank := self.rank(positions)) > best_rank:
                     best, best_rank = positions, rank
@@ -147,7 +147,7 @@ class Propagation:
         noise = (0.1 if sums else TIE_BREAKING * self.scale) * random.random(self.fields.shape)
         fields, positions, unchanged = self.fields + self.place(noise), None, 0
         self.restart(fields)
-        for done in count():
+        for done in itertools.count():
             share = 0 if self.is_forest else max(done - (0 if sums else PLAIN_SWEEPS), 0) / REINFORCED_SWEEPS
             pull = share * (self.beliefs - largest(self.beliefs, 0)).clip(LOWEST_MESSAGE) if share else 0
             change = self.sweep(fields + pull, 0.5, sums)

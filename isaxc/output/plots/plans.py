@@ -58,6 +58,19 @@ def contraction_panels(schedule: Any, label: str) -> list[canvas.Panel]:
     return [partial(_bonds, curves) if curves else partial(_elimination, getattr(schedule, "core", schedule))]
 
 
+def window_panels(window: Sequence[tuple[int, int, int]]) -> list[canvas.Panel]:
+    return [partial(_window, window)]
+
+
+def _window(window: Sequence[tuple[int, int, int]], axes: Axes) -> None:
+    rows, columns, slots = np.array(window).T
+    axes.scatter(columns + 0.1 * slots, rows, s=200, c=_tints(slots.max() + 1)[slots], edgecolors="0.3")
+    axes.set(xlabel="column", ylabel="row", title="the sites that a cell sees")
+    axes.set(xlim=(columns.min() - 0.5, 0.5 + 0.1 * slots.max()), ylim=(0.5, rows.min() - 0.5))
+    for axis in axes.xaxis, axes.yaxis:
+        canvas.whole_ticks(axis)
+
+
 def _statements(model: Model, axes: Axes) -> None:
     reads: dict[Span, set[Variable]] = {}
     for term in model.terms:

@@ -74,12 +74,12 @@ class ClusterMoves(Move):
     @property
     def is_useful(self) -> bool:
         """Under frustration, clusters grow over everything unless worms bound them."""
-        return not self._is_frustrated or len(self.sides) > 0
+        return not self.is_frustrated or len(self.sides) > 0
 
     @cached_property
     def sides(self) -> Ints:
         """The bonds of one triangle after another, if frustrated bonds of two-valued sites tile a surface with them."""
-        if self.variable.domain.size == 2 and self._is_frustrated:
+        if self.variable.domain.size == 2 and self.is_frustrated:
             counts = np.bincount(found := _triangles(self.ends, self.variable.size).ravel(), minlength=1)
             if counts.max() == 2 and 2 * np.count_nonzero(counts == 2) >= len(self.numbers):
                 return found
@@ -130,7 +130,7 @@ class ClusterMoves(Move):
         return np.concatenate([*parts])[self.numbers]
 
     @cached_property
-    def _is_frustrated(self) -> bool:
+    def is_frustrated(self) -> bool:
         """Whether no assignment of signs satisfies every bond."""
         if ((couplings := self._couplings) >= 0).all():
             return False

@@ -1,0 +1,1 @@
+"""Plans for boundary tensor trains on a two-dimensional lattice."""

@@ -1,0 +1,1 @@
+"""Boundary tensor trains. Their matrices are small and change shape, so they run on NumPy."""
