@@ -13,7 +13,7 @@ from isaxc.analysis.optima.linear import plan_assignment, plan_milp
 from isaxc.analysis.optima.maxsat import plan_maxsat
 from isaxc.analysis.optima.messages import plan_buckets
 from isaxc.analysis.optima.plan import SolverPlan
-from isaxc.analysis.parity.decoding import choose_decoder, plan_propagated_code
+from isaxc.analysis.parity.decoding import choose_decoder, choose_tangled_code, plan_propagated_code
 from isaxc.analysis.parity.plan import choose_parity, plan_parity
 from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.policy import plan_sampler, sampler_defaults
@@ -132,7 +132,7 @@ PARITY = Method(
 )
 DECODE = Method(
     "decode",
-    {"optimize": {"target"}},
+    {"optimize": {"init", "resume", "target"}},
     choose_decoder,
     emit_decoder,
     describe_decoder,
@@ -159,6 +159,7 @@ def _solver(name: str, plan: Callable[[Problem], SolverPlan]) -> Method[SolverPl
 
 ROWS: tuple[Method[Any], ...] = (
     replace(PARITY, name="exact", options=EXACT.options, plan=choose_parity, is_automatic=True),
+    replace(DECODE, plan=choose_tangled_code),
     EXACT,
     _solver("cut", plan_cut),
     _solver("assignment", plan_assignment),

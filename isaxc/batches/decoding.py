@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 
 from isaxc.analysis.exact.effort import planning
-from isaxc.analysis.parity.decoding import plan_decoder, plan_propagated_code
+from isaxc.analysis.parity.decoding import is_tangled, plan_decoder, plan_propagated_code
 from isaxc.analysis.parity.plan import quick_contraction
 from isaxc.analysis.problem import Problem, Unsuitable, normalise
 from isaxc.applicable import stated
@@ -28,12 +28,10 @@ class Words:
 
 def words(batch: Batch, task: str, options: Options, memo: Memo) -> Words | None:
     """None if they are no such words, or if contracting them all is cheap."""
-    if options.top or options.query:
-        return None
-    model, is_named = batch.model, options.method != "auto"
-    is_wanted = task == "optimize" and options.method in ("auto", "decode", "bp") and (is_named or not stated(options))
+    model, has_options = batch.model, options.top or (stated(options) and options.method != "bp")
+    is_wanted = task == "optimize" and options.method in ("auto", "decode", "bp") and not has_options
     is_plain = not (model.externs or batch.ragged or any(report.histogram for report in model.reports))
-    if not (is_wanted and is_plain) or len(batch) < FEWEST_WORDS or options.target is not None:
+    if not (is_wanted and is_plain) or len(batch) < FEWEST_WORDS:
         return None
     whole, key = batch.observed(), ("words", len(batch))
     if key not in memo or batch.seen:  # observations are new inputs each time
@@ -46,7 +44,7 @@ def _compiled(batch: Batch, options: Options) -> Compilation | None:
     try:
         problem = normalise(batch.model, "optimize", options, "cpu")
         plan = (plan_propagated_code if options.method == "bp" else plan_decoder)(problem, batch.data.keys())
-        if options.method == "auto" and _is_better_contracted(batch, problem):
+        if options.method == "auto" and not is_tangled(plan) and _is_better_contracted(batch, problem):
             return None
     except Unsuitable, ModelError:  # an example on its own then shows what is wrong, if anything is
         return None

@@ -69,7 +69,9 @@ class Batch:
     def single(self, row: int) -> Batch:
         """One example, with nothing left to vary."""
         whole = self.take(slice(row, row + 1)).observed()
-        return Batch(whole.numbers, with_values(whole.model, {item: own[0] for item, own in whole.data.items()}))
+        syndromes = set(inputs_of(*(term.body for term in self.model.terms if term.hard and parity_equation(term))))
+        model = replace(whole.model, tunable=tuple(item for item in whole.model.tunable if item not in syndromes))
+        return Batch(whole.numbers, with_values(model, {item: own[0] for item, own in whole.data.items()}))
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ def _cut(column: Column, numbers: Ints) -> Floats:
 def _inputs(examples: Examples, model: Model) -> dict[str, Input]:
     """Those that examples replace. Raises `Unshared` if the model has consumed the values of one."""
     read = {item.name: item for item in inputs_of(*roots_of(model))}
-    in_rules = inputs_of(*(part for term in model.terms if term.hard for part in _shaping_parts(term)))
+    in_rules = inputs_of(*(part for term in model.terms if term.hard for part in _shaping_parts(term, model)))
     for name, column in examples.data.items():
         item = read.get(name)
         is_structure = item not in model.tunable
@@ -194,9 +196,9 @@ def _inputs(examples: Examples, model: Model) -> dict[str, Input]:
     return {name: read[name] for name in examples.data if name in read}
 
 
-def _shaping_parts(rule: Term) -> list[Expr]:
+def _shaping_parts(rule: Term, model: Model) -> list[Expr]:
     """Examples may differ in which parity a rule asks for, as the syndromes of a code do."""
-    form = parity_equation(rule)
+    form = None if model.learned else parity_equation(rule)
     return [rule.mask, *(form.structure if form else [rule.body])]
 
 

@@ -92,6 +92,33 @@ def test_each_kind_of_factor(kind):
     assert model.optimize(method="bp").best.objective == pytest.approx(oracle.best_score, abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "require sum(x[i] == 1 for i) == 150",
+        "require sum(x[i] != 2 for i) <= 40",
+        "require sum(x[i] == 0 for i) >= 399",
+        "score -0.02 * (sum(x[i] == 1 for i) - 300)**2",
+        "score -1e9 * abs(sum(x[i] == 1 for i) - 200)",
+    ],
+)
+@pytest.mark.parametrize("spread", [1, 40])
+def test_a_long_count_agrees_with_a_plain_one(term, spread, monkeypatch):
+    text = (
+        f"data h[400, 3] = normal(0, {spread}, 1) var x[400] in range(3) score h[i, x[i]] for i observe x[5] = 1 {term}"
+    )
+    answers = []
+    for least, kind in ((0, "count of 400"), (math.inf, "of up to 400")):
+        monkeypatch.setattr(plans, "LEAST_LONG_WORK", least)
+        monkeypatch.setattr(plans, "FEWEST_LONG_OUTCOMES", 0)
+        monkeypatch.setattr(plans, "LEAST_COMPILED_WORK", math.inf)
+        model = isaxc.loads(text)
+        assert kind in model.check(method="bp")
+        result, best = model.infer(method="bp"), model.optimize(method="bp").best
+        answers.append([result.log_z.value, result.energy.value, best.objective, *result.marginals["x"].ravel()])
+    np.testing.assert_allclose(*answers, atol=1e-6, rtol=1e-9)
+
+
 def test_compiled_messages_are_the_same(monkeypatch):
     monkeypatch.setattr(plans, "LEAST_COMPILED_WORK", 0)
     assert_exact(KINDS["Potts term of 6 values"] + " bit y[3] require sum(y) + (x[0] == 1) + x[1] * 0 <= 2")

@@ -66,6 +66,18 @@ def test_a_batch_of_syndromes():
     np.testing.assert_array_equal(model.optimize(examples=examples).best.state["x"], errors)
 
 
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_syndromes_of_a_small_code_are_contracted(repeats):
+    """Its rules are tables, or else automata, which cannot be shared between syndromes."""
+    members, every = np.array([[0, 1, 2, 4], [0, 1, 3, 5], [0, 2, 3, 6]]), np.array(list(product((0, 1), repeat=7)))
+    syndromes, fields = every[:8, 4:], np.linspace(-1, 0.5, 7)
+    model = isaxc.loads(CHECKS + "data h[n] field h on x", C=np.tile(members, repeats), n=7, h=fields)
+    is_legal = (every[:, members].sum(axis=2) % 2 == syndromes[:, None]).all(axis=2)
+    result = model.optimize(examples={"b": syndromes})
+    assert result.exact
+    np.testing.assert_allclose(result.best.objective, np.where(is_legal, every @ fields, -np.inf).max(axis=1))
+
+
 @pytest.mark.usefixtures("checking_bounds")
 def test_a_dense_code_that_messages_cannot_decode():
     """The best word of a first-order Reed-Muller code is the largest entry of a Hadamard transform."""

@@ -121,8 +121,10 @@ def test_against_the_oracle(case, monkeypatch):
     expected = 4000 * np.array([legal[tuple(state)] for state in drawn])
     assert (counts**2 / expected).sum() - 4000 < 3 * len(legal) + 30  # chi squared
     assert result.count == (str(len(legal)) if case > 4 else None)
-    best = isaxc.loads(text, **data).optimize(method="parity").best
-    assert best.optimal and best.objective == pytest.approx(oracle.best_score, abs=1e-12)
+    result = isaxc.loads(text, **data).optimize(method="parity", top=20)
+    scores = sorted((oracle.score(state) for state, _ in oracle.assignments()), reverse=True)
+    assert result.best.optimal and [each.objective for each in result.top] == pytest.approx(scores[:20], abs=1e-12)
+    assert len({tuple(each.state["x"]) for each in result.top}) == len(result.top)
 
 
 def test_fields_on_a_few_of_many_free_bits():

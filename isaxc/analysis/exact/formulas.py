@@ -61,10 +61,12 @@ def formulas(term: Term, numbering: Numbering, tunable: frozenset[Input], learne
     """One for each term of a family. Raises `TooLarge` if the term is not of the kind that automata can read."""
     if volume(term.axes) > MOST_FORMULAS:
         raise TooLarge(f"line {term.span.line} needs too many automata")
-    score, found = as_sums(score_of(term), tunable), []
+    settled = tunable.intersection(inputs_of(term.body) if term.hard else ())  # a rule has no table to look them up in
+    score, found = as_sums(score_of(term), tunable := tunable - settled), []
     for point in points_of(term.axes):
         if tabulate(substitute(term.mask, point)):
             reader = _Reader(term, numbering, tunable, learned)
+            reader.structure |= settled
             at = tuple(int(value.value) for value in point.values() if isinstance(value, Const))
             found.append(reader.formula(substitute(score, point), at))
     return found

@@ -136,6 +136,21 @@ def _forms(
 
 
 def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: Budget) -> ModelError:
+    def still_impossible(kept: Model) -> bool:
+        try:
+            terms = simple_terms(kept)
+            found = network(kept, terms, restrictions := support(kept, terms), with_trains=True)
+            return is_impossible(ExactPlan(kept, tuple(terms), restrictions, found, schedule(found, budget), budget))
+        except _NoAssignment:
+            return True
+        except TooLarge:
+            return False
+
+    with planning(budget.seconds):
+        return blame(model, still_impossible)
+
+
+def blame(model: Model, is_impossible: Callable[[Model], bool]) -> ModelError:
     """Z = 0, blamed on a set of statements from which none can be dropped."""
     suspects = list(
         dict.fromkeys([*(t.span for t in model.terms if forbids_now(t)), *(seen.span for seen in model.observations)])
@@ -148,18 +163,13 @@ def conflict(model: Model, is_impossible: Callable[[ExactPlan], bool], budget: B
             observations=tuple(seen for seen in model.observations if seen.span in spans),
         )
         try:
-            terms = simple_terms(kept)
-            found = network(kept, terms, restrictions := support(kept, terms), with_trains=True)
-            return is_impossible(ExactPlan(kept, tuple(terms), restrictions, found, schedule(found, budget), budget))
-        except _NoAssignment, ModelError:
+            return is_impossible(kept)
+        except ModelError:
             return True
-        except TooLarge:
-            return False
 
-    with planning(budget.seconds):
-        for span in list(suspects) if 1 < len(suspects) <= MOST_BLAMED else ():
-            if len(suspects) > 1 and still_impossible([other for other in suspects if other != span]):
-                suspects.remove(span)
+    for span in list(suspects) if 1 < len(suspects) <= MOST_BLAMED else ():
+        if len(suspects) > 1 and still_impossible([other for other in suspects if other != span]):
+            suspects.remove(span)
     what = "these statements contradict each other" if len(suspects) > 1 else "nothing satisfies this"
     return impossible(suspects, what)
 

@@ -22,6 +22,8 @@ from isaxc.model.objects import Bools, Floats, Ints
 
 FEWEST_POTTS_VALUES, FEWEST_COUNTED_SITES = 5, 5  # with fewer, a table is as quick
 LONGEST_PERIOD = 16
+FEWEST_LONG_OUTCOMES, LEAST_LONG_WORK = 16, 2**14  # for a count to have a block of its own
+LONG_ENTRIES = 64  # for each of its sites
 MOST_COMPILED_BLOCKS, LEAST_COMPILED_WORK = 16, 2**17
 WORK_OF_A_STEP = 2**10  # what one step of a loop in Python costs, in entries
 COPIES = 6  # of a block's entries that a sweep holds at once
@@ -29,7 +31,7 @@ COPIES = 6  # of a block's entries that a sweep holds at once
 
 @dataclass(frozen=True)
 class Block:
-    kernel: str  # its class in `kernels.messages.factors`
+    kernel: str  # its class in `kernels.messages`
     kind: str  # what one of its terms is, in words
     arrays: dict[str, Any]  # the fields of that class
     entries: int  # that a sweep goes through
@@ -54,7 +56,8 @@ class PropagationPlan:
     @property
     def is_compiled(self) -> bool:
         work = sum(block.entries + WORK_OF_A_STEP * block.steps for block in self.blocks)
-        return work >= LEAST_COMPILED_WORK and len(self.blocks) <= MOST_COMPILED_BLOCKS
+        can_be = len(self.blocks) <= MOST_COMPILED_BLOCKS and all(b.kernel != "LongCountFactor" for b in self.blocks)
+        return can_be and work >= LEAST_COMPILED_WORK
 
     @property
     def memory(self) -> int:
@@ -181,20 +184,39 @@ def _count_blocks(counts: Counts, pad: int) -> Iterator[Block]:
     is_falling = (falling < rising) & ~is_cyclic
     logs, most = np.where(is_falling[:, None], downward, upward), counts.amounts.max(axis=1, keepdims=True)
     amounts = np.where(is_falling[counts.owners, None], most - counts.amounts, counts.amounts)
-    return _padded_blocks(replace(counts, amounts=amounts, logs=logs), outcomes, is_cyclic, pad)
+    widths = np.bincount(counts.owners, minlength=count)
+    is_long = ~is_cyclic & (outcomes > FEWEST_LONG_OUTCOMES) & (widths * outcomes > LEAST_LONG_WORK)
+    for term in np.flatnonzero(is_long):
+        own, scores = counts.owners == term, upward[term, : largest[term] + 1]
+        is_long[term] = most[own].max() == 1 and _is_concave(scores)
+        if is_long[term]:
+            arrays = {
+                "sites": counts.sites[own, None],
+                "logs": scores[:, None],
+                "amounts": counts.amounts[own, :, None],
+            }
+            kind = f"count of {widths[term]:,} sites"
+            yield Block("LongCountFactor", kind, arrays | {"is_cyclic": np.False_}, LONG_ENTRIES * int(widths[term]))
+    yield from _padded_blocks(replace(counts, amounts=amounts, logs=logs), outcomes * ~is_long, is_cyclic, pad)
+
+
+def _is_concave(logs: Floats) -> bool:
+    legal = np.flatnonzero(logs > -np.inf)
+    is_run = len(legal) > 0 and legal[-1] - legal[0] == len(legal) - 1
+    return bool(is_run and (np.diff(logs[legal], 2) <= 1e-14 * abs(logs[legal]).max()).all())
 
 
 def _padded_blocks(counts: Counts, outcomes: Ints, is_cyclic: Bools, pad: int) -> Iterator[Block]:
-    """Terms of about one size share a block."""
+    """Terms of about one size share a block. Those with no outcomes are left out."""
     count, amounts, logs = len(outcomes), counts.amounts, counts.logs
     widths, places = np.bincount(counts.owners, minlength=count), ranks(counts.owners)
     sizes = [
         np.frexp(np.maximum(widths, 4) - 1)[1],
-        np.where(is_cyclic, outcomes, np.frexp(outcomes - 1)[1]),
+        np.where(is_cyclic, outcomes, np.frexp(np.maximum(2 * outcomes - 1, 0))[1]),
         is_cyclic,
     ]
     examples, kinds = distinct_rows((each.astype(np.int64) for each in sizes), count)
-    for kind, example in enumerate(examples):
+    for kind, example in ((kind, example) for kind, example in enumerate(examples) if outcomes[example]):
         terms, items = np.flatnonzero(kinds == kind), np.flatnonzero(kinds[counts.owners] == kind)
         width, size = max(int(widths[terms].max()), 1), int(outcomes[terms].max())
         at = places[items], terms.searchsorted(counts.owners[items])

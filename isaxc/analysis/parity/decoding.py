@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.sparse import block_array, csgraph
 
 from isaxc.analysis.messages.parities import Parities, listed_parities, parity_equation
 from isaxc.analysis.messages.plan import is_forest
@@ -15,6 +16,8 @@ from isaxc.diagnostics import InferenceError
 from isaxc.model import Model, Term
 from isaxc.model.expr import inputs_of, is_wide, sites_of
 from isaxc.model.objects import Floats, Input
+
+TANGLED_WIDTH, LARGEST_DEGREE = 128, 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ def plan_decoder(problem: Problem, moving: Collection[Input] = ()) -> DecodingPl
             raise Unsuitable
         is_field = not is_wide(term.body) and len(sites_of(term.body)) == 1
         (fields if is_field else fixed if set(moving).isdisjoint(inputs_of(term.body)) else varied).append(term)
+    if any(not (term.hard or term in problem.support.rules) for term in fixed):
+        raise Unsuitable("some terms are neither fields nor parity rules")
     forms = list(map(parity_equation, varied))
     read = [part for form in forms if form for part in form.structure]
     if not all(forms) or not set(moving).isdisjoint(inputs_of(*read)):
@@ -73,6 +78,29 @@ def choose_decoder(problem: Problem) -> DecodingPlan:
         if problem.options.method == "auto":
             raise Unsuitable from None
         raise InferenceError(f"this model cannot be decoded: {why}", None, "use `--method auto`") from None
+
+
+def choose_tangled_code(problem: Problem) -> DecodingPlan:
+    """For a code that is too tangled to contract, which a search for an order would take seconds to find out."""
+    if problem.options.method != "auto" or problem.model.site_count < TANGLED_WIDTH:
+        raise Unsuitable
+    plan = choose_decoder(problem)
+    if not is_tangled(plan):
+        raise Unsuitable
+    return plan
+
+
+def is_tangled(plan: DecodingPlan) -> bool:
+    """Whether many sites of one layer of a breadth-first search are joined up again further out, and not by a hub."""
+    members = plan.equations.members[:, np.flatnonzero(np.isfinite(plan.losses))]
+    if not members.nnz or max(np.diff(members.indptr).max(), np.bincount(members.indices).max()) > LARGEST_DEGREE:
+        return False
+    links = block_array([[None, members], [members.T, None]], format="csr")
+    depths = csgraph.dijkstra(links, indices=int(np.diff(links.indptr).argmax()), unweighted=True)
+    depth = np.bincount(depths[np.isfinite(depths)].astype(int)).argmax() - 1
+    outer = np.flatnonzero(depths >= depth)
+    parts = csgraph.connected_components(links[outer][:, outer], directed=False)[1]
+    return bool(np.bincount(parts, depths[outer] == depth).max() >= TANGLED_WIDTH)
 
 
 def plan_propagated_code(problem: Problem, moving: Collection[Input] = ()) -> DecodingPlan:

@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.effort import effort
-from isaxc.analysis.exact.plan import CHEAP_SECONDS, MOST_BLAMED, ExactPlan, plan_within
+from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, blame, plan_within
 from isaxc.analysis.messages.graph import FactorGraph
 from isaxc.analysis.parity.elimination import Solutions, solve
 from isaxc.analysis.parity.equations import Equations, equations_apart
 from isaxc.analysis.parity.spectrum import MOST_WEIGHED, Spectrum, spectrum_of
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.terms.simplify import HUGE, LARGE, simple_terms
-from isaxc.analysis.terms.support import Support, forbids_now, impossible, support
-from isaxc.diagnostics import InferenceError, ModelError, Span, plural
+from isaxc.analysis.terms.support import Support, support
+from isaxc.diagnostics import InferenceError, ModelError, plural
 from isaxc.model import Model, Term
 from isaxc.model.expr import volume
 
 MOST_SITES, MOST_RULES = 2**20, 2**21
 MOST_GENERATOR_BITS, MOST_MEMBERS = 2**31, 2**23
 ALWAYS_SOLVED = 2**15  # members of all equations; so few are worth solving just to see if they contradict each other
-SECONDS_PER_ENTRY = 4e-9  # of one transform
+SECONDS_PER_ENTRY = 8e-9  # of one transform
 RIVAL_PLANNING, RIVAL_SECONDS = 0.2, 0.5  # a contraction that needs no more is preferred
 
 
@@ -50,7 +50,7 @@ def plan_parity(problem: Problem) -> ParityPlan:
 def choose_parity(problem: Problem) -> ParityPlan:
     """As a way to an exact answer. It gives no reason for passing a model over, since contraction comes next."""
     try:
-        if problem.task == "fit" or vars(problem.options).get("query") or vars(problem.options).get("top"):
+        if problem.task == "fit" or problem.options.query:
             raise Unsuitable
         plan = _plan(problem, problem.time_limit)
     except Unsuitable:
@@ -114,7 +114,7 @@ def _plan(problem: Problem, most_seconds: float) -> ParityPlan:
     if not _keeps_digits(spectrum, problem):
         raise Unsuitable("its scores differ too much in size")
     transforms = len(spectrum.amplitudes) + 2 * len(spectrum.tables)
-    passes = 1 if problem.task == "optimize" else 3 + bool(problem.options.draws) + 3 * len(model.reports)
+    passes = 1 if problem.task == "optimize" else 3 + 2 * bool(problem.options.draws) + 3 * len(model.reports)
     seconds = 2.0 ** len(spectrum.weighed) * transforms * passes * SECONDS_PER_ENTRY
     if seconds > most_seconds:
         raise Unsuitable(f"weighing {plural(len(spectrum.weighed), 'free bit')} would take about {seconds:.2g} s")
@@ -137,19 +137,7 @@ def _solutions(equations: Equations, graph: FactorGraph) -> Solutions | None:
 
 
 def contradiction(model: Model) -> ModelError:
-    """Z = 0, blamed on a set of statements from which the parities would let none be dropped."""
-    spans = [*(term.span for term in model.terms if forbids_now(term)), *(seen.span for seen in model.observations)]
-    suspects = list(dict.fromkeys(spans))
+    def is_impossible(kept: Model) -> bool:
+        return not _solutions(*equations_apart(kept, terms := simple_terms(kept), support(kept, terms)))
 
-    def is_impossible(kept: Sequence[Span]) -> bool:
-        terms, seen = ([each for each in part if each.span in kept] for part in (model.terms, model.observations))
-        part = replace(model, terms=tuple(terms), observations=tuple(seen))  # type: ignore[arg-type]
-        try:
-            return not _solutions(*equations_apart(part, simple := simple_terms(part), support(part, simple)))
-        except ModelError:
-            return True
-
-    for span in list(suspects) if len(suspects) <= MOST_BLAMED else ():
-        if len(suspects) > 1 and is_impossible([other for other in suspects if other != span]):
-            suspects.remove(span)
-    return impossible(suspects, "these statements contradict each other" if suspects[1:] else "nothing satisfies this")
+    return blame(model, is_impossible)

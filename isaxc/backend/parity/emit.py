@@ -43,6 +43,6 @@ def emit_decoder(plan: DecodingPlan) -> Emitted:
         if term.mask != ONE:
             rows = inputs.made(term, "checks", Points.of(term).numbers(term.axes))
             odd += f"[{syndromes.array(rows).text}]"
-        syndromes.write("", f"odd.append({odd})")
+        syndromes.write("", f"found.append({odd})")
     native = native_source("compiled, run_decoder, Decoder", set(), (), inputs)
     return emit("parity/decoding.py.j2", plan, inputs, native=native, fields=fields.body, syndromes=syndromes.body)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from isaxc.kernels.common.arrays import Tensor, log_sum, namespace, scan
+from isaxc.kernels.common.arrays import Tensor, namespace, scan
+
+LONGEST_SPELT_OUT = 8
 
 
 class TableFactors(NamedTuple):
@@ -61,7 +63,7 @@ class PottsFactors(NamedTuple):
 
     def priors(self, cavities: Tensor) -> Tensor:
         first, second = cavities[:, 0], cavities[:, 1]
-        return log_sum(first + namespace(first).stack([all_but_each(second, log_sum), second]), 1)
+        return log_add(first + namespace(first).stack([all_but_each(second, log_add), second]), 1)
 
     def messages(self, cavities: Tensor, reduce: Callable[..., Tensor]) -> Tensor:
         other = cavities[:, ::-1]
@@ -88,7 +90,7 @@ class CountFactors(NamedTuple):
         return self.wrapped(np.take_along_axis(np.asarray(self.amounts), positions[:, None], 1).sum(axis=(0, 1)))
 
     def priors(self, cavities: Tensor) -> Tensor:
-        return self.forward(cavities, log_sum)[0]
+        return self.forward(cavities, log_add)[0]
 
     def messages(self, cavities: Tensor, reduce: Callable[..., Tensor]) -> Tensor:
         xp = namespace(cavities)
@@ -124,7 +126,23 @@ class CountFactors(NamedTuple):
 
 
 def log_max(logs: Tensor, axis: int) -> Tensor:
-    return logs.max(axis=axis)
+    return spelt_out(namespace(logs).maximum, logs, axis)
+
+
+def log_add(logs: Tensor, axis: int) -> Tensor:
+    xp = namespace(logs)
+    top = xp.maximum(log_max(logs, axis), np.finfo(float).min)
+    return top + xp.log(spelt_out(xp.add, xp.exp(logs - xp.expand_dims(top, axis)), axis))
+
+
+def spelt_out(operation: Any, array: Tensor, axis: int) -> Tensor:
+    """XLA vectorises and fuses a short reduction only if it is spelt out."""
+    if isinstance(array, np.ndarray) or array.shape[axis] > LONGEST_SPELT_OUT:
+        return array.sum(axis=axis) if operation.__name__ == "add" else array.max(axis=axis)
+    first, *rest = namespace(array).unstack(array, axis=axis)
+    for each in rest:
+        first = operation(first, each)
+    return first
 
 
 def all_but_each(logs: Tensor, reduce: Callable[..., Tensor]) -> Tensor:

@@ -4,7 +4,6 @@
 A *sweep* updates every message at once. A site's `beliefs` are its field plus its messages, as [values, sites].
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,8 +11,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from isaxc.kernels.common.arrays import Tensor, add_at, compiled_on_jax, largest, log_sum, namespace, shares, times_beta
-from isaxc.kernels.messages.factors import log_max
+from isaxc.kernels.common.arrays import (
+    Tensor,
+    add_at,
+    compiled_for_one_core,
+    largest,
+    log_sum,
+    namespace,
+    shares,
+    times_beta,
+)
+from isaxc.kernels.common.compiling import staged
+from isaxc.kernels.messages.factors import log_add, log_max
 
 LOWEST_MESSAGE = -1e150  # round loops of rules, a message can grow without end
 SETTLED_CHANGE = 1e-13  # of any message, relative to its size
@@ -26,13 +35,24 @@ REINFORCED_SWEEPS = 800
 TIE_BREAKING = 1e-7  # of a typical score
 
 
+def kept_apart(array: Tensor) -> Tensor:
+    return array if isinstance(array, np.ndarray) else staged(array)
+
+
+def cells_of(block: Any, by_site: Tensor) -> Tensor:
+    return block.sites + by_site.shape[1] * namespace(by_site).arange(block.value_count)[:, None, None]
+
+
+def at_sites(by_site: Tensor, block: Any) -> Tensor:
+    return by_site.ravel().take(cells_of(block, by_site), mode="clip")
+
+
 def cavities_of(block: Any, messages: Tensor, beliefs: Tensor) -> Tensor:
     """A value that some factor has ruled out stays so, which is sound, and spares us subtracting infinities."""
-    own = beliefs[: len(messages)].take(block.sites, axis=1)
-    return own - namespace(own).maximum(messages, LOWEST_MESSAGE)
+    return kept_apart(at_sites(beliefs, block) - namespace(beliefs).maximum(messages, LOWEST_MESSAGE))
 
 
-@compiled_on_jax
+@compiled_for_one_core
 def message_sweep(
     blocks: Sequence[Any], fields: Tensor, messages: Sequence[Tensor], beliefs: Tensor, damping: float, *, sums: bool
 ) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -41,25 +61,31 @@ def message_sweep(
     totals = fields.ravel().copy()
     for block, old in zip(blocks, messages, strict=True):
         cavities = cavities_of(block, old, beliefs)
-        new = xp.where(cavities == -np.inf, cavities, block.messages(cavities, log_sum if sums else log_max))
-        is_barred, new = new == -np.inf, xp.maximum(new - largest(new, 0), LOWEST_MESSAGE)
+        new = xp.where(
+            cavities == -np.inf, cavities, kept_apart(block.messages(cavities, log_add if sums else log_max))
+        )
+        is_barred, new = new == -np.inf, xp.maximum(new - xp.maximum(log_max(new, 0), LOWEST_MESSAGE), LOWEST_MESSAGE)
         step = new - xp.maximum(old, LOWEST_MESSAGE)
         change = xp.maximum(change, (abs(step) / (1 - new)).max())
-        updated.append(xp.where(is_barred, -np.inf, new - damping * step))
-        cells = block.sites + fields.shape[1] * xp.arange(len(new))[:, None, None]
-        totals = add_at(totals, cells.ravel(), updated[-1].ravel())
+        updated.append(kept_apart(xp.where(is_barred, -np.inf, new - damping * step)))
+        totals = add_at(totals, cells_of(block, fields).ravel(), updated[-1].ravel())
     return updated, totals.reshape(fields.shape), change
 
 
-@compiled_on_jax
+@compiled_for_one_core
 def disagreement(blocks: Sequence[Any], messages: Sequence[Tensor], beliefs: Tensor) -> Tensor:
     """The most that a factor and one of its sites differ about the probability of a value. It is 0 at a fixed point."""
     worst, marginals = 0.0, shares(beliefs, 0)
     for block, own in zip(blocks, messages, strict=True):
         cavities = cavities_of(block, own, beliefs)
-        gaps = shares(cavities + block.messages(cavities, log_sum), 0) - marginals[: len(own)].take(block.sites, axis=1)
+        gaps = shares(kept_apart(cavities + block.messages(cavities, log_add)), 0) - at_sites(marginals, block)
         worst = namespace(beliefs).maximum(worst, abs(gaps).max())
     return worst
+
+
+@compiled_for_one_core
+def outcome_weights(block: Any, messages: Tensor, beliefs: Tensor) -> Tensor:
+    return block.priors(cavities_of(block, messages, beliefs)) + block.logs.reshape(-1, block.logs.shape[-1])
 
 
 class Propagation:
@@ -121,24 +147,26 @@ class Propagation:
         sites, marginals = log_sum(np.asarray(self.beliefs), 0), shares(np.asarray(self.beliefs), 0)
         log_z = self.beta * self.constant + sites.sum()
         score = self.constant + (marginals * np.nan_to_num(self.raw_fields, neginf=0)).sum()
-        for block, cavities in zip(self.raw_blocks, self.cavities(), strict=True):
-            logs = block.logs.reshape(-1, block.logs.shape[-1])
-            weights = np.asarray(block.priors(cavities)) + times_beta(logs, self.beta)
-            log_z += (log_sum(weights, 0) - sites[block.sites].sum(axis=0)).sum()
+        for raw, block, messages in zip(self.raw_blocks, self.blocks, self.messages, strict=True):
+            logs, weights = (
+                raw.logs.reshape(-1, raw.logs.shape[-1]),
+                np.asarray(outcome_weights(block, messages, self.beliefs)),
+            )
+            log_z += (log_sum(weights, 0) - sites[raw.sites].sum(axis=0)).sum()
             score += (shares(weights, 0) * np.nan_to_num(logs, neginf=0)).sum()
         return float(log_z), float(score)
 
     def max_product(self, random: np.random.Generator, should_stop: Callable[[], bool]) -> Any:
         """The best positions that it saw. It starts again for as long as none is legal."""
         best, best_rank = np.asarray(self.beliefs).argmax(axis=0), (-np.inf, -np.inf)
-        for attempt in itertools.count():
-            for positions in self.decisions(random, sums=attempt % 2 == 1):
+        sums = False
+        while best_rank[0] < 0:
+            for positions in self.decisions(random, sums):
                 if (rank := self.rank(positions)) > best_rank:
                     best, best_rank = positions, rank
                 if should_stop() or self.is_impossible():
                     return best[:-1]
-            if best_rank[0] == 0:
-                break
+            sums = not sums
         return best[:-1]
 
     def decisions(self, random: np.random.Generator, sums: bool) -> Iterator[Any]:
@@ -147,7 +175,7 @@ class Propagation:
         noise = (0.1 if sums else TIE_BREAKING * self.scale) * random.random(self.fields.shape)
         fields, positions, unchanged = self.fields + self.place(noise), None, 0
         self.restart(fields)
-        for done in itertools.count():
+        for done in range(len(fields.T) + PLAIN_SWEEPS + REINFORCED_SWEEPS):  # enough to cross any tree
             share = 0 if self.is_forest else max(done - (0 if sums else PLAIN_SWEEPS), 0) / REINFORCED_SWEEPS
             pull = share * (self.beliefs - largest(self.beliefs, 0)).clip(LOWEST_MESSAGE) if share else 0
             change = self.sweep(fields + pull, 0.5, sums)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.kernels.native.chain import Floats, HostStructure, Ints, Singles, structure_at
-from isaxc.kernels.native.compiling import inlined, unaliased
+from isaxc.kernels.native.compiling import inlined, native
 
 WORD_LANES = 32
 CERTAIN = np.float32(128)  # the largest message, as a log ratio
@@ -26,6 +26,7 @@ class Code:
     site_count: int
     check_count: int
     word_count: int
+    lane_count: int  # LLVM would unroll a loop of constant length, and then not vectorise it
     most_sweeps: int
     starts: Ints  # of each check's edges
     members: Ints
@@ -63,69 +64,82 @@ def parity_ratio(first: Any, second: Any) -> Any:
     return np.float32(0.5) * (both - either) + (near * near - far * far) * (np.float32(0.25) / SOFTNESS)
 
 
-@unaliased
+@native
+def take_out(beliefs: Any, messages: Any, before: Any, running: Any, is_old: Any, at: Any, lanes: int) -> None:
+    """The arrays are arguments, so that LLVM knows that they do not overlap, and vectorises the loop."""
+    site, edge, place = at
+    for lane in range(lanes):
+        cavity = beliefs[site + lane] - is_old[lane] * messages[edge + lane]
+        beliefs[site + lane], before[place + lane] = cavity, running[lane]
+        running[lane] = parity_ratio(running[lane], cavity)
+
+
+@native
+def put_in(beliefs: Any, messages: Any, before: Any, running: Any, at: Any, lanes: int) -> None:
+    site, edge, place = at
+    for lane in range(lanes):
+        cavity, message = beliefs[site + lane], parity_ratio(before[place + lane], running[lane])
+        running[lane] = parity_ratio(running[lane], cavity)
+        messages[edge + lane], beliefs[site + lane] = message, cavity + message
+
+
+@native
 def update_checks(code: Code) -> None:
-    """Each check takes its old messages out of the beliefs, and puts new ones in."""
-    beliefs, messages, before, running, is_old = code.beliefs, code.messages, code.before, code.running, code.is_old
+    """Each check takes its old messages out of the beliefs, and puts new ones in on the way back."""
+    running, lanes = code.running, code.lane_count
     for check in range(code.check_count):
         first, end = code.starts[check], code.starts[check + 1]
-        for lane in range(WORD_LANES):
-            before[lane], running[lane] = code.parities[check * WORD_LANES + lane], CERTAIN
+        for lane in range(lanes):
+            running[lane] = code.parities[check * lanes + lane]
         for edge in range(first, end):
-            site, own, place = code.members[edge] * WORD_LANES, edge * WORD_LANES, (edge - first) * WORD_LANES
-            for lane in range(WORD_LANES):
-                beliefs[site + lane] -= is_old[lane] * messages[own + lane]
-            for lane in range(WORD_LANES):
-                before[place + WORD_LANES + lane] = parity_ratio(before[place + lane], beliefs[site + lane])
+            at = code.members[edge] * lanes, edge * lanes, (edge - first) * lanes
+            take_out(code.beliefs, code.messages, code.before, running, code.is_old, at, lanes)
+        for lane in range(lanes):
+            running[lane] = CERTAIN
         for edge in range(end - 1, first - 1, -1):
-            site, own, place = code.members[edge] * WORD_LANES, edge * WORD_LANES, (edge - first) * WORD_LANES
-            for lane in range(WORD_LANES):
-                cavity, message = beliefs[site + lane], parity_ratio(before[place + lane], running[lane])
-                running[lane] = parity_ratio(running[lane], cavity)
-                messages[own + lane], beliefs[site + lane] = message, cavity + message
+            at = code.members[edge] * lanes, edge * lanes, (edge - first) * lanes
+            put_in(code.beliefs, code.messages, code.before, running, at, lanes)
 
 
-@unaliased
+@native
 def find_broken(code: Code) -> None:
-    beliefs, running, is_broken = code.beliefs, code.running, code.is_broken
-    for lane in range(WORD_LANES):
+    beliefs, running, is_broken, lanes = code.beliefs, code.running, code.is_broken, code.lane_count
+    for lane in range(lanes):
         is_broken[lane] = 0
     for check in range(code.check_count):
-        for lane in range(WORD_LANES):
-            running[lane] = code.parities[check * WORD_LANES + lane]
+        for lane in range(lanes):
+            running[lane] = code.parities[check * lanes + lane]
         for edge in range(code.starts[check], code.starts[check + 1]):
-            site = code.members[edge] * WORD_LANES
-            for lane in range(WORD_LANES):
+            site = code.members[edge] * lanes
+            for lane in range(lanes):
                 running[lane] = -running[lane] if beliefs[site + lane] < 0 else running[lane]
-        for lane in range(WORD_LANES):
+        for lane in range(lanes):
             is_broken[lane] |= running[lane] < 0
 
 
-@unaliased
+@native
 def propagate_words(code: Code) -> None:
-    sites, checks, started, finished = code.site_count, code.check_count, 0, 0
-    for lane in range(WORD_LANES):
+    sites, checks, lanes, started, finished = code.site_count, code.check_count, code.lane_count, 0, 0
+    for lane in range(lanes):
         code.lane_words[lane] = -1
     while finished < code.word_count:
-        for lane in range(WORD_LANES):
+        for lane in range(lanes):
             code.is_old[lane] = code.lane_words[lane] >= 0
             if code.lane_words[lane] < 0 and started < code.word_count:
                 code.lane_words[lane], code.lane_sweeps[lane] = started, 0
                 for site in range(sites):
-                    code.beliefs[site * WORD_LANES + lane] = code.ratios[started * sites + site]
+                    code.beliefs[site * lanes + lane] = code.ratios[started * sites + site]
                 for check in range(checks):
-                    code.parities[check * WORD_LANES + lane] = CERTAIN * (
-                        1 - 2 * code.syndromes[started * checks + check]
-                    )
+                    code.parities[check * lanes + lane] = CERTAIN * (1 - 2 * code.syndromes[started * checks + check])
                 started += 1
         update_checks(code)
         find_broken(code)
-        for lane in range(WORD_LANES):
+        for lane in range(lanes):
             word = code.lane_words[lane]
             code.lane_sweeps[lane] += 1
             if word >= 0 and (not code.is_broken[lane] or code.lane_sweeps[lane] >= code.most_sweeps):
                 for site in range(sites):
-                    code.ratios[word * sites + site] = code.beliefs[site * WORD_LANES + lane]
+                    code.ratios[word * sites + site] = code.beliefs[site * lanes + lane]
                 code.is_legal[word], code.lane_words[lane] = not code.is_broken[lane], -1
                 finished += 1
 
@@ -135,7 +149,7 @@ def has_column(code: Code, row: int, column: int) -> int:
     return code.matrix[row * code.row_size + (column >> 5)] >> (column & 31) & 1
 
 
-@unaliased
+@native
 def reduce_rows(code: Code) -> None:
     """Gauss-Jordan elimination, which takes the earliest columns that it can as pivots."""
     matrix, size, rank = code.matrix, code.row_size, 0
@@ -155,7 +169,7 @@ def reduce_rows(code: Code) -> None:
             return
 
 
-@unaliased
+@native
 def add_to_changes(code: Code, row: int, amount: float) -> None:
     for word in range(code.row_size):
         bits, first = code.matrix[row * code.row_size + word], 32 * word
@@ -163,7 +177,7 @@ def add_to_changes(code: Code, row: int, amount: float) -> None:
             code.changes[first + bit] += amount * (bits >> bit & 1)
 
 
-@unaliased
+@native
 def descend_columns(code: Code) -> None:
     """From the solution that flips only pivots, flips the best other column for as long as that helps."""
     for column in range(code.column_count):
@@ -214,9 +228,10 @@ class Decoder:
     def propagate(self, ratios: Any, syndromes: Any, most_sweeps: int) -> tuple[Any, Any]:
         """For each word, its log ratios after the messages, and whether their signs satisfy every check."""
         (checks, sites), longest = self.members.shape, np.diff(self.members.indptr).max(initial=0)
-        by_lane = {"beliefs": sites, "messages": self.members.nnz, "parities": checks, "before": longest + 1}
+        by_lane = {"beliefs": sites, "messages": self.members.nnz, "parities": checks, "before": longest}
         by_lane |= dict.fromkeys(("running", "is_old", "is_broken", "lane_words", "lane_sweeps"), 1)
-        given = {f"{name}.size": WORD_LANES * size for name, size in by_lane.items()}
+        lanes = min(WORD_LANES, len(ratios))
+        given = {f"{name}.size": lanes * size for name, size in by_lane.items()} | {"lane_count": lanes}
         given |= {"ratios": ratios.ravel(), "syndromes": syndromes.ravel(), "is_legal.size": len(ratios)}
         found = self.call(given | {"task": PROPAGATE, "word_count": len(ratios), "most_sweeps": most_sweeps})
         return found["ratios"].reshape(ratios.shape), found["is_legal"] == 1

@@ -11,16 +11,16 @@ import numpy as np
 
 from isaxc.kernels.common.arrays import log_sum, shares, times_beta
 
-BLOCK_BITS = 15  # a block's scores stay in the cache
-HADAMARD = 1.0 - 2 * (np.bitwise_count(np.arange(32)[:, None] & np.arange(32)) % 2)
+BLOCK_BITS = 14  # a block's scores stay in the cache
+HADAMARD = 1.0 - 2 * (np.bitwise_count(np.arange(16)[:, None] & np.arange(16)) % 2)
 
 
 def hadamard_transform(values: Any) -> Any:
-    """Five bits at a time, as products of matrices. Each product moves the bits that it has done to the front."""
+    """Four bits at a time, as products of matrices. Each product moves the bits that it has done to the end."""
     left = len(values)
     while left > 1:
         size = min(left, len(HADAMARD))
-        values, left = HADAMARD[:size, :size] @ values.reshape(-1, size).T, left // size
+        values, left = values.reshape(size, -1).T @ HADAMARD[:size, :size], left // size
     return values.ravel()
 
 
@@ -92,19 +92,29 @@ class ParitySolutions:
         uniform = random.integers(2**64, size=(count, self.generator.shape[1]), dtype=np.uint64)
         return self.bits(self.unweighed_bits(uniform) | self.words(values))
 
-    def best(self) -> tuple[float, Any]:
-        """The highest score, and [sites, 1] bits that have it."""
-        peaks = (
-            (logs.max(), k << self.low_bits | logs.argmax()) for k, logs in self.blocks(range(self.block_count), 1)
-        )
-        score, value = max(peaks, key=lambda peak: peak[0])
-        return float(score + self.constant), self.bits(self.words(np.array([value])))
+    def best(self, count: int = 1) -> Any:
+        """[sites, solutions] bits of those with the highest scores, from the best. It gives no illegal one."""
+        scores, values = np.zeros(0), np.zeros(0, np.int64)
+        for number, logs in self.blocks(range(self.block_count), 1):
+            if logs.max() > (floor := scores[-1] if len(scores) == count else -np.inf):
+                better = np.flatnonzero(logs > floor)
+                scores, values = np.append(scores, logs[better]), np.append(values, number << self.low_bits | better)
+                kept = np.argsort(-scores, kind="stable")[:count]
+                scores, values = scores[kept], values[kept]
+        return self.completed(values, count)
 
-    def words(self, values: Any) -> Any:
-        """With these values of the weighed bits, and 0 for the others. Bit 0 is the generator's constant."""
+    def completed(self, values: Any, most: int) -> Any:
+        """[sites, solutions] bits: each of some values of the weighed bits in turn, with all values of the others."""
+        used = np.bitwise_or.reduce(self.unweighed_bits(self.generator), axis=0)
+        columns = np.flatnonzero(np.unpackbits(used.view(np.uint8), bitorder="little"))[: most.bit_length()]
+        turns, others = np.divmod(np.arange(min(most, len(values) << len(columns))), 1 << len(columns))
+        return self.bits(self.words(values[turns]) | self.words(others, columns))
+
+    def words(self, values: Any, columns: Any = None) -> Any:
+        """With these values of some bits, by default the weighed ones. Bit 0 is the generator's constant."""
         words = np.zeros((len(values), self.generator.shape[1]), np.uint64)
         words[:, 0] = 1
-        for place, column in enumerate(self.weighed.tolist()):
+        for place, column in enumerate((self.weighed if columns is None else columns).tolist()):
             words[:, column // 64] |= (values >> place & 1).astype(np.uint64) << np.uint64(column % 64)
         return words
 
@@ -112,7 +122,8 @@ class ParitySolutions:
         return words & ~self.words(np.array([2 ** len(self.weighed) - 1]))
 
     def bits(self, words: Any) -> Any:
-        masked = np.zeros((len(self.generator), len(words)), np.uint64)
-        for own, word in zip(self.generator.T, words.T, strict=True):
-            masked ^= own[:, None] & word
-        return (np.bitwise_count(masked) & 1).astype(np.int8)
+        found = np.zeros((len(self.generator), len(words)), np.int8)
+        for site in range(0, len(found), step := max(2**16 // max(words.size, 1), 1)):  # so as to stay in the cache
+            masked = self.generator[site : site + step].T[:, :, None] & words.T[:, None]
+            found[site : site + step] = np.bitwise_count(np.bitwise_xor.reduce(masked, axis=0)) & 1
+        return found

@@ -16,6 +16,7 @@ NOISE_LOAD = 0.8  # the entropy of the noise that messages are told to expect, i
 SUREST_RATIO = 1e3
 FIXED_RATIO = 1e5
 TRIALS = 32  # in a round
+EDGES_IN_A_ROUND = 2**20
 PROOF_STEPS = 300
 
 
@@ -61,24 +62,24 @@ def can_reprocess(members: Any) -> bool:
 
 
 def better_words(decoder: Any, losses: Any, syndrome: Any, word: Any, random: np.random.Generator) -> Iterator[Any]:
-    """The best word after each trial, without end. A trial decodes with noise added, and a pull towards the best."""
+    """The best word after each trial, and the trial's own. A trial decodes with noise, and a pull towards the best."""
     checks, sites = decoder.members.shape
     scale = ratio_scale(losses, checks)
     ratios = as_ratios(losses, scale)
     unit = float(np.median(abs(ratios[np.isfinite(losses)]))) or 1.0
+    count = int(np.clip(EDGES_IN_A_ROUND // (decoder.members.nnz + sites), 1, TRIALS))
     while True:
-        noise, pull = unit * random.random((2, TRIALS, 1)) * [[[0.8]], [[1.0]]]
-        pull *= random.random((TRIALS, 1)) < 0.5
-        shaken = ratios * random.uniform(0.7, 2, (TRIALS, 1)) + noise * random.normal(size=(TRIALS, sites))
+        noise, pull = unit * random.random((2, count, 1)) * [[[0.8]], [[1.0]]]
+        pull *= random.random((count, 1)) < 0.5
+        shaken = ratios * random.uniform(0.7, 2, (count, 1)) + noise * random.normal(size=(count, sites))
         shaken += pull * np.where(word, -1, 1)
-        trials, is_legal = decoder.propagate(shaken, np.tile(syndrome, (TRIALS, 1)), DECODING_SWEEPS // 2)
+        trials, is_legal = decoder.propagate(shaken, np.tile(syndrome, (count, 1)), DECODING_SWEEPS // 2)
         allowance = max(REPROCESSING_IN_A_ROUND // (checks**2 * sites), 1) * can_reprocess(decoder.members)
         for trial, is_done in zip(trials, is_legal, strict=True):
-            if is_done:
-                word = crossed(decoder.members, losses, word, trial < 0)
-            elif (allowance := allowance - 1) >= 0:
-                word = crossed(decoder.members, losses, word, decoder.reprocess(losses, syndrome, trial))
-            yield word
+            other = trial < 0 if is_done else word
+            if not is_done and (allowance := allowance - 1) >= 0:
+                other = decoder.reprocess(losses, syndrome, trial)
+            yield (word := crossed(decoder.members, losses, word, other)), other
 
 
 def crossed(members: Any, losses: Any, word: Any, other: Any) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from isaxc.analysis.messages.plan import PropagationPlan
-from isaxc.analysis.parity.decoding import DecodingPlan
+from isaxc.analysis.parity.decoding import DecodingPlan, is_tangled
 from isaxc.analysis.parity.plan import ParityPlan
 from isaxc.compilation import Sections
 from isaxc.diagnostics import in_bytes, plural
@@ -37,6 +37,6 @@ def describe_decoder(plan: DecodingPlan, options: Options) -> Sections:
     else:
         then = "; then a proof that it is best, or more trials" * plan.searches
         yield "method", [f"decode: belief propagation leads to a legal word{then}"]
-    yield "why", ["it has only parity rules and fields"]
+    yield "why", ["it has only parity rules and fields" + ", too tangled to contract" * is_tangled(plan)]
     yield "checks", [f"{members.shape[0]:,} parities of up to {plural(int(np.diff(members.indptr).max()), 'site')}"]
     yield "fallback", ["where the messages fail, elimination over GF(2) solves for the sites that they doubt most"]

@@ -19,7 +19,8 @@ from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, listed, plural
 from isaxc.kernels.common import streams
 from isaxc.kernels.exact.contraction import Beliefs, marginals_in, values_at
-from isaxc.kernels.messages import factors
+from isaxc.kernels.messages.factors import CountFactors, PottsFactors, TableFactors
+from isaxc.kernels.messages.long_counts import LongCountFactor
 from isaxc.kernels.messages.propagation import Propagation
 from isaxc.model import Report
 from isaxc.model.expr import Energy, Moment
@@ -30,6 +31,8 @@ from isaxc.runtime.estimates.reports import moments_of, report_value, weighted_r
 from isaxc.runtime.messages.expectations import mean
 from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.violated import no_legal_assignment, score_at
+
+KINDS = {kind.__name__: kind for kind in (TableFactors, PottsFactors, CountFactors, LongCountFactor)}
 
 
 class Propagator(Runner):
@@ -47,7 +50,7 @@ class Propagator(Runner):
     def run(self) -> list[Result]:
         self.began, optimizing = time.perf_counter(), self.compilation.task == "optimize"
         self.watch.deadline = self.began + self.limit
-        blocks = [getattr(factors, block.kernel)(**block.arrays) for block in self.plan.blocks]
+        blocks = [KINDS[block.kernel](**block.arrays) for block in self.plan.blocks]
         with jax.enable_x64(True), np.errstate(all="ignore"):
             self.graph = Propagation(blocks, self.emitted.inputs, 1.0 if optimizing else self.model.beta)
             self._optimize() if optimizing else self._infer()

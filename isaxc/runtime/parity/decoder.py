@@ -16,7 +16,7 @@ from isaxc.compilation import Compilation, Listener
 from isaxc.diagnostics import plural
 from isaxc.kernels.common.streams import generator
 from isaxc.kernels.exact.contraction import values_at
-from isaxc.kernels.parity.words import DECODING_SWEEPS, better_words, can_reprocess, decode_words, is_best_word
+from isaxc.kernels.parity.words import DECODING_SWEEPS, better_words, can_reprocess, crossed, decode_words, is_best_word
 from isaxc.model.objects import Floats
 from isaxc.results import Result
 from isaxc.runtime.native import compiled_module
@@ -39,6 +39,7 @@ class WordSearch(SearchRunner):
         self.plan: DecodingPlan = self.compilation.plan
         self.variables = shared_module(self.compilation.emitted.logic).VARIABLES
         self.trials, self.is_proved, self.proving = 0, False, 0.0  # the last is in seconds
+        self.others: dict[bytes, float] = {}  # for `top`: the best words of the trials, and their losses
 
     def run(self) -> list[Result]:
         self.decoder, emitted = decoder_of(self.compilation), self.compilation.emitted
@@ -51,9 +52,15 @@ class WordSearch(SearchRunner):
         (self.word,), (is_legal,) = decode_words(self.decoder, losses[None], syndrome[None], most_sweeps)
         if not is_legal and can_reprocess(self.decoder.members):
             raise contradiction(self.model)
+        if (start := self.positions_of(self.given())).min() >= 0 and self._is_legal(start == 1, losses, syndrome):
+            self.word = crossed(self.decoder.members, losses, self.word, start == 1) if is_legal else start == 1
         if self._note() > -math.inf and self.plan.searches:
             self._search(losses, syndrome)
         return [replace(self._result(), unfinished=self.watch.stop.is_set())]
+
+    def _is_legal(self, word: Any, losses: Floats, syndrome: Any) -> bool:
+        is_barred = np.where(word, losses, -losses) == np.inf
+        return np.array_equal(self.decoder.members @ word % 2, syndrome) and not is_barred.any()
 
     def _search(self, losses: Floats, syndrome: Any) -> None:
         words = better_words(
@@ -61,13 +68,17 @@ class WordSearch(SearchRunner):
         )
         tried = None
         while self.board.best < self.target and not self.watch.expired:
-            if tried is not self.word and self.proving <= PROOF_SHARE * self.board.seconds:
+            if tried is not self.word and not self.is_proved and self.proving <= PROOF_SHARE * self.board.seconds:
                 tried, began = self.word, self.board.seconds
                 self.is_proved = is_best_word(self.decoder.members, losses, tried, lambda: self.watch.expired)
                 self.proving += self.board.seconds - began
-                if self.is_proved:
+                if self.is_proved and not self.options.top:
                     return
-            word, self.trials = next(words), self.trials + 1
+            (word, other), self.trials = next(words), self.trials + 1
+            if self.options.top:
+                self.others[other.tobytes()] = float(losses[other & np.isfinite(losses)].sum())
+                if len(self.others) > self.options.top:
+                    del self.others[max(self.others, key=self.others.__getitem__)]
             if not np.array_equal(word, self.word):
                 self.word = word
                 self._note()
@@ -76,11 +87,13 @@ class WordSearch(SearchRunner):
                 self.save(self._result)
 
     def _values(self) -> dict[str, Any]:
-        return values_at(self.variables, self.word[:, None].astype(np.int8))
+        """Of the best word, and then of any others."""
+        words = np.frombuffer(b"".join([self.word.tobytes(), *self.others]), np.int8)
+        return values_at(self.variables, words.reshape(-1, len(self.word)).T)
 
     def _note(self) -> float:
         """Each word is judged by the statements themselves."""
-        self.score = score_at(self.model, self.plan.terms, self._values())
+        self.score = score_at(self.model, self.plan.terms, {name: own[0] for name, own in self._values().items()})
         if not self.score < math.inf:
             raise met_undefined(self.plan.terms)
         self.board.note(np.array([self.score]), np.zeros(1))

@@ -24,13 +24,12 @@ from isaxc.model import Report
 from isaxc.model.expr import Moment
 from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
-from isaxc.results import Best, Estimate, Result, in_decimal, widened
+from isaxc.results import Assignment, Best, Estimate, Result, in_decimal, widened
 from isaxc.runtime.estimates.drawn import drawn_reports
 from isaxc.runtime.estimates.precision import require_legal
 from isaxc.runtime.estimates.reports import Rounded, precise_value, weighted_report
 from isaxc.runtime.parity.expectations import moment
 from isaxc.runtime.program import call, shared_module
-from isaxc.runtime.violated import score_at
 
 MOST_ENUMERATED = 2**22  # solutions times sites
 NUMBERS_AT_ONCE = 2**22  # sites times draws
@@ -57,13 +56,21 @@ class Eliminator(Runner):
         return [self.result]
 
     def _optimize(self) -> None:
-        score, bits = self.solutions.best()
-        if score == -math.inf:
+        count, sign = self.options.top or 1, self.model.objective_sign
+        self.options.require_memory(32 * count * self.model.site_count, "assignments in `top`")
+        if not (bits := self.solutions.best(count)).size:
             raise contradiction(self.model)
-        state = {name: widened(array[0, ...]) for name, array in values_at(self.variables, bits).items()}
-        require_legal(np.array(score := score_at(self.model, self.plan.terms, state)))
-        self.result.best = Best(0.0 + self.model.objective_sign * score, True, state)
-        self.result.reports = self._weighted(self.model.reports, bits, np.ones(1))
+        values = {name: widened(array) for name, array in values_at(self.variables, bits).items()}
+        require_legal(scores := np.asarray(call(self.emitted, "score", values)))
+        found = [
+            Assignment(0.0 + sign * score, {name: array[k, ...] for name, array in values.items()})
+            for k, score in enumerate(np.minimum.accumulate(scores).tolist())  # ties may differ by rounding
+        ]
+        self.result.best, self.result.top = (
+            Best(found[0].objective, True, found[0].state),
+            found * bool(self.options.top),
+        )
+        self.result.reports = self._weighted(self.model.reports, bits[:, :1], np.ones(1))
 
     def _infer(self) -> None:
         result, solutions, draws = self.result, self.solutions, self.options.draws
@@ -85,12 +92,7 @@ class Eliminator(Runner):
         """Whatever the reports are, if there are few solutions."""
         if self.plan.freedom * (1 + uses_twin(self.model)) > math.log2(MOST_ENUMERATED / measured_numbers(self.model)):
             return {}
-        words = self.solutions.words(np.zeros(1, np.int64))
-        used = np.bitwise_or.reduce(self.solutions.generator, axis=0) & ~words[0]
-        for column in np.flatnonzero(np.unpackbits(used.view(np.uint8), bitorder="little")).tolist():
-            words = np.vstack([words, words])
-            words[len(words) // 2 :, column // 64] |= np.uint64(1 << column % 64)
-        bits = self.solutions.bits(words)
+        bits = self.solutions.completed(np.arange(2 ** len(self.solutions.weighed)), 2**self.plan.freedom)
         scores = np.asarray(call(self.emitted, "score", values_at(self.variables, bits)))
         return self._weighted(self.model.reports, bits, shares(times_beta(scores, self.model.beta), 0))
 
