@@ -69,6 +69,10 @@ def test_python(follow):
     assert names["lowest"].first.energy == 4 and names["saved"].log_z == names["casino"].infer().log_z
 
 
+def test_parity_rules(follow):
+    assert follow("parity.md")["decoded"].method == "decode"
+
+
 def test_the_tutorial(follow):
     follow("tutorial.md")
     rain, no_rain = 0.2 * (0.6 * 0.8 + 0.4 * 0.98), 0.8 * (0.6 * 0.01 + 0.4 * 0.9)
