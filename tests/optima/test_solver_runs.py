@@ -4,6 +4,7 @@ import json
 import runpy
 import subprocess
 import sys
+import time
 
 import jax
 import numpy as np
@@ -12,7 +13,9 @@ from oracle import Oracle
 from scipy.optimize import linear_sum_assignment
 
 import isaxc
+from isaxc import applicable, methods
 from isaxc.results import Best, Result
+from isaxc.runtime.optima import worker
 from isaxc.runtime.optima.bounded import with_bound
 
 pytestmark = pytest.mark.usefixtures("checking_bounds")
@@ -59,6 +62,17 @@ def test_a_proof_by_highs_ends_the_search_beside_it():
     subsets = np.indices((2,) * 16).reshape(16, -1)
     assert result.method == "milp" and result.best.optimal
     assert result.best.objective == pytest.approx((profits @ subsets)[weights @ subsets <= 3].max())
+
+
+def test_a_search_answers_if_a_cut_is_too_slow(monkeypatch):
+    def idle(network, incumbent, loops):
+        while not incumbent.is_over():
+            time.sleep(0.01)
+
+    monkeypatch.setitem(worker.KERNELS, "cut", lambda: idle)
+    monkeypatch.setattr(applicable, "ROWS", [row for row in methods.ROWS if row.name in ("cut", "anneal")])
+    best = isaxc.loads(FIELD).optimize(time_limit=0.6).best
+    assert best.objective == pytest.approx(Oracle(FIELD).best_score) and best.bound > best.objective
 
 
 @pytest.mark.parametrize(("method", "text"), [("cut", FIELD), ("milp", KNAPSACK)])

@@ -7,7 +7,7 @@ lazy from scipy.sparse import coo_array, csgraph
 
 from isaxc.analysis.native.tables import lists
 from isaxc.analysis.optima.messages import message_arrays, message_bytes
-from isaxc.analysis.optima.network import Group, Network, require_local, whole_network
+from isaxc.analysis.optima.network import Group, Network, require_local
 from isaxc.analysis.optima.plan import Findings, Solver, planner
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.diagnostics import plural
@@ -17,21 +17,21 @@ CUT = Solver("cut", "A minimum cut", "minimum_cut", ("run_cut",))
 EXPANSION = Solver("expansion", "Expansion moves", "expand_labels", ("run_expansion", "run_messages"))
 MANY_VALUES = "some site has more than two values"
 ROUNDING = 1e-14  # what is left of costs that cancel
-FIRST_SITES = 4096  # frustration nearly always shows among these, and then the rest need no look
+FIRST_SITES = 64, 4096  # frustration nearly always shows among these, and then the rest need no look
 MOST_TRIPLES = 2**28  # of values, to test for the triangle inequality
 
 
 @planner(CUT)
 def plan_cut(problem: Problem) -> Findings:
     require_local(problem.terms, 2)
-    if any((problem.support.values_of(v)[:FIRST_SITES].sum(axis=1) > 2).any() for v in problem.model.variables):
+    if any((problem.support.values_of(v)[: FIRST_SITES[0]].sum(axis=1) > 2).any() for v in problem.model.variables):
         raise Unsuitable(MANY_VALUES)
-    network = whole_network(problem)
+    network = Network(problem, problem.terms)
     if network.widest > 2 and np.isfinite(network.unary).sum(axis=1).max() > 2:
         raise Unsuitable(MANY_VALUES)
     allowed = np.isfinite(network.unary)
     choices = np.stack([allowed.argmax(axis=1), network.widest - 1 - allowed[:, ::-1].argmax(axis=1)], axis=1)
-    for count in sorted({min(FIRST_SITES, network.site_count), network.site_count}):
+    for count in [*(count for count in FIRST_SITES if count < network.site_count), network.site_count]:
         unary = np.take_along_axis(network.unary[:count], choices[:count], axis=1)
         ends, tables = _normal_form(unary, *_merged_pairs(network, choices, count))
         is_flipped = _flips(ends, tables[0, 0] + tables[1, 1] > 0, count)
@@ -58,7 +58,7 @@ def plan_expansion(problem: Problem) -> Findings:
         raise Unsuitable("its sites have only two values")
     if problem.support.rules:
         raise Unsuitable(f"line {problem.support.rules[0].span.line} forbids pairs of values")
-    network = whole_network(problem)
+    network = Network(problem, problem.terms)
     for group in network.groups:
         if group.tables.shape[1:] != (network.widest,) * 2 or not np.isfinite(group.tables).all():
             raise Unsuitable(f"line {group.line} does not give a finite score to every pair of labels")

@@ -117,14 +117,6 @@ def _needed_side(ends: Ints, is_needed: Any) -> Any:
 
 
 def linear_programme(problem: Problem) -> Programme:
-    """It is kept on the problem, since two methods look at it in turn."""
-    if "programme" not in vars(problem):
-        vars(problem)["programme"] = _programme(problem)
-    found: Programme = vars(problem)["programme"]
-    return found
-
-
-def _programme(problem: Problem) -> Programme:
     rules = dict.fromkeys(problem.support.rules)
     for term in (term for term in problem.terms if is_wide(term.body) or len(sites_of(term.body)) > 1):
         if not term.hard and (is_wide(term.body) or term not in rules):

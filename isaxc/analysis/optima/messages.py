@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.native.tables import joined, lists, starts_of
-from isaxc.analysis.optima.network import Group, Network, require_local, whole_network
+from isaxc.analysis.optima.network import Group, Network, require_local
 from isaxc.analysis.optima.plan import Findings, Solver, planner
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.diagnostics import plural
@@ -24,7 +24,7 @@ def plan_buckets(problem: Problem) -> Findings:
     is_named, is_binary = problem.options.method != "auto", all(v.domain.size <= 2 for v in problem.model.variables)
     if not is_named and is_binary and sum(volume(term.axes) for term in problem.terms) > MOST_BINARY_TERMS:
         raise Unsuitable("it has too many terms for mini-buckets")
-    network = whole_network(problem)
+    network = Network(problem, problem.terms)
     if message_bytes(network) > problem.options.memory / 2:
         raise Unsuitable("its messages would take too much memory")
     if not is_named:

@@ -164,14 +164,6 @@ class Network:
             yield group
 
 
-def whole_network(problem: Problem) -> Network:
-    """It is kept on the problem, since several methods look at it in turn."""
-    if "network" not in vars(problem):
-        vars(problem)["network"] = Network(problem, problem.terms)
-    found: Network = vars(problem)["network"]
-    return found
-
-
 def require_local(terms: Sequence[Term], most_sites: float = math.inf) -> None:
     for term in terms:
         if is_wide(term.body):

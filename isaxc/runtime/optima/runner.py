@@ -42,7 +42,7 @@ class SolverRunner(SearchRunner):
         self.search: SearchRunner | None = None
         self.searched: Result | None = None
         self.solving_from = self.solving_until = math.inf
-        self.is_searching = False
+        self.is_searching, self.search_delay = False, 0.0
         self.notes: list[str] = []
         self.lock, self.search_stop = threading.Lock(), threading.Event()
 
@@ -66,12 +66,24 @@ class SolverRunner(SearchRunner):
         return [replace(self._result(), unfinished=self.watch.stop.is_set())]
 
     def _in_turn(self, pool: ThreadPoolExecutor, solve: Callable[[Incumbent], None]) -> None:
+        """A search joins a solver that is far from done at half time, or follows one that leaves a small model open."""
+
+        def is_late() -> bool:
+            return self.may_search and self._seconds() > self.limit / 2 and not self._is_narrow(self.incumbent.cost)
+
         self.solving_from = time.perf_counter()
-        self._watch(self._solve(pool, lambda: solve(self.incumbent)), self.incumbent.halt)
-        left, is_small = self.limit - self.board.seconds, self.model.site_count <= MOST_SEARCHED
-        is_open = self.incumbent.lower < SETTLED_GAP * self.incumbent.cost
-        if self.may_search and is_small and is_open and left > LEAST_SEARCH_SECONDS and not self._is_enough():
-            self._watch(pool.submit(self._search, left), lambda: None)
+        solving = self._solve(pool, lambda: solve(self.incumbent))
+        self._watch(solving, self.incumbent.halt, is_late)
+        is_open = self.model.site_count <= MOST_SEARCHED and self.incumbent.lower < SETTLED_GAP * self.incumbent.cost
+        left = self.limit - self._seconds()
+        if (
+            self.may_search
+            and (is_open or not solving.done())
+            and left > LEAST_SEARCH_SECONDS
+            and not self._is_enough()
+        ):
+            self._watch(pool.submit(self._search, left), self.incumbent.halt)
+        self._watch(solving, self.incumbent.halt)
 
     def _side_by_side(self, pool: ThreadPoolExecutor, program: str) -> None:
         process, told = SolverProcess(), math.inf
@@ -113,10 +125,11 @@ class SolverRunner(SearchRunner):
     def _is_narrow(self, cost: float) -> bool:
         return self.incumbent.lower >= NARROW_GAP * cost
 
-    def _watch(self, work: Future[None], halt: Callable[[], None], confer: Callable[[], None] = lambda: None) -> None:
-        """Until the work ends. `halt` ends the solver, whereas a search keeps its own time."""
+    def _watch(self, work: Future[None], halt: Callable[[], None], confer: Callable[[], bool | None] = bool) -> None:
+        """Until the work ends or `confer` says so. `halt` ends the solver, whereas a search keeps its own time."""
         while wait([work], WATCH_SECONDS).not_done:
-            confer()
+            if confer():
+                return
             self._note()
             self.watch.progress(min(self._seconds() / self.limit, 1), str(self.board))
             is_enough = self._is_enough()
@@ -124,7 +137,7 @@ class SolverRunner(SearchRunner):
                 halt()
             if is_enough:
                 self.search_stop.set()
-                if self._is_search_compiling():
+                if self._is_search_compiling() and self.solving_until < math.inf:
                     return
             if self.is_save_due() and self.incumbent.positions is not None:
                 self.save(self._result)
@@ -135,7 +148,7 @@ class SolverRunner(SearchRunner):
         """The clock of the run. It leaves out compiling, unless the other side is at work meanwhile."""
         solving = max(min(time.perf_counter(), self.solving_until) - self.solving_from, 0)
         searching = self._search_board.seconds if self._search_board else 0.0
-        return max(solving, searching) if self.plan.solver.is_beside_search else solving + searching
+        return max(solving, self.search_delay + searching)
 
     def _solve(self, pool: ThreadPoolExecutor, solve: Callable[[], None]) -> Future[None]:
         def timed() -> None:
@@ -152,7 +165,7 @@ class SolverRunner(SearchRunner):
         return search
 
     def _search(self, seconds: float) -> None:
-        self.is_searching = True
+        self.is_searching, self.search_delay = True, self.limit - seconds
         try:
             self.search = self._new_search(seconds, _Offering(self._offer_best), self.search_stop)
             if not self.search_stop.is_set():
