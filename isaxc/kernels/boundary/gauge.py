@@ -36,7 +36,7 @@ def balanced_logs(logs: Any, overlaps: Any, rounds: int) -> Any:
         sent = [np.tensordot(each, beliefs, 1) / message for each, message in zip(sums, heard, strict=True)]
         sent = [each / (each.max(axis=0) + 1e-300) + FAINTEST_MESSAGE for each in sent]
         for side, own in enumerate(sent):
-            new = (handed_over(sent[side - 2], (side + 2) % 4) * own) ** BELIEF_EXPONENT / own
+            new = np.exp(BELIEF_EXPONENT * np.log(handed_over(sent[side - 2], (side + 2) % 4) * own)) / own
             new /= new.max(axis=0)
             change = max(change, np.abs(new / heard[side] - 1).max())
             heard[side] = np.sqrt(new * heard[side])

@@ -50,6 +50,7 @@ def uniform_pulls(model: VertexModel) -> list[Pull]:
 @dataclass(frozen=True)
 class ModeSearch:
     model: VertexModel
+    lattice: Vertices  # in its gauge
     trains: Sequence[WholeLattice]
     rank: int
     random: np.random.Generator
@@ -57,7 +58,7 @@ class ModeSearch:
 
     def estimates(self) -> Iterator[tuple[float, Pull]]:
         """Of log Z, each by pulled trains, with a pull towards the best of their draws."""
-        lattice = self.model.balanced(self.rank)
+        lattice = self.lattice
         for pull, rank in self._pulls():
             pulled = WholeLattice.contracted(self.model, pull.on(lattice), 0, min(rank, self.rank), self.check)
             states, logs = pulled.weighted(self.random, PULLED_DRAWS)

@@ -29,7 +29,7 @@ from isaxc.runtime.boundary.weights import OutOfTime, time_check, vertex_model
 CHAINS = 8
 PILOT_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 128, 2048, 2**14
 CHEAP_CELLS = 2**24  # that are drawn, over all draws, even if fewer would pass the tests
-GOOD_SHARE, LEAST_SHARE = 0.9, 0.2  # of the draws that count: to stop raising the rank, and to answer at all
+GOOD_SHARE, LEAST_SHARE = 0.75, 0.2  # of the draws that count: to stop raising the rank, and to answer at all
 WANTED_ERROR = 0.007  # of log Z
 MOST_DOUBLINGS = 3
 MOST_ERRORS_APART = 4.5
@@ -119,7 +119,7 @@ class BoundarySampler(Runner):
                     return False
                 if not higher:
                     raise Doubt(f"at rank {rank}, {doubt}") from None
-                rank = higher[0 if isinstance(doubt, TooFewCount) and doubt.share > 0.1 else -1]
+                rank = higher[0 if isinstance(doubt, TooFewCount) and doubt.share > 0.5 else -1]
             else:
                 return True
 
@@ -131,7 +131,7 @@ class BoundarySampler(Runner):
             pulled = self.pull.on(lattice, view) if self.pull else lattice
             trains.append(WholeLattice.contracted(self.cells, pulled, view, rank, self.check))
             log_z = max(log_z, log_mean(self._drawn(trains[-1], self.random, PILOT_DRAWS, share).log_weights))
-        for elsewhere, pull in ModeSearch(self.cells, trains, rank, self.random, self.check).estimates():
+        for elsewhere, pull in ModeSearch(self.cells, lattice, trains, rank, self.random, self.check).estimates():
             if elsewhere > log_z + 2 * IMPLAUSIBLE:  # so much that what these trains hold may be lost in turn
                 self.highest_log_z, self.pull = max(self.highest_log_z, elsewhere), pull
                 return self._trains_at(rank, share)
