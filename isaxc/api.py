@@ -119,6 +119,8 @@ class LoadedModel:
         task = "infer" if task == "fit" or options.get("method") not in (None, "anneal", "decode") else task
         task = "optimize" if options.get("top") or options.get("query") else task
         compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
+        if compilation.method.name == "mps" and compilation.fallback:  # unless it is named: it does not run under `jit`
+            compilation = compilation.fallback(compilation.options.time_limit) or compilation
         return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
     def check(self, **options: Any) -> Explanation:

@@ -156,6 +156,20 @@ def test_near_misses_are_refused(text, why):
         isaxc.loads(text).check(method="mps")
 
 
+def test_compile_gives_a_program_in_jax_unless_it_is_named():
+    model = isaxc.loads(GLASS, beta=2)
+    assert hasattr(model.compile(), "sweep") and hasattr(model.compile(method="mps"), "weighted_sample")
+
+
+def test_auto_goes_on_when_it_refuses(monkeypatch):
+    monkeypatch.setattr("isaxc.runtime.boundary.sampler.LEAST_SHARE", 2)
+    monkeypatch.setattr("isaxc.runtime.boundary.sampler.GOOD_SHARE", 2)
+    monkeypatch.setattr("isaxc.analysis.boundary.plan.LARGEST_RANK", 8)
+    monkeypatch.setattr("isaxc.analysis.boundary.plan.COLD_COUPLING", 0)
+    result = isaxc.loads(GLASS, beta=0.05).infer()
+    assert result.method == "gibbs" and "`mps` gave no answer" in result.notes[0]
+
+
 def test_a_lattice_is_recognised_when_it_is_listed_row_by_row():
     pairs = np.array(
         [(k, k + step) for k in range(35) for step in (1, 7) if k + step < 35 and (step == 7 or k % 7 < 6)]

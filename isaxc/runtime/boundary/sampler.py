@@ -94,6 +94,11 @@ class BoundarySampler(Runner):
         self.result.seconds = {"compile": began - self.compilation.started, "run": time.perf_counter() - began}
         return [self.result]
 
+    @property
+    def _may_use_bands(self) -> bool:
+        """They give no log Z, and under `auto` a sampler is likelier to do well in the time that is left."""
+        return not (self.options.log_z or self.compilation.fallback)
+
     def _refuse(self, why: str, hint: str) -> None:
         self.result.refusal = Diagnostic(f"`mps` did not converge: {why}", None, hint)
 
@@ -115,7 +120,7 @@ class BoundarySampler(Runner):
                 self._answer_at(rank, LEAST_SHARE if not higher else GOOD_SHARE)
             except Doubt as doubt:
                 self.last_seen = f"; at rank {rank}, {doubt}"
-                if not higher and isinstance(doubt, TooFewCount) and not self.options.log_z:
+                if not higher and isinstance(doubt, TooFewCount) and self._may_use_bands:
                     return False
                 if not higher:
                     raise Doubt(f"at rank {rank}, {doubt}") from None
