@@ -1,4 +1,4 @@
-"""Exact answers that need a reduction, as whole processes from a cold cache. The answer for a Bayesian network is the sum
+"""Exact answers that need a reduction, as whole processes from a cold cache. A Bayesian network's answer is the sum
 of its marginals. Ganak has no build for this Python, so set PEER_PYTHON to an interpreter that has the peers.
 """
 
@@ -22,8 +22,8 @@ let off[j] = 0.99 * prod(1 - q[j, i] * d[i] for i if u[j, i] < 0.25) for j
 factor 1 - off[j] if j < 10 else off[j] for j"""
 FACTORIAL = """data y[T] = normal(0, 3, 1) data w[9, 3] = normal(0, 1, 2) data P[3, 3] = uniform(0.1, 1, 3)
 var x[9, T] in range(3) chain P on x score -0.5 * (y[t] - sum(w[i, x[i, t]] for i))**2 for t"""
-TREE = """data P[1000, 1000] = normal(0, 1, 1) data h[360, 1000] = normal(0, 1, 2) var x[360] in range(1000) field h on x
-score P[x[(i - 1) // 2], x[i]] for i in range(360) if i > 0"""
+TREE = """data P[1000, 1000] = normal(0, 1, 1) data h[360, 1000] = normal(0, 1, 2) var x[360] in range(1000)
+field h on x score P[x[(i - 1) // 2], x[i]] for i in range(360) if i > 0"""
 CHAIN = """data P[8, 8] = uniform(0, 1, 1) data h[10000, 8] = normal(0, 1, 2)
 var x[10000] in range(8) chain P on x field h on x"""
 DENSE = "data J[25, 25] = normal(0, 0.2, 1) spin s[25] score J[i, j] * s[i] * s[j] for i, j if i < j"

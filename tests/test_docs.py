@@ -63,6 +63,10 @@ def test_optima(follow):
     assert result.method == "cut" and result.best.gap == 0
 
 
+def test_exact(follow):
+    assert len(follow("exact.md")["result"].top) == 2
+
+
 def test_python(follow):
     names = follow("python.md")
     assert names["result"].exact and names["best"].optimal and names["values"]["s"].shape == (4, 16, 16)

@@ -136,7 +136,7 @@ DENSE = "data J[n, n] = normal(0, 0.3, 1) bit x[n] score J[i, j] * x[i] * x[j] f
 def test_a_cutset_stands_in_for_memory(monkeypatch):
     monkeypatch.setattr(plan.trains, "seconds_along", lambda *_: 1e3)
     text = "param n = 12 " + DENSE + "require x[10] or x[11] report ones = variance(sum(x[i] for i))"
-    model, oracle, limit = isaxc.loads(text), Oracle(text), {"memory_limit": 75_000}
+    model, oracle, limit = isaxc.loads(text), Oracle(text), {"memory_limit": 90_000}
     assert model.compile(**limit).plan.schedule.cases >= 4
     assert_exact(model.infer(**limit), oracle)
     scores = sorted(np.log(oracle._model.distribution.probabilities) + oracle.log_z, reverse=True)

@@ -84,7 +84,7 @@ class EliminationPlan(ContractionPlan):
         buckets = self.buckets
         listed = (NUMBERS_PER_LISTED + len(self.cutset)) * buckets.listed_entries
         listed += NUMBERS_PER_LISTED * self.network.entry_count + 4 * self.network.allowed.size
-        return buckets.pool + 2 * buckets.shared + 4 * buckets.largest + listed
+        return buckets.pool + 2 * buckets.shared + 6 * buckets.largest + listed
 
     @property
     def largest_step(self) -> float:

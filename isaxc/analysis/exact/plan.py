@@ -248,7 +248,8 @@ def _sparse_train(best: Wiring, budget: Budget) -> DiagramPlan | None:
     with effort().share(0.7), suppress(TooLarge):
         rival = replace(budget, seconds=min(budget.seconds, max(likely, QUICK_SECONDS / 2)))
         if not ((dense := elimination.plan_within_budget(Scopes.of(found), rival)) and rival.fits(dense)):
-            if not (plan := trains.plan_diagram(wiring, budget.memory, min(budget.seconds, 4 * rival.seconds + 1))):
+            worth = min(budget.seconds, dense.seconds if dense else math.inf, 2 * CHEAP_SECONDS)
+            if not (plan := trains.plan_diagram(wiring, budget.memory, worth)):
                 raise _NoAssignment
             return plan if budget.fits(plan) else None
     return None

@@ -27,6 +27,7 @@ SECONDS_TO_BUILD = 150e-9  # for each entry of a distinct core
 KEPT_NUMBERS = 2**25
 PIECES_KEPT = 4
 MOST_SEGMENTS = 24
+MOST_UNPADDED, LARGE_BONDS = 1000, 2**18  # steps; the states of all bonds, from which padding costs more than calls
 LONG_SHOT, LONG_SHOT_ENTRIES = 1e8, 2**24  # bonds that may be so many times too large get only so many entries
 
 
@@ -94,6 +95,8 @@ class DiagramPlan(ContractionPlan):
     def segments(self) -> list[tuple[int, int, int]]:
         """Stretches of steps whose bonds are alike in size: first step, stop, and states. Each is one loop."""
         widths = np.maximum(self.cores.states[:-1], self.cores.states[1:])
+        if len(widths) <= MOST_UNPADDED and widths.sum() > LARGE_BONDS and not self.network.model.tunable:
+            return [(step, step + 1, width) for step, width in enumerate(widths.tolist())]  # NumPy needs no loops
         levels = np.ceil(np.log2(widths) / 2).astype(int)
         for floor in range(2, int(levels.max()) + 3):
             cuts = [0, *(np.flatnonzero(np.diff(np.maximum(levels, floor))) + 1).tolist(), len(levels)]
