@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 
 from isaxc.kernels.optima.network import CostNetwork, Incumbent
 
-FIRST_CORE = 32  # columns, besides those whose reduced cost is 0
+FIRST_CORE = 12  # columns, besides those whose reduced cost is 0
 CORE_SHARE = 0.25  # of the time that is left, for a core that cannot settle the matter
 
 

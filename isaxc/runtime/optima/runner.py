@@ -96,12 +96,13 @@ class SolverRunner(SearchRunner):
 
         def confer() -> None:
             nonlocal told
-            cost, spent, board = self._least_cost(), time.perf_counter() - self.solving_from, self._search_board
+            cost, spent, board = self._least_cost(), self._solver_seconds(), self._search_board
             if spent > 0 and cost < told:
                 process.tell(told := cost)
             if cost < self.incumbent.cost and spent > self._patience(cost):
                 process.kill()
-            if self._is_narrow(cost) and spent > self.limit and board and board.seconds > self.limit / 2:
+            is_spent = time.perf_counter() > self.solving_from + self.limit
+            if self._is_narrow(cost) and is_spent and board and board.seconds > self.limit / 2:
                 self.search_stop.set()  # its late start is not worth making up for
 
         job = self.plan.solver, program, self.plan.arrays, self.limit, self.incumbent.memory
@@ -133,7 +134,7 @@ class SolverRunner(SearchRunner):
             self._note()
             self.watch.progress(min(self._seconds() / self.limit, 1), str(self.board))
             is_enough = self._is_enough()
-            if is_enough or self._seconds() > self.limit:
+            if is_enough or self._solver_seconds() > self.limit:
                 halt()
             if is_enough:
                 self.search_stop.set()
@@ -146,9 +147,12 @@ class SolverRunner(SearchRunner):
 
     def _seconds(self) -> float:
         """The clock of the run. It leaves out compiling, unless the other side is at work meanwhile."""
-        solving = max(min(time.perf_counter(), self.solving_until) - self.solving_from, 0)
         searching = self._search_board.seconds if self._search_board else 0.0
-        return max(solving, self.search_delay + searching)
+        searching = self.searched.seconds["run"] if self.searched else searching
+        return max(self._solver_seconds(), self.search_delay + searching)
+
+    def _solver_seconds(self) -> float:
+        return max(min(time.perf_counter(), self.solving_until) - self.solving_from, 0)
 
     def _solve(self, pool: ThreadPoolExecutor, solve: Callable[[], None]) -> Future[None]:
         def timed() -> None:
@@ -232,6 +236,8 @@ class SolverRunner(SearchRunner):
             raise impossible(spans, f"`{name}` shows that the rules cannot all hold")
         if self.searched and self.searched.refusal:
             return self.searched
+        if self.watch.stop.is_set():
+            raise InferenceError("interrupted before a legal assignment was found")
         message = "; ".join([f"`{name}` found no legal assignment", *self.notes])
         raise InferenceError(message, None, "one may still exist: give more time, or use `--method anneal`")
 
