@@ -1,5 +1,6 @@
 """Terms that are a table of one whole number, to which each site adds an amount: counts, sums and clauses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,8 @@ from isaxc.analysis.messages.parities import Parities
 from isaxc.analysis.native.tables import MOST_ENTRIES, Tables, joined
 from isaxc.analysis.native.totals import Totals
 from isaxc.analysis.terms.families import score_of
-from isaxc.model import Model, Term
-from isaxc.model.objects import Bools, Floats, Ints
+from isaxc.model import Term
+from isaxc.model.objects import Bools, Floats, Ints, Variable
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Counts:
         return Parities.of(self.owners[counts], self.sites[counts], logs, numbering.count)
 
 
-def as_counts(model: Model, term: Term) -> Counts | None:
+def as_counts(variables: Sequence[Variable], term: Term) -> Counts | None:
     """It reads the running totals that the native engine would keep."""
-    totals = Totals(tables := Tables(model.variables, [], set()))
+    totals = Totals(tables := Tables(variables, [], set()))
     if not totals.add_sum(term, lambda body, _: score_of(Term((), term.mask, body, term.span, term.hard)), False):
         return None
     if totals.pair_items:

@@ -16,11 +16,11 @@ from isaxc.analysis.terms.families import score_of
 from isaxc.analysis.terms.pairs import pair_by_pair
 from isaxc.analysis.terms.simplify import met_undefined, unrolled_reduction
 from isaxc.analysis.terms.support import Support
-from isaxc.model import Model, Term
+from isaxc.model import Term
 from isaxc.model.algebra import op, rewrite, substitute
 from isaxc.model.evaluate import evaluate, site_numbers
 from isaxc.model.expr import Const, Expr, is_wide, sites_of, volume
-from isaxc.model.objects import Floats, Ints
+from isaxc.model.objects import Floats, Ints, Variable
 
 SMALL_TABLE = 2**8  # entries; a term with more is first read as a count or an agreement
 MOST_ENTRIES = 2**26  # in the tables of one statement
@@ -47,15 +47,15 @@ class FactorGraph:
     unread: list[Term] = field(default_factory=list)  # the terms that are none of these
 
 
-def factor_graph(model: Model, terms: Sequence[Term], support: Support) -> FactorGraph:
-    numbering = Numbering(model.variables)
+def factor_graph(variables: Sequence[Variable], terms: Sequence[Term], support: Support) -> FactorGraph:
+    numbering = Numbering(variables)
     graph = FactorGraph(numbering, np.full((numbering.count, numbering.widest), -np.inf))
-    for variable in model.variables:
+    for variable in variables:
         graph.fields[numbering.rows(variable), : variable.domain.size] = np.where(
             support.values_of(variable), 0, -np.inf
         )
     for term in terms:
-        block = _block(model, pair_by_pair(term), numbering)
+        block = _block(variables, pair_by_pair(term), numbering)
         if block is not None and not (block.logs < math.inf).all():
             raise met_undefined([term])
         match block:
@@ -97,14 +97,16 @@ def _unrolled(most: int, expr: Expr) -> Expr | None:
     return unrolled_reduction(expr, min(most, MOST_UNROLLED))
 
 
-def _block(model: Model, term: Term, numbering: Numbering) -> Factors | Agreements | Parities | Counts | None:
+def _block(
+    variables: Sequence[Variable], term: Term, numbering: Numbering
+) -> Factors | Agreements | Parities | Counts | None:
     """Small tables come first, since those on the same sites can be merged."""
     is_long = is_wide(term.body) or len(sites_of(term.body)) > 4
     if is_long and (form := by_parity(score_of(term), term.axes)):
         return listed_parities(term, form, numbering)
     if found := tabulated(term, numbering, SMALL_TABLE) or _agreements(term, numbering):
         return found
-    if (is_wide(term.body) or len(sites_of(term.body)) > 2) and (counts := as_counts(model, term)):
+    if (is_wide(term.body) or len(sites_of(term.body)) > 2) and (counts := as_counts(variables, term)):
         return counts.as_parities(numbering) or counts
     return tabulated(term, numbering, MOST_ENTRIES)
 

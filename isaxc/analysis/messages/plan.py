@@ -67,7 +67,7 @@ class PropagationPlan:
 def plan_propagation(problem: Problem) -> PropagationPlan:
     model = problem.model
     problem.options.require_memory(32 * model.site_count * max(v.domain.size for v in model.variables), "sites")
-    graph = factor_graph(model, problem.terms, problem.support)
+    graph = factor_graph(model.variables, problem.terms, problem.support)
     if graph.unread:
         hint = "it takes terms on a few sites, and functions of one sum of whole numbers; use `--method auto`"
         raise InferenceError("belief propagation has no message for this term", graph.unread[0].span, hint)

@@ -11,8 +11,8 @@ from isaxc.analysis.messages.graph import FactorGraph, factor_graph
 from isaxc.analysis.messages.parities import Parities
 from isaxc.analysis.messages.tables import Factors
 from isaxc.analysis.terms.support import Support
-from isaxc.model import Model, Term
-from isaxc.model.objects import Bools, Floats
+from isaxc.model import Term
+from isaxc.model.objects import Bools, Floats, Variable
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,11 @@ class Equations:
     odd: Bools  # whether each needs an odd number of its members to have their second value
 
 
-def equations_apart(model: Model, terms: Sequence[Term], support: Support) -> tuple[Equations, FactorGraph]:
+def equations_apart(
+    variables: Sequence[Variable], terms: Sequence[Term], support: Support
+) -> tuple[Equations, FactorGraph]:
     """No parity that is left in the graph forbids anything."""
-    graph = factor_graph(model, terms, support)
+    graph = factor_graph(variables, terms, support)
     count, implied = graph.numbering.count, [_implied(block, graph) for block in graph.tables]
     every = Parities.together([*graph.parities, *(rules for rules, _ in implied)], count)
     is_rule = (every.logs == -np.inf).any(axis=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,19 +11,24 @@ from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, blame, plan_within
 from isaxc.analysis.messages.graph import FactorGraph
+from isaxc.analysis.messages.parities import by_parity
 from isaxc.analysis.parity.elimination import Solutions, solve
 from isaxc.analysis.parity.equations import Equations, equations_apart
 from isaxc.analysis.parity.spectrum import MOST_WEIGHED, Spectrum, spectrum_of
 from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.rows import distinct
+from isaxc.analysis.terms.families import score_of
 from isaxc.analysis.terms.simplify import HUGE, LARGE, simple_terms
 from isaxc.analysis.terms.support import Support, support
 from isaxc.diagnostics import InferenceError, ModelError, plural
 from isaxc.model import Model, Term
-from isaxc.model.expr import volume
+from isaxc.model.algebra import affine
+from isaxc.model.expr import is_wide, sites_of, volume
+from isaxc.model.objects import Variable
 
-MOST_SITES, MOST_RULES = 2**20, 2**21
+MOST_SITES, MOST_RULES, ALWAYS_LISTED = 2**20, 2**21, 2**12
 MOST_GENERATOR_BITS, MOST_MEMBERS = 2**31, 2**23
-ALWAYS_SOLVED = 2**15  # members of all equations; so few are worth solving just to see if they contradict each other
+ALWAYS_SOLVED = 2**13  # members of all equations; so few are worth solving just to see if they contradict each other
 SECONDS_PER_ENTRY = 8e-9  # of one transform
 RIVAL_PLANNING, RIVAL_SECONDS = 0.2, 0.5  # a contraction that needs no more is preferred
 
@@ -56,16 +62,17 @@ def choose_parity(problem: Problem) -> ParityPlan:
     except Unsuitable:
         raise Unsuitable from None
     # A contraction gives more reports exactly, and a program whose parameters can be changed.
-    if quick_contraction(problem, max(plan.seconds, CHEAP_SECONDS if problem.model.reports else RIVAL_SECONDS)):
+    seconds = max(plan.seconds, CHEAP_SECONDS if problem.model.reports else RIVAL_SECONDS)
+    if quick_contraction(problem, seconds, plan.seconds / 4):
         raise Unsuitable
     return plan
 
 
-def quick_contraction(problem: Problem, seconds: float) -> ExactPlan | None:
-    """One that a brief look finds."""
+def quick_contraction(problem: Problem, seconds: float, looking: float = 0) -> ExactPlan | None:
+    """One that is found in a brief look, or in so many seconds of `looking`."""
     allowance = effort()
     before, spent = allowance.allowed, allowance.spent
-    allowance.allowed = min(before, spent + RIVAL_PLANNING)
+    allowance.allowed = min(before, spent + max(looking, RIVAL_PLANNING))
     try:
         return plan_within(problem, seconds)
     except TooLarge:
@@ -80,27 +87,39 @@ def require_bits(problem: Problem) -> None:
         raise Unsuitable("some sites do not have two values")
     if model.site_count > MOST_SITES or sum(volume(rule.axes) for rule in rules) > MOST_RULES:
         raise Unsuitable("it is too large")
-    if not rules:
+    is_small = sum(volume(rule.axes) for rule in rules) <= ALWAYS_LISTED
+    if not any(is_small or _may_be_parity(rule) for rule in rules):
         raise Unsuitable("it has no parity rules")
+
+
+def _may_be_parity(rule: Term) -> bool:
+    """Without listing its terms. Pairs and lattices are written by hand, so only lists may spell one in parts."""
+    sites = sites_of(rule.body)
+    is_listed = not all(affine(at) for site in sites for at in site.subscripts)
+    return (is_listed and (len(sites) > 2 or is_wide(rule.body))) or by_parity(score_of(rule), rule.axes) is not None
 
 
 def parity_rules(problem: Problem, terms: Sequence[Term], are_known: bool = False) -> tuple[Equations, FactorGraph]:
     """Unless some `are_known` to be there, it first reads only the rules, so that it can soon raise `Unsuitable`."""
     model = problem.model
     require_bits(problem)
-    if not (are_known or len(equations_apart(model, problem.support.rules, problem.support)[0].odd)):
+    if not (are_known or _has_parities(model.variables, problem.support.rules)):
         raise Unsuitable("it has no parity rules")
-    return equations_apart(model, terms, problem.support)
+    return equations_apart(model.variables, terms, problem.support)
+
+
+@lru_cache(maxsize=1)  # several methods ask in turn
+def _has_parities(variables: tuple[Variable, ...], rules: tuple[Term, ...]) -> bool:
+    return len(equations_apart(variables, rules, Support({}, {}, ()))[0].odd) > 0
 
 
 def _plan(problem: Problem, most_seconds: float) -> ParityPlan:
     model = problem.model
     equations, graph = parity_rules(problem, problem.terms)
     count, sites, too_many = len(equations.odd), model.site_count, Unsuitable("too many of its free bits are weighed")
-    fields = graph.fields[(graph.fields > -np.inf).all(axis=1)]
-    if equations.members.nnz > ALWAYS_SOLVED and (
-        graph.unread or np.count_nonzero(np.diff(fields)) > count + MOST_WEIGHED
-    ):
+    tilted = np.flatnonzero((graph.fields > -np.inf).all(axis=1) & (graph.fields[:, 0] != graph.fields[:, 1]))
+    weighed = len(distinct(tilted, *(block.sites for block in graph.tables))) - count  # about, at the least
+    if equations.members.nnz > ALWAYS_SOLVED and (graph.unread or weighed > MOST_WEIGHED):
         raise too_many
     bits = sites * (max(sites - count, 0) + sites / 8)
     if equations.members.nnz > MOST_MEMBERS or bits > min(MOST_GENERATOR_BITS, 2 * problem.options.memory):
@@ -138,6 +157,6 @@ def _solutions(equations: Equations, graph: FactorGraph) -> Solutions | None:
 
 def contradiction(model: Model) -> ModelError:
     def is_impossible(kept: Model) -> bool:
-        return not _solutions(*equations_apart(kept, terms := simple_terms(kept), support(kept, terms)))
+        return not _solutions(*equations_apart(kept.variables, terms := simple_terms(kept), support(kept, terms)))
 
     return blame(model, is_impossible)
