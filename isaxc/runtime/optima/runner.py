@@ -115,7 +115,8 @@ class SolverRunner(SearchRunner):
             process.kill()
             wait([solving])
             process.close()
-        self.notes += [f"`{self.plan.solver.name}` failed: {process.failure}"] * bool(process.failure)
+        if process.failure and not self.watch.stop.is_set():  # a signal may reach both processes
+            self.notes.append(f"`{self.plan.solver.name}` failed: {process.failure}")
 
     def _patience(self, cost: float) -> float:
         """For how long a solver that the search has overtaken may take time from it."""
@@ -227,7 +228,8 @@ class SolverRunner(SearchRunner):
         gap = max(incumbent.cost - lower, incumbent.rounding(incumbent.cost))
         is_proved = incumbent.is_proved() and lower == incumbent.lower
         is_proved |= bool(self.searched and self.searched.best and self.searched.best.optimal)
-        return self.with_best(result, self.values_at(positions[None]), 0, score, score if is_proved else score + gap)
+        bound = score if is_proved else max(score + gap, math.nextafter(score, math.inf))
+        return self.with_best(result, self.values_at(positions[None]), 0, score, bound)
 
     def _refusal(self) -> Result:
         name = self.plan.solver.name
