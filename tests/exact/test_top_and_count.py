@@ -15,6 +15,7 @@ from oracle import Oracle
 from oracle.distribution import total_score
 
 import isaxc
+from isaxc.runtime.exact import contractor
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -88,12 +89,23 @@ def test_marginal_map(text, query, sites, is_searched):
     assert program.top(program.params)[0] == pytest.approx(objectives, abs=1e-5)
 
 
-def test_a_query_among_many_variables_differs_from_the_best_assignment():
-    spare = " ".join(f"bit b{k}" for k in range(12))
+def test_a_query_that_runs_out_of_time_keeps_a_bound(monkeypatch):
+    text = 'bit x[11] require x matches "0* (1 0 0*)* 1?" field 0.8 on x'
+    calls, search = iter(range(1000)), contractor.most_probable
+    monkeypatch.setattr(contractor, "most_probable", lambda *given: search(*given[:-1], lambda: next(calls) > 2))
+    result = isaxc.loads(text).optimize(query="1,4,7", top=8)
+    truth = max(summed_out(Oracle(text), [1, 4, 7]).values())
+    assert result.best.objective <= truth + 1e-9 <= result.best.bound + 2e-9
+    assert not result.best.optimal and not result.exact and "the time ran out" in result.notes[0]
+
+
+@pytest.mark.parametrize("bits", [2, 12])  # so many are gathered into an array
+def test_a_query_differs_from_the_best_assignment(bits):
+    spare = " ".join(f"bit b{k}" for k in range(bits))
     text = f"domain Sky = {{sun, rain}} var a in Sky {spare} factor 3 if a == sun and b0 and b1 else (a == rain)"
     model = isaxc.loads(text)
     best = model.optimize(query="a").best
-    assert best.state == {"a": 1} and best.objective == pytest.approx(12 * math.log(2))
+    assert best.state == {"a": 1} and best.objective == pytest.approx(bits * math.log(2))
     assert model.optimize().best.state["a"] == 0
 
 

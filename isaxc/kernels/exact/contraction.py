@@ -57,7 +57,7 @@ def by_variable(variables: Mapping[str, Variable], rows: Tensor) -> dict[str, Te
     """An array whose first axis runs over all sites, as one for each variable."""
     found, start = {}, 0
     for name, (shape, _) in variables.items():
-        found[name] = rows[start : start + prod(shape)].reshape(*shape, *rows.shape[1:])
+        found[name] = rows[start : start + prod(shape)].reshape((*shape, *rows.shape[1:]))
         start += prod(shape)
     return found
 

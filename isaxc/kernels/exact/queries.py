@@ -41,7 +41,8 @@ def most_probable(
             )
     positions = np.zeros((len(factors.sites), len(found)), int)
     positions[queried] = np.reshape([picks for _, picks in found], (len(found), len(queried))).T
-    return np.array([weight for weight, _ in found]), positions, max((each for each, _ in nodes), default=-np.inf)
+    left = max((each for each, _ in nodes), default=-np.inf)
+    return np.array([weight for weight, _ in found]), positions, float(left)
 
 
 def queried_values(variables: Mapping[str, Variable], positions: np.ndarray, queried: np.ndarray) -> dict[str, Any]:

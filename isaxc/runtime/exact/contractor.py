@@ -76,6 +76,7 @@ class Contractor(Runner):
 
     def run(self) -> list[Result]:
         self.watch.progress(0, "contracting")
+        answer = self._optimize if self.is_maximising else self._infer if self.plan.queried is None else self._query
         with jax.enable_x64(True), np.errstate(all="ignore"):
             factors = call(self.emitted, "factors" if self.is_maximising else "weights")
             started = time.perf_counter()
@@ -83,13 +84,7 @@ class Contractor(Runner):
             try:
                 span = next((given.term.span for given in self.plan.network.given), None)
                 with refusing_signs(span), contracting(self.kernel, factors) as ready:
-                    (
-                        self._optimize
-                        if self.is_maximising
-                        else self._infer
-                        if self.plan.queried is None
-                        else self._query
-                    )(ready)
+                    answer(ready)
             except InferenceError as error:
                 self.result = Result(self.result.params, self.result.variables, "exact", refusal=error.diagnostics[0])
         self.result.converged = self.result.refusal is None and (not self.result.best or self.result.best.optimal)
