@@ -105,6 +105,18 @@ def test_proofs_and_crossings_are_sound():
     assert proved > 20
 
 
+def test_a_legal_start_is_kept_if_it_is_better():
+    code, sent, (got,) = transmission(7, 1, noise=0.12)
+    best = isaxc.loads(CODE, got=got, **code).optimize(init={"x": sent}, time_limit=1e-9).best
+    assert (best.state["x"] != got).sum() <= (sent != got).sum()
+
+
+def test_a_tree_of_rules_is_contracted():
+    rules = "require (x[i] + x[2 * i + 1] + x[2 * i + 2]) % 2 == 0 for i in range(511)"
+    text = f"data h[1023] = normal(0, 1, 1) bit x[1023] field h on x {rules} run optimize()"
+    assert "method      exact" in isaxc.loads(text).check()
+
+
 def test_other_terms_are_annealed():
     code, _, (got,) = transmission(5, 1)
     for extra in ("score x[0] * x[1]", "require x[0] + x[1] + x[2] > 0"):

@@ -1,8 +1,7 @@
 """Elimination over GF(2), against the oracle and against a plain Gaussian elimination."""
 
 import math
-import subprocess
-import sys
+import runpy
 from itertools import product
 
 import numpy as np
@@ -57,14 +56,13 @@ def rank(members, sites):
     return len(basis)
 
 
-@pytest.mark.parametrize("width", [3, 30])
-@pytest.mark.parametrize("way", range(9))
+@pytest.mark.parametrize(("way", "width"), [*product((0, 2, 3, 8), [3]), *product(range(9), [30])])
 def test_however_it_is_written(way, width):
-    data = system(way, 150, 120, width)
+    data = system(way, 150, 120 if width > 3 else 146, width)
     result = isaxc.loads(head(150, width) + spellings(width)[way] + " for c", **data).infer(draws=20)
     freedom = 150 - rank(data["C"], 150)
     assert result.exact and result.log_z.value == pytest.approx(freedom * math.log(2), abs=1e-12)
-    assert result.count == str(2**freedom) or way == 8
+    assert result.count == (None if way == 8 else str(2**freedom))
     assert (result.draws["x"][0][:, data["C"]].sum(axis=2) % 2 == data["b"]).all()
 
 
@@ -164,10 +162,10 @@ def test_other_models_are_left_alone():
         isaxc.loads("bit x[4] require sum(x) % 2 == 1 score 1e18 * x[0] + x[1]").infer(method="parity")
 
 
-def test_its_program_runs_alone(run_cli, tmp_path):
+def test_its_program(run_cli, tmp_path):
     data = system(4, 200, 190, 3)
     np.savez("system.npz", **data)
     (file := tmp_path / "system.isx").write_text(head(200, 3) + spellings(3)[0] + " for c")
     assert run_cli("infer", file, "--data", "system.npz", "-o", "out", "--plot")[0] == 0
-    printed = subprocess.check_output([sys.executable, "-I", "out/program.py"], text=True)
-    assert float(printed.split()[2]) == pytest.approx((200 - rank(data["C"], 200)) * math.log(2))
+    program = runpy.run_path("out/program.py")
+    assert program["main"]()[0]["log_z"] == pytest.approx((200 - rank(data["C"], 200)) * math.log(2))

@@ -30,7 +30,7 @@ MOST_SITES, MOST_RULES, ALWAYS_LISTED = 2**20, 2**21, 2**12
 MOST_GENERATOR_BITS, MOST_MEMBERS = 2**31, 2**23
 ALWAYS_SOLVED = 2**13  # members of all equations; so few are worth solving just to see if they contradict each other
 SECONDS_PER_ENTRY = 8e-9  # of one transform
-RIVAL_PLANNING, RIVAL_SECONDS = 0.2, 0.5  # a contraction that needs no more is preferred
+RIVAL_PLANNING, RIVAL_SECONDS = 0.2, 0.02  # a contraction that needs no more is preferred
 
 
 @dataclass(frozen=True)
