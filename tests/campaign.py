@@ -1,4 +1,4 @@
-"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT`.
+"""Generated models against the oracle, under every method: `python tests/campaign.py FIRST_SEED COUNT [RUN ...]`.
 
 It prints a line for each run that is not simply right, and then the counts. A model takes about ten seconds.
 """
@@ -29,7 +29,15 @@ RUNS = {
     "tempering": ("infer", {"sweeps": 1200, "warmup": 20, "log_z": True}),
     "cross": ("infer", {"time_limit": 10}),
     "anneal": ("optimize", {"sweeps": 200, "chains": 16}),
+    "auto": ("optimize", {"top": 3, "time_limit": 3}),
+    "parity": ("infer", {"draws": 4}),
+    "bp": ("infer", {}),
+    "mps": ("infer", {"time_limit": 10}),
+    **dict.fromkeys(
+        ("cut", "expansion", "assignment", "milp", "maxsat", "buckets", "decode"), ("optimize", {"time_limit": 3})
+    ),
 }
+UNSUITED = ("nothing for cluster moves", "does not suit", "cannot answer this", "cannot be decoded", "has no message")
 
 
 def assert_near(estimate, truth, what):
@@ -66,6 +74,7 @@ def verdict(result, oracle):
             "the objective"
         )
         assert is_best or not best.optimal, "the proof"
+        assert best.bound >= oracle.best_score or np.isclose(best.bound, float(oracle.best_score), 1e-12), "the bound"
         return "right" if is_best else "short of the optimum"
     if not result.converged:
         return "not converged"
@@ -89,7 +98,7 @@ def outcome(text, oracle, method, init):
     try:
         result = getattr(isaxc.loads(text), task)(**{"method": method} | options | starts)
     except isaxc.InferenceError as error:
-        return "does not apply" if "nothing for cluster moves" in str(error) else "refused", str(error)
+        return "does not apply" if any(words in str(error) for words in UNSUITED) else "refused", str(error)
     except isaxc.ModelError as error:
         return "right" if oracle is None and "Z = 0" in str(error) else "WRONG", str(error)
     except Exception:
@@ -109,7 +118,7 @@ def oracle_of(text, is_rational):
         return None
 
 
-def main(first, count):
+def main(first, count, runs):
     counts, seconds = Counter(), Counter()
     gc.set_threshold(100_000)
     time.perf_counter = time.process_time  # so that a busy machine causes no refusals
@@ -118,7 +127,7 @@ def main(first, count):
         kind = KINDS[seed % len(KINDS)]
         oracle = oracle_of(text := kind(seed), kind in (generated.scaled_model, generated.big_m_model))
         init = generated.legal_init(text, seed) if oracle and seed % 5 == 0 else None
-        for method in RUNS:
+        for method in runs:
             began = time.process_time()
             found, detail = outcome(text, oracle, method, init)
             seconds[method] += time.process_time() - began
@@ -136,4 +145,4 @@ def main(first, count):
 
 if __name__ == "__main__":
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), sys.argv[3:] or RUNS)
