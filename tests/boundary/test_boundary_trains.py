@@ -11,8 +11,9 @@ from scipy.special import logsumexp
 import isaxc
 from isaxc.kernels.boundary.beam import beam_search, best_of_whole
 from isaxc.kernels.boundary.draws import weighted_draws
+from isaxc.kernels.boundary.gauge import never_stop
 from isaxc.kernels.boundary.patches import Patch, WholeLattice
-from isaxc.kernels.boundary.trains import Boundary, never_stop
+from isaxc.kernels.boundary.trains import Boundary
 from isaxc.runtime.boundary.weights import vertex_model
 
 

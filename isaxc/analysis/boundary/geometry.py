@@ -20,7 +20,8 @@ type Place = tuple[int, int, int]  # a row and a column, relative to some cell, 
 MOST_SLOTS, LONGEST_REACH, MOST_STENCILS = 12, 3, 512
 MOST_CONFIGURATIONS, MOST_BOND_VALUES = 2**13, 64
 MOST_SHARED_VALUES = 4  # of the bond between columns, if the window is widened so that rows share their terms evenly
-TRIED_WIDTHS, STEPS = 3, (0, 1, -1)
+TRIED_WIDTHS, FEWEST_LISTED = 3, 32  # any few sites in a line could pass for a lattice
+STEPS = (0, 1, -1)
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ def _placings(numbering: Numbering, tables: Sequence[Table]) -> Iterator[tuple[I
         gaps = [np.abs(np.diff(table.uses[1], axis=0)).ravel() for table in tables]
         counts, sites = np.bincount(np.concatenate([[0, 1], *gaps])), np.arange(numbering.count)
         for width in np.argsort(-counts[2:], stable=True)[:TRIED_WIDTHS] + 2:
-            if 4 * counts[width] >= numbering.count:
+            if 4 * counts[width] >= numbering.count >= FEWEST_LISTED:
                 yield np.stack([*np.divmod(sites, width), 0 * sites]), (numbering.widest,)
         return
     parts, sizes = [], list[int]()

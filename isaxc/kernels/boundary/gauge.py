@@ -4,6 +4,7 @@ A truncated train keeps what is large in the rows below a cut, and knows nothing
 both sides agree on what is likely. Message passing estimates each side's view, and each side is given their mean.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,17 @@ def handed_over(messages: Any, side: int) -> Any:
     return np.roll(messages, 1 if side >= 2 else -1, axis=1 + side % 2)
 
 
-def balanced_logs(logs: Any, overlaps: Any, rounds: int) -> Any:
+def never_stop() -> None:
+    """The `check` of a caller that has no time limit. Long loops call one, which raises when the time is up."""
+
+
+def balanced_logs(logs: Any, overlaps: Any, rounds: int, check: Callable[[], None]) -> Any:
     """`overlaps` is [sides, configurations]: the joint value of the sites that the neighbour there sees too."""
     weights = np.moveaxis(relative_weights(logs), -1, 0).copy()
     sums = [np.eye(overlaps[side % 2 :: 2].max() + 1)[:, own] for side, own in enumerate(overlaps)]
     heard = [np.ones((len(each), *logs.shape[:2])) for each in sums]
     for _ in range(rounds):
+        check()
         beliefs, change = weights.copy(), 0.0
         for message, own in zip(heard, overlaps, strict=True):
             beliefs *= message[own]

@@ -63,16 +63,12 @@ def padded_train(train: list[Any]) -> Any:
     return found
 
 
-def never_stop() -> None:
-    """The `check` of a caller that has no time limit."""
-
-
 class Boundary(NamedTuple):
     """For each row, the weight of everything below it, as a train over its cells' `down` bonds."""
 
     lattice: Vertices
     trains: list[Any]
-    check: Callable[[], None]  # is called at each row, so that a caller can raise when its time is up
+    check: Callable[[], None]  # is called at each row
 
     @staticmethod
     def contracted(lattice: Vertices, rank: int, check: Callable[[], None]) -> Boundary:

@@ -4,13 +4,13 @@ Each cell sees a window of sites: its own, and some above it and to its left. Th
 configuration. Neighbouring cells must agree on the sites that pass between them, which are their bond.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from isaxc.kernels.boundary.gauge import balanced_logs
+from isaxc.kernels.boundary.gauge import balanced_logs, never_stop
 from isaxc.kernels.exact.contraction import Factors
 
 TERM_ENTRIES = 2**20  # that are looked up at once
@@ -126,9 +126,10 @@ class VertexModel(NamedTuple):
         spreads = np.ma.masked_invalid(logs).std(axis=-1).filled(0)
         return float(np.median(spreads[spreads > 0])) if spreads.any() else 0.0
 
-    def balanced(self, rank: int, beta: float = 1.0) -> Vertices:
+    def balanced(self, rank: int, beta: float = 1.0, check: Callable[[], None] = never_stop) -> Vertices:
         """The lattice with its logs times beta. The messages cost a fraction of a contraction at this rank."""
-        return self.lattice._replace(logs=balanced_logs(beta * self.lattice.logs[0], self.overlaps, rank**2)[None])
+        logs = balanced_logs(beta * self.lattice.logs[0], self.overlaps, rank**2, check)
+        return self.lattice._replace(logs=logs[None])
 
     def positions(self, states: Any) -> Any:
         """[count, rows, columns] configurations as [sites, count] positions."""

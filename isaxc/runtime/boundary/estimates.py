@@ -45,7 +45,9 @@ class Estimates:
         result.converged, result.energy = True, found.energy
         result.reports, result.marginals = found.reports, found.marginals
         shares = self.counts / (len(self.states) // ERROR_BATCHES)
-        errors = np.hypot(standard_error(shares), 1 / min(found.energy.ess or count, count))
+        # So few batches often seem to be anticorrelated, which they are not.
+        errors = np.maximum(standard_error(shares), standard_error(np.concatenate(shares)[None]))
+        errors = np.hypot(errors, 1 / min(found.energy.ess or count, count))
         for name, own in by_variable(self.variables, errors.T).items():
             result.marginal_errors[name] = own[..., : len(self.variables[name].values)]
         if draws:

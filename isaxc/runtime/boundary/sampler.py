@@ -28,9 +28,9 @@ from isaxc.runtime.boundary.weights import OutOfTime, time_check, vertex_model
 
 CHAINS = 8
 PILOT_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 128, 2048, 2**14
-CHEAP_CELLS = 2**24  # that are drawn, over all draws, even if fewer would pass the tests
+CHEAP_WORK = 2**30  # draws x cells x rank^2, which are made even if fewer would pass the tests
 GOOD_SHARE, LEAST_SHARE = 0.75, 0.2  # of the draws that count: to stop raising the rank, and to answer at all
-WANTED_ERROR = 0.007  # of log Z
+WANTED_ERROR, LOOSE_ERROR = 0.007, 0.01  # of log Z
 MOST_DOUBLINGS = 3
 MOST_ERRORS_APART = 4.5
 IMPLAUSIBLE = 7.0  # an estimate of log Z is this far too high with a chance of under 0.001
@@ -88,7 +88,8 @@ class BoundarySampler(Runner):
                     self._redraw_patches()
             except OutOfTime:
                 why = "it was interrupted" if self.watch.stop.is_set() else f"{self.limit:.3g} s were not enough for it"
-                self._refuse(f"{why}{self.last_seen}", "raise `time_limit`, or use another method")
+                if not self.result.converged:
+                    self._refuse(f"{why}{self.last_seen}", "raise `time_limit`, or use another method")
             except (Doubt, np.linalg.LinAlgError) as doubt:
                 self._refuse(f"{doubt}", "raise `rank` or `time_limit`, or use another method")
         self.result.seconds = {"compile": began - self.compilation.started, "run": time.perf_counter() - began}
@@ -119,6 +120,7 @@ class BoundarySampler(Runner):
             try:
                 self._answer_at(rank, LEAST_SHARE if not higher else GOOD_SHARE)
             except Doubt as doubt:
+                self.result = Result.of(self.model, "mps")
                 self.last_seen = f"; at rank {rank}, {doubt}"
                 if not higher and isinstance(doubt, TooFewCount) and self._may_use_bands:
                     return False
@@ -126,12 +128,16 @@ class BoundarySampler(Runner):
                     raise Doubt(f"at rank {rank}, {doubt}") from None
                 rank = higher[0 if isinstance(doubt, TooFewCount) and doubt.share > 0.5 else -1]
             else:
-                return True
+                # An answer that is sound but loose stands, if there is no time for a better one.
+                assert self.result.log_z
+                if self.result.log_z.error <= LOOSE_ERROR or not (higher and self._affords(higher[-1], 6, 3)):
+                    return True
+                rank = higher[-1]
 
     def _trains_at(self, rank: int, share: float) -> list[WholeLattice]:
         """From the top and from the bottom. What truncation loses in one direction, it favours in the other."""
         self._progress(f"rank {rank}")
-        lattice, trains, log_z = self.cells.balanced(rank), list[WholeLattice](), -math.inf
+        lattice, trains, log_z = self.cells.balanced(rank, check=self.check), list[WholeLattice](), -math.inf
         for view in (0, 1):
             pulled = self.pull.on(lattice, view) if self.pull else lattice
             trains.append(WholeLattice.contracted(self.cells, pulled, view, rank, self.check))
@@ -145,7 +151,7 @@ class BoundarySampler(Runner):
         return trains
 
     def _answer_at(self, rank: int, share: float) -> None:
-        found, sides = self._converged(self._trains_at(rank, share))
+        found, sides = self._converged(self._trains_at(rank, share), rank)
         both = sides[0].joined(sides[1])
         log_z, gap = log_mean(both.log_weights), abs(log_mean(sides[0].log_weights) - log_mean(sides[1].log_weights))
         if self.highest_log_z > log_z + IMPLAUSIBLE:
@@ -153,9 +159,7 @@ class BoundarySampler(Runner):
         found.fill(self.result, self.options.draws)
         effective = both.share * len(both.states)
         self.result.log_z = Estimate(self.cells.constant + log_z, max(both.error, gap / 2), ess=effective)
-        self.result.notes.append(
-            f"trains of rank {rank}, and {len(both.states):,} weighted draws worth {effective:,.0f}"
-        )
+        self.result.notes = [f"trains of rank {rank}, and {len(both.states):,} weighted draws worth {effective:,.0f}"]
 
     def _drawn(self, train: WholeLattice, random: np.random.Generator, draws: int, share: float) -> Drawn:
         found = Drawn(*train.weighted(random, draws))
@@ -164,9 +168,9 @@ class BoundarySampler(Runner):
             raise TooFewCount(found.share)
         return found
 
-    def _converged(self, trains: Sequence[WholeLattice]) -> tuple[Estimates, list[Drawn]]:
+    def _converged(self, trains: Sequence[WholeLattice], rank: int) -> tuple[Estimates, list[Drawn]]:
         """Doubles the draws until they pass. Half of the chains come from each direction, so R-hat compares those."""
-        least = max(FEWEST_DRAWS, min(CHEAP_CELLS // self.plan.cells, MOST_DRAWS), 2 * self.options.draws)
+        least = max(FEWEST_DRAWS, min(CHEAP_WORK // (self.plan.cells * rank**2), MOST_DRAWS), 2 * self.options.draws)
         draws = -(-least // (CHAINS * ERROR_BATCHES)) * CHAINS * ERROR_BATCHES // 2
         sides, streams = list[Drawn](), self.random.spawn(2)
         for doubling in count():
@@ -211,7 +215,7 @@ class BoundarySampler(Runner):
     def _redraw_patches(self) -> None:
         """Bands go along each axis in turn, and close round a periodic one, so that winding numbers change too."""
         chains, rank, side = CHAINS * (1 + uses_twin(self.model)), self.plan.first_rank, max(self.plan.schedule.shape)
-        lattice, height = self.cells.balanced(2 * rank), side
+        lattice, height = self.cells.balanced(2 * rank, check=self.check), side
         self.options.require_memory(chains * self.plan.memory(rank), "cells")
         states = self._first_states(lattice, chains, rank)
         seen, taken, test_at = list[Ints](), list[float](), max(80, 2 * self.options.draws // chains)

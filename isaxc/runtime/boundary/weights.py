@@ -16,7 +16,8 @@ from isaxc.compilation import Compilation, Watch
 from isaxc.diagnostics import InferenceError
 from isaxc.kernels.boundary import draws
 from isaxc.kernels.boundary.beam import beam_search
-from isaxc.kernels.boundary.trains import Boundary, never_stop
+from isaxc.kernels.boundary.gauge import never_stop
+from isaxc.kernels.boundary.trains import Boundary
 from isaxc.kernels.boundary.vertices import CellGrid, VertexModel, Vertices
 from isaxc.runtime.program import call
 
