@@ -164,6 +164,7 @@ ROWS: tuple[Method[Any], ...] = (
     _solver("cut", plan_cut),
     _solver("assignment", plan_assignment),
     replace(EXACT, plan=choose_dear_exact),  # a method that proves its answer sooner goes before this
+    _solver("expansion", plan_expansion),
     CROSS,
     MPS,
     SAMPLE,
@@ -171,7 +172,6 @@ ROWS: tuple[Method[Any], ...] = (
     replace(SAMPLE, name="cluster", options=_SAMPLING, is_automatic=False),
     replace(SAMPLE, name="tempering", options=_SAMPLING, is_automatic=False),
     DECODE,
-    _solver("expansion", plan_expansion),
     _solver("milp", plan_milp),
     _solver("maxsat", plan_maxsat),
     _solver("buckets", plan_buckets),
