@@ -130,6 +130,8 @@ def combined(errors: Sequence[ModelError], main: ModelError | None = None) -> Mo
 
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot drive a terminal or end a comment."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

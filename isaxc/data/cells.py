@@ -70,7 +70,8 @@ def _numbers(cells: Cells, expected: Expected) -> NDArray[np.float64]:
         _refuse(
             fractions, cells, expected, "is not an integer", lambda _: "correct it, or remove `: int` to read reals"
         )
-        _refuse(np.abs(values) > EXACT_INTEGERS, cells, expected, "is past 2**53, the largest integer")
+        is_huge = (values > EXACT_INTEGERS) | (values < -EXACT_INTEGERS)
+        _refuse(is_huge, cells, expected, "is past 2**53, the largest integer")
     if expected.cells == "member":
         return _members(values, cells, expected)
     return values

@@ -75,6 +75,11 @@ def _fill(cell: Cells, expected: Expected, subject: str) -> Array:
     return replace(one, values=np.full(shape, one.values), origin=lambda _: one.origin(()))
 
 
+def _largest(numbers: np.ndarray) -> float:
+    """In size, and with no copy, since examples can be many. NaN is passed over."""
+    return float(max(np.fmax.reduce(numbers, None, initial=0), -np.fmin.reduce(numbers, None, initial=0)))
+
+
 def _cells(value: object, expected: Expected, source: str) -> Cells:
     subject = source or "the value"
     origin = _entries_of(source) if source else nowhere
@@ -92,7 +97,7 @@ def _cells(value: object, expected: Expected, source: str) -> Cells:
             numbers = np.array(array, dtype=np.float64, order="C")
             if np.ma.is_masked(array):
                 numbers[np.ma.getmaskarray(array)] = np.nan
-            if array.dtype.kind not in "iu" or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+            if array.dtype.kind not in "iu" or array.itemsize < 8 or _largest(numbers) < EXACT_INTEGERS:
                 return Cells(numbers, None, origin, array.dtype == bool)
         value = array.tolist()
     shape, leaves = _flatten(value, expected, subject)

@@ -39,7 +39,7 @@ def ratio_scale(losses: Any, check_count: int) -> float:
 
 
 def as_ratios(losses: Any, scale: Any) -> Any:
-    ratios = (losses * scale).clip(-SUREST_RATIO, SUREST_RATIO).astype(np.float32)
+    ratios = np.clip(losses * scale, -SUREST_RATIO, SUREST_RATIO, np.empty(losses.shape, np.float32))
     if (is_fixed := np.isinf(losses)).any():
         ratios = np.where(is_fixed, np.copysign(FIXED_RATIO, ratios), ratios)
     return ratios
