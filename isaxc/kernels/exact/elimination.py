@@ -126,8 +126,8 @@ class Elimination(NamedTuple):
                 continue
             sums = list(accumulate(inputs, lambda total, each: log_total([total, each])))
             belief = shares(sums[-1], 0) * separator
-            for table, partial, starts in reversed(list(zip(inputs, sums, batch.sources, strict=True))):
-                belief, own = summed_to(belief, partial.shape), cells(starts, prod(table.shape[:-1]))
+            for table, so_far, starts in reversed(list(zip(inputs, sums, batch.sources, strict=True))):
+                belief, own = summed_to(belief, so_far.shape), cells(starts, prod(table.shape[:-1]))
                 if starts[0] >= self.shared:
                     pool = set_at(pool, own, summed_to(belief, table.shape).ravel())
                 elif with_tables:
