@@ -66,7 +66,7 @@ def _neighbours(terms: NativeTerms, arrays: dict[str, Any]) -> Ints:
     rules[arrays["partners"]] = arrays["partner_starts"]
     pairs = np.stack([own, other], axis=1)[(own < other) & (rules[own] == rules[other]) & (sizes[own] == sizes[other])]
     is_sparse = len(pairs) <= min(MOST_NEIGHBOURS * len(sizes), arrays["partner_counts"].sum() / 4)
-    return pairs if is_sparse else pairs[:0]
+    return np.asarray(pairs if is_sparse else pairs[:0])
 
 
 def _swaps_keep_totals(terms: NativeTerms, arrays: dict[str, Any]) -> bool:

@@ -183,7 +183,7 @@ class _Rows:
         name, slack = comparison.name, sum(bounds(each).high for each in comparison.arguments[2:])
         is_strict = name in ("<", ">")
         low, high = -constant - slack * (not is_strict), -constant + slack * (not is_strict)
-        if is_whole:  # otherwise a strict rule is relaxed, and the answer is checked apricest the real one
+        if is_whole:  # otherwise a strict rule is relaxed, and the answer is checked against the real one
             low, high = (np.floor(low) + 1, np.ceil(high) - 1) if is_strict else (np.ceil(low), np.floor(high))
         self._close(np.where("<" in name, -np.inf, low), np.where(">" in name, np.inf, high))
 

@@ -5,7 +5,7 @@ at that level gives a *core*: assumptions that cannot all hold.
 """
 
 from isaxc.kernels.native.chain import Floats, Ints, structure_at
-from isaxc.kernels.native.compiling import inlined, unaliased
+from isaxc.kernels.native.compiling import inlined, native
 
 SAT_PAUSED = 0  # what a call returns
 SAT_SATISFIED = 1
@@ -58,7 +58,7 @@ class SatState:
 sat_state_at = structure_at(SatState)
 
 
-@unaliased
+@native
 def sift_up(sat: SatState, variable: int) -> None:
     place = sat.heap_places[variable]
     while place > 1 and sat.activities[sat.heap[place >> 1]] < sat.activities[variable]:
@@ -99,7 +99,7 @@ def assign_literal(sat: SatState, literal: int, reason: int) -> None:
     sat.trail_end += 1
 
 
-@unaliased
+@native
 def backjump(sat: SatState, level: int) -> None:
     if sat.level > level:
         for place in range(sat.level_starts[level + 1], sat.trail_end):
@@ -116,7 +116,7 @@ def watch_literal(sat: SatState, clause: int, side: int) -> None:
     sat.arena[clause + CLAUSE_NEXT + side], sat.watches[literal] = sat.watches[literal], clause
 
 
-@unaliased
+@native
 def store_learnt(sat: SatState, glue: int) -> int:
     clause = sat.arena_end
     sat.arena[clause], sat.arena[clause + CLAUSE_GLUE], sat.arena[clause + CLAUSE_USED] = sat.learnt_end, glue, 1
@@ -128,7 +128,7 @@ def store_learnt(sat: SatState, glue: int) -> int:
     return clause
 
 
-@unaliased
+@native
 def propagate_units(sat: SatState) -> int:
     """Returns a clause that is false, or 0."""
     arena, truths = sat.arena, sat.truths
@@ -171,7 +171,7 @@ def is_implied(sat: SatState, variable: int) -> bool:
     return bool(reason > 0)
 
 
-@unaliased
+@native
 def learn_from(sat: SatState, conflict: int) -> None:
     """Resolves up to the first unique implication point, backjumps, and asserts that literal's opposite."""
     learnt, seen, clause, pending, at, end = sat.learnt, sat.seen, conflict, 0, sat.trail_end, 1
@@ -238,7 +238,7 @@ def drop_idle_clauses(sat: SatState) -> None:
         clause += CLAUSE_HEAD + size
 
 
-@unaliased
+@native
 def load_clauses(sat: SatState) -> None:
     """At level 0. False and repeated literals are left out, and so are clauses that hold already."""
     for variable in range(sat.loaded_count, sat.variable_count):
@@ -264,7 +264,7 @@ def load_clauses(sat: SatState) -> None:
     sat.incoming_end = 0
 
 
-@unaliased
+@native
 def solve_clauses(sat: SatState) -> int:
     """Restarts follow Luby's sequence, by Knuth's reluctant doubling."""
     run, luby, until_restart, last = 1, 1, RESTART_CONFLICTS, sat.conflicts + sat.budget

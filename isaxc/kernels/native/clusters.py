@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from isaxc.kernels.native.chain import Floats, Ints, chain_in_call, structure_at
-from isaxc.kernels.native.compiling import inlined, unaliased
+from isaxc.kernels.native.compiling import inlined, native
 from isaxc.kernels.native.features import HAS_FEW_COUPLINGS, HAS_TRIANGLES
 from isaxc.kernels.native.random import next_below, next_uniform
 
@@ -132,7 +132,7 @@ def grow_cluster(graph: Clusters, seed: int, mirror: int) -> int:
     return size
 
 
-@unaliased
+@native
 def wolff_round(graph: Clusters, mirror: int) -> None:
     """Mirrors the clusters of a few random sites. They do not depend on the values, so it needs no test."""
     for site in range(graph.site_count):
@@ -179,7 +179,7 @@ def find_clusters(graph: Clusters, mirror: int) -> None:
         roots[site] = roots[roots[site]]
 
 
-@unaliased
+@native
 def swendsen_wang_round(graph: Clusters, mirror: int) -> None:
     """Mirrors each cluster or not, with the odds that the fields give it. A barred value is barred at any beta."""
     find_clusters(graph, mirror)
@@ -247,7 +247,7 @@ def find_enclosed(graph: Clusters) -> bool:
     return True
 
 
-@unaliased
+@native
 def worm_round(graph: Clusters) -> None:
     """Flips the two-valued sites that some worms enclose, as Wang, De Sterck and Melko (2012) do.
 

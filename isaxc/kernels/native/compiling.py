@@ -51,7 +51,6 @@ def native[F: Callable[..., Any]](function: F, is_inlined: bool = False) -> F:
 
 
 inlined = partial(native, is_inlined=True)
-unaliased = partial(native)
 
 
 def compiled(function: Callable[[int], int], cached: bool = False) -> Any:

@@ -7,7 +7,7 @@ this cuts off from their roots look for new parents.
 import math
 
 from isaxc.kernels.native.chain import Floats, Ints, structure_at
-from isaxc.kernels.native.compiling import inlined, unaliased
+from isaxc.kernels.native.compiling import inlined, native
 
 AT_TERMINAL = -1  # these three stand in place of the arc to a node's parent
 ORPHANED = -2
@@ -239,7 +239,7 @@ def expansion_capacities(graph: FlowGraph) -> None:
             graph.residuals[graph.sisters[arc]] = weight * max(second - both + share, 0.0)
 
 
-@unaliased
+@native
 def expand_label(graph: FlowGraph) -> int:
     """Gives the label to the set of nodes that gains most by it, and returns how many they are."""
     expansion_capacities(graph)

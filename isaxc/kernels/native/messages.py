@@ -7,7 +7,7 @@ pass each term's least cost is 0, so the sum of the sites' least costs is a lowe
 import math
 
 from isaxc.kernels.native.chain import Floats, Ints, structure_at
-from isaxc.kernels.native.compiling import inlined, unaliased
+from isaxc.kernels.native.compiling import inlined, native
 
 
 class MessageGraph:
@@ -103,7 +103,7 @@ def table_minima(graph: MessageGraph, term: int, slot: int, size: int) -> None:
                 graph.digits[other - first] = 0
 
 
-@unaliased
+@native
 def slot_minima(graph: MessageGraph, slot: int) -> None:
     """The least cost of a term with the other sites' messages, for each value of this slot's site."""
     term, size = graph.slot_terms[slot], graph.sizes[graph.scopes[slot]]
@@ -113,7 +113,7 @@ def slot_minima(graph: MessageGraph, slot: int) -> None:
         table_minima(graph, term, slot, size)
 
 
-@unaliased
+@native
 def rule_out(graph: MessageGraph, site: int, value: int) -> None:
     graph.unary[site * graph.widest + value] = graph.beliefs[value] = math.inf
     for k in range(graph.site_starts[site], graph.site_starts[site + 1]):
@@ -143,7 +143,7 @@ def decode_site(graph: MessageGraph, site: int) -> None:
             return
 
 
-@unaliased
+@native
 def visit_site(graph: MessageGraph, site: int, is_forward: int) -> None:
     """Takes what it can from the terms of sites already visited, and shares its belief among those of the rest."""
     size, first, end, onward = graph.sizes[site], graph.site_starts[site], graph.site_starts[site + 1], 0
@@ -183,7 +183,7 @@ def visit_site(graph: MessageGraph, site: int, is_forward: int) -> None:
                 messages[own + value] += share * (beliefs[value] - least)
 
 
-@unaliased
+@native
 def prune_site(graph: MessageGraph, site: int) -> None:
     size, beliefs, minima = graph.sizes[site], graph.beliefs, graph.minima
     for value in range(size):

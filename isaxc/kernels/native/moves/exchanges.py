@@ -119,7 +119,7 @@ def exchange(chain: Chain, count: int) -> None:
         if SEARCHES and not (HAS_MANY_VALUES or SWAPS_KEEP_TOTALS) and number % 4:
             # Most sites soon settle for good, so those that are still in doubt get most of the tries.
             first, second = chain.recent[next_below(chain, RECENT)], chain.recent[next_below(chain, RECENT)]
-        new_b, new_a = a, b = chain.values[first] + 0, chain.values[second] + 0
+        new_b, new_a = chain.values[first] + 0, chain.values[second] + 0
         if not SWAPS_KEEP_TOTALS:
             size = chain.cells[first + 1] - chain.cells[first]
             if size != chain.cells[second + 1] - chain.cells[second]:  # as in a UAI file
@@ -128,10 +128,13 @@ def exchange(chain: Chain, count: int) -> None:
             kind = next_below(chain, 4)
             if kind == 0 or (kind == 1 and size > 2):
                 up = 1 + next_below(chain, size - 1)
-                new_a, new_b = (a + up) % size, (b + (size - up if kind else 1 + next_below(chain, size - 1))) % size
-        is_made = try_exchange(chain, first, second, new_a, new_b)
-        if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES and is_made:
-            chain.sorted_partners[entry], chain.sorted_partners[other] = second, first
+                down = size - up if kind else 1 + next_below(chain, size - 1)
+                new_a, new_b = (new_b + up) % size, (new_a + down) % size
+        if SWAPS_KEEP_TOTALS and not HAS_MANY_VALUES:
+            if try_exchange(chain, first, second, new_a, new_b):
+                chain.sorted_partners[entry], chain.sorted_partners[other] = second, first
+        else:
+            try_exchange(chain, first, second, new_a, new_b)
 
 
 @native
