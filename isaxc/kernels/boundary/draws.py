@@ -15,7 +15,7 @@ from isaxc.kernels.boundary.trains import Boundary
 from isaxc.kernels.boundary.vertices import Vertices
 
 BLIND_SHARE = 1e-4  # about this share of the draws ignore the trains at some cell, so that no legal state is impossible
-DRAW_LANES = 128  # draws that go side by side
+DRAW_LANES = 256  # draws that go side by side
 
 
 def row_loop[F: Callable[..., Any]](function: F) -> F:
@@ -57,9 +57,10 @@ def multiply(matrix: Any, vectors: Any, products: Any) -> None:
             products[a, n] = 0.0
         for b in range(0, len(matrix), 4):
             m0, m1, m2, m3 = matrix[a, b], matrix[a, b + 1], matrix[a, b + 2], matrix[a, b + 3]
-            v0, v1, v2, v3 = vectors[b], vectors[b + 1], vectors[b + 2], vectors[b + 3]
             for n in range(vectors.shape[1]):
-                products[a, n] += m0 * v0[n] + m1 * v1[n] + m2 * v2[n] + m3 * v3[n]
+                products[a, n] += (
+                    m0 * vectors[b, n] + m1 * vectors[b + 1, n] + m2 * vectors[b + 2, n] + m3 * vectors[b + 3, n]
+                )
 
 
 @row_loop
@@ -92,10 +93,10 @@ def look_ahead(cores: Any, link_weights: Any, wiring: Wiring, ups: Any, ahead: A
         for k in range(len(wiring.links)):
             for n in range(draws):
                 factors[n] = link_weights[column, k, ups[column, n]]
+            first, way_out = wiring.links[k, 0] * rank, wiring.links[k, 1]
             for a in range(rank):
-                total, part = flat[wiring.links[k, 0] * rank + a], ahead[column, wiring.links[k, 1], a]
                 for n in range(draws):
-                    total[n] += factors[n] * part[n]
+                    flat[first + a, n] += factors[n] * ahead[column, way_out, a, n]
         rescale(flat, factors)
 
 
