@@ -56,10 +56,10 @@ def test_answers_match_the_oracle(seed):
 
 
 def test_a_rank_that_is_too_low_costs_only_precision():
-    model = isaxc.loads(GLASS + "field 0.2 on s", L=10, beta=1)
-    truth, result = model.infer(method="exact"), model.infer(method="mps", rank=3)
+    model = isaxc.loads(GLASS + "field 0.2 on s", L=10, beta=0.8)
+    truth, result = model.infer(method="exact"), model.infer(method="mps", rank=2)
     assert_marginals_near(result, truth.marginals)
-    assert result.log_z.error > 0.003
+    assert result.log_z.error > 0.004  # exact trains give 0.0005
     assert_within_errors(result.log_z, truth.log_z.value)
 
 
