@@ -1,19 +1,16 @@
 """The best distinct assignments of a method that cannot list them exactly: those that it ended with, and neighbours."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
 
-from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.compilation import Compilation
 from isaxc.kernels.common.streams import generator
 from isaxc.model.expr import Aggregate, volume, walk
 from isaxc.model.objects import Ints
-from isaxc.results import Assignment, Result, widened
-from isaxc.runtime.estimates.reports import weighted_report
+from isaxc.results import Assignment, Result
+from isaxc.runtime.assignments import reports_at, site_positions, site_values
 from isaxc.runtime.program import call
 
 MOST_WORK, WORK_AT_ONCE = 2**28, 2**22  # assignments that are scored, times the sites and items of each
@@ -29,20 +26,17 @@ def with_top(result: Result, compilation: Compilation) -> Result:
     sign, best, ranking = model.objective_sign, result.best, _Ranking(compilation, count)
     with jax.enable_x64(True):
         for values in filter(None, (best.state, result.final)):
-            ranking.add(ranking.rows_of(values))
+            ranking.add(site_positions(model, values))
         if not result.unfinished:
             ranking.explore()
-        values = ranking.values_of(ranking.rows)
+        values = site_values(model, ranking.rows)
         top = [
             Assignment(0.0 + sign * score, {name: array[k, ...] for name, array in values.items()})
             for k, score in enumerate(ranking.scores.tolist())
         ]
         if top and not best.optimal and sign * (top[0].objective - best.objective) > 1e-12 * abs(best.objective):
             best = replace(best, objective=top[0].objective, state=top[0].state)
-            own = {name: array[[0] * (1 + uses_twin(model))] for name, array in values.items()}
-            series = {name: np.asarray(array) for name, array in call(compilation.emitted, "measure", own).items()}
-            reports = {r.name: weighted_report(r, series, np.ones(1), observables(model)) for r in model.reports}
-            result = replace(result, reports=reports)
+            result = replace(result, reports=reports_at(compilation, values, 0))
     # The best stays first, where others tie with it to within rounding.
     rest = (each for each in top if not all(np.array_equal(best.state[name], each.state[name]) for name in values))
     rest = (replace(each, objective=0.0 + sign * min(sign * each.objective, sign * best.objective)) for each in rest)
@@ -54,10 +48,10 @@ class _Ranking:
     """A row has the position of every site's value."""
 
     def __init__(self, compilation: Compilation, count: int) -> None:
-        self.emitted, self.variables = compilation.emitted, compilation.model.variables
-        model, self.random = compilation.model, generator("top", compilation.options.seed)
-        self.owners = np.repeat(np.arange(len(self.variables)), [v.size for v in self.variables])
-        self.sizes = np.array([v.domain.size for v in self.variables])[self.owners]
+        self.emitted, self.model = compilation.emitted, compilation.model
+        model, self.random = self.model, generator("top", compilation.options.seed)
+        self.owners = np.repeat(np.arange(len(model.variables)), [v.size for v in model.variables])
+        self.sizes = np.array([v.domain.size for v in model.variables])[self.owners]
         work = model.site_count + sum(
             volume(term.axes) * (1 + sum(volume(part.axes) for part in walk(term.body) if isinstance(part, Aggregate)))
             for term in model.terms
@@ -67,21 +61,10 @@ class _Ranking:
         self.rows, self.scores = np.zeros((0, model.site_count), np.int32), np.zeros(0)
         self.count = min(count, max(compilation.options.memory // (48 * model.site_count), 1))
 
-    def rows_of(self, values: Mapping[str, Any]) -> Ints:
-        return np.hstack([v.domain.positions_of(values[v.name]).reshape(-1, v.size) for v in self.variables])
-
-    def values_of(self, rows: Ints) -> dict[str, Any]:
-        found = {}
-        for number, variable in enumerate(self.variables):
-            numbers = variable.domain.numbers
-            numbers = numbers.astype(np.int32) if (numbers % 1 == 0).all() and abs(numbers).max() < 2**31 else numbers
-            found[variable.name] = widened(numbers[rows[:, self.owners == number]].reshape(-1, *variable.shape))
-        return found
-
     def add(self, rows: Ints) -> None:
         for first in range(0, len(rows), self.batch):
             new = rows[first : first + self.batch].astype(np.int32)
-            padded = self.values_of(np.resize(new, (self.batch, new.shape[1])))  # so that it is compiled once
+            padded = site_values(self.model, np.resize(new, (self.batch, new.shape[1])))  # so that it is compiled once
             scores = np.asarray(call(self.emitted, "score", padded))[: len(new)]
             is_better = (scores > (self.scores[-1] if len(self.scores) == self.count else -np.inf)) & (scores < np.inf)
             if is_better.any():

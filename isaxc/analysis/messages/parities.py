@@ -78,10 +78,9 @@ def parity_equation(term: Term) -> ByParity | None:
 
 def listed_parities(term: Term, form: ByParity, numbering: Numbering) -> Parities:
     terms, owners, sites = Points.of(term), [], []
-    numbers = terms.numbers(term.axes)
     for member in form.members:
         points = Points.of(replace(term, axes=(*term.axes, *member.axes), mask=op("and", term.mask, member.mask)))
-        owners.append(numbers.searchsorted(points.numbers(term.axes)))
+        owners.append(terms.owners(points, term.axes))
         sites.append(numbering.first[member.site.variable] + site_numbers(member.site, points.at, points.count))
     logs = [np.broadcast_to(evaluate(each, terms.at, 1), terms.count) for each in (form.even, form.odd)]
     return Parities.of(joined(owners), joined(sites), np.column_stack(logs), numbering.count)

@@ -62,7 +62,7 @@ class Formulas:
             firsts.append(tables.new_terms(points.count, False))
             item = Term((*term.axes, *total.axes), op("and", term.mask, total.mask), total.body, term.span)
             items = Points.of(item)
-            owners: Ints = points.numbers(term.axes).searchsorted(items.numbers(term.axes))
+            owners = points.owners(items, term.axes)
             first, sites = self._define(item, items, {}, False, firsts[-1] + owners)
             self.readers += [np.stack([2 * own, first + np.arange(items.count)]) for own in sites]
             read += [(owners, own) for own in sites]

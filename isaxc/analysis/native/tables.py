@@ -40,6 +40,10 @@ class Points:
             found = found * axis.size + self.at[axis]
         return found
 
+    def owners(self, items: Points, axes: Sequence[Index]) -> Ints:
+        """For each of some items, the place here of the term that it belongs to. `axes` are the terms'."""
+        return self.numbers(axes).searchsorted(items.numbers(axes))
+
     def by_value(self, expr: Expr, slot: Index) -> Floats:
         """[points, values]"""
         given = {axis: at[:, None] for axis, at in self.at.items()} | {slot: np.arange(slot.size)}

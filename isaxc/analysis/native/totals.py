@@ -120,7 +120,7 @@ class Totals:
     def _items(self, part: Term, axes: Sequence[Index], terms: Points) -> tuple[Ints, Ints, Floats]:
         """Each item's term, its site, and what each value adds. A constant stands as a site of one value."""
         points, ((body,), slots) = Points.of(part), with_slots(part.body)
-        rows = terms.numbers(axes).searchsorted(points.numbers(axes))
+        rows = terms.owners(points, axes)
         sites = self.tables.sites(next(iter(slots)), points) if slots else np.zeros(points.count, np.int64)
         return rows, sites, points.by_value(body, next(iter(slots.values()), Index("no site", 1))).copy()
 
@@ -133,7 +133,7 @@ class Totals:
         given = {axis: at[:, None, None] for axis, at in points.at.items()}
         given |= {first: np.arange(first.size)[:, None], second: np.arange(second.size)}
         amounts = np.broadcast_to(evaluate(body, given, 3), (points.count, first.size, second.size)).copy()
-        rows = terms.numbers(axes).searchsorted(points.numbers(axes))
+        rows = terms.owners(points, axes)
         return None if (sites[0] == sites[1]).any() else (rows, sites, amounts)
 
     def _add_pairs(self, sites: Ints, totals: Ints, amounts: Floats, is_rule: bool) -> None:

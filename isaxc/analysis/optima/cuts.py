@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-lazy from scipy.sparse import coo_array, csgraph
 
 from isaxc.analysis.native.tables import lists
 from isaxc.analysis.optima.messages import message_arrays, message_bytes
 from isaxc.analysis.optima.network import Group, Network, require_local
 from isaxc.analysis.optima.plan import Findings, Solver, planner
 from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.signed_graphs import side_labels
 from isaxc.diagnostics import plural
 from isaxc.model.objects import Bools, Floats, Ints
 
@@ -114,13 +114,10 @@ def _normal_form(unary: Floats, ends: Ints, tables: Floats) -> tuple[Ints, Float
 
 
 def _flips(ends: Ints, repels: Bools, count: int) -> Bools:
-    """Sites whose values must change places for every pair to attract. Each site has a node for either way round."""
+    """Sites whose values must change places for every pair to attract."""
     if not repels.any():
         return np.zeros(count, bool)
-    first, second = 2 * ends[0], 2 * ends[1] + repels
-    links = np.r_[first, first ^ 1], np.r_[second, second ^ 1]
-    graph = coo_array((np.ones(2 * len(repels), bool), links), shape=(2 * count, 2 * count))
-    kept, flipped = csgraph.connected_components(graph, directed=False)[1].reshape(count, 2).T
+    kept, flipped = side_labels(ends, repels, count)
     if (kept == flipped).any():
         raise Unsuitable("its pairs are frustrated, so no flips make them all submodular")
     return np.asarray(kept > flipped)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-lazy from scipy.sparse import coo_array, csgraph
+lazy from scipy.sparse import coo_array
 
 from isaxc.analysis.native.tables import Points, joined
 from isaxc.analysis.optima.network import Group, Network
 from isaxc.analysis.optima.plan import Findings, Solver, planner
 from isaxc.analysis.problem import Problem, Unsuitable
+from isaxc.analysis.signed_graphs import side_labels
 from isaxc.analysis.terms.families import as_sums
 from isaxc.analysis.terms.simplify import split
 from isaxc.diagnostics import plural
@@ -106,9 +107,7 @@ def plan_assignment(problem: Problem) -> Findings:
 def _needed_side(ends: Ints, is_needed: Any) -> Any:
     """The rules on one side of a bipartite graph, each of which needs exactly one of its bits."""
     count = len(is_needed)
-    links = np.r_[ends[0], ends[1]], np.r_[ends[1], ends[0]] + count
-    graph = coo_array((np.ones(ends.size, bool), links), shape=(2 * count, 2 * count))
-    own, opposite = csgraph.connected_components(graph, directed=False)[1].reshape(2, count)
+    own, opposite = side_labels(ends, True, count)
     wanting = np.bincount(own, ~is_needed, 2 * count)
     is_left = np.where(wanting[own] == wanting[opposite], own < opposite, wanting[own] < wanting[opposite])
     if (own == opposite).any() or not is_needed[is_left].all():

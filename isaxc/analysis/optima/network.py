@@ -75,7 +75,7 @@ class Network:
     def items(self, rule: Term, terms: Points, item: Term) -> tuple[Ints, Ints | None, Floats]:
         """Each item's rule, its [items, values] cells if it reads a site, and what they add."""
         points, ((body,), slots) = Points.of(item), with_slots(item.body)
-        rows = terms.numbers(rule.axes).searchsorted(points.numbers(rule.axes))
+        rows = terms.owners(points, rule.axes)
         for site, slot in slots.items():
             cells = self.sites(site, points)[:, None] * self.widest + np.arange(slot.size)
             return rows, cells, points.by_value(body, slot)

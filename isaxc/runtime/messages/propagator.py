@@ -13,7 +13,7 @@ import numpy as np
 from isaxc.analysis.exact.tables import Numbering
 from isaxc.analysis.messages.moments import NotLocal
 from isaxc.analysis.messages.plan import PropagationPlan
-from isaxc.analysis.terms.observables import observables, uses_twin
+from isaxc.analysis.terms.observables import observables
 from isaxc.analysis.terms.support import forbids_now, impossible
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, listed, plural
@@ -27,9 +27,10 @@ from isaxc.model.expr import Energy, Moment
 from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, widened
-from isaxc.runtime.estimates.reports import moments_of, report_value, weighted_report
+from isaxc.runtime.assignments import reports_at
+from isaxc.runtime.estimates.reports import moments_of, report_value
 from isaxc.runtime.messages.expectations import mean
-from isaxc.runtime.program import call, shared_module
+from isaxc.runtime.program import shared_module
 from isaxc.runtime.violated import no_legal_assignment, score_at
 
 KINDS = {kind.__name__: kind for kind in (TableFactors, PottsFactors, CountFactors, LongCountFactor)}
@@ -116,10 +117,7 @@ class Propagator(Runner):
             self.watch.stop.is_set(),
         )
         result.notes.append(f"the best of {plural(self.graph.sweeps, 'sweep')}")
-        if self.model.reports:
-            copies = {name: np.repeat(array, 1 + uses_twin(self.model), axis=0) for name, array in values.items()}
-            series = jax.device_get(call(self.emitted, "measure", copies))
-            result.reports = {r.name: weighted_report(r, series, np.ones(1), self.observed) for r in self.model.reports}
+        result.reports = reports_at(self.compilation, values, 0)
 
 
 def _unchecked(value: Floats) -> Estimate:

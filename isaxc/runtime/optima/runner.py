@@ -19,6 +19,7 @@ from isaxc.kernels.optima.network import CostNetwork, Incumbent
 from isaxc.limits import LimitError
 from isaxc.model.objects import Ints
 from isaxc.results import Result
+from isaxc.runtime.assignments import site_positions, site_values
 from isaxc.runtime.chains import hosts
 from isaxc.runtime.chains.shards import device_kind
 from isaxc.runtime.optima.worker import SolverProcess, prepared
@@ -54,7 +55,7 @@ class SolverRunner(SearchRunner):
         self.board = Scoreboard(self.model.objective_sign, self.network.most, clock=self._seconds)
         self.incumbent = Incumbent(self.network, self.limit, self.options.memory / 2)
         if given := self.given():
-            start = self.positions_of(given)
+            start = site_positions(self.model, given)[0]
             self._offer(np.where(start < 0, self.network.unary.argmin(axis=1), start))
         pool = ThreadPoolExecutor(2)
         try:
@@ -205,7 +206,7 @@ class SolverRunner(SearchRunner):
 
     def _offer_best(self, result: Result) -> None:
         if result.best:
-            self._offer(self.positions_of(gather_values(self.model.gathered, result.best.state)))
+            self._offer(site_positions(self.model, gather_values(self.model.gathered, result.best.state))[0])
 
     def _offer(self, positions: Ints) -> None:
         with self.lock:
@@ -213,7 +214,7 @@ class SolverRunner(SearchRunner):
                 self.incumbent.offer(positions)
 
     def _score(self, positions: Ints) -> float:
-        return score_at(self.model, self.plan.terms, self.values_at(positions))
+        return score_at(self.model, self.plan.terms, site_values(self.model, positions))
 
     def _result(self) -> Result:
         incumbent, name, positions = self.incumbent, self.plan.solver.name, self.incumbent.positions
@@ -229,7 +230,7 @@ class SolverRunner(SearchRunner):
         is_proved = incumbent.is_proved() and lower == incumbent.lower
         is_proved |= bool(self.searched and self.searched.best and self.searched.best.optimal)
         bound = score if is_proved else max(score + gap, math.nextafter(score, math.inf))
-        return self.with_best(result, self.values_at(positions[None]), 0, score, bound)
+        return self.with_best(result, site_values(self.model, positions[None]), 0, score, bound)
 
     def _refusal(self) -> Result:
         name = self.plan.solver.name

@@ -19,6 +19,7 @@ from isaxc.kernels.exact.contraction import values_at
 from isaxc.kernels.parity.words import DECODING_SWEEPS, better_words, can_reprocess, crossed, decode_words, is_best_word
 from isaxc.model.objects import Floats
 from isaxc.results import Result
+from isaxc.runtime.assignments import site_positions
 from isaxc.runtime.native import compiled_module
 from isaxc.runtime.program import call, shared_module
 from isaxc.runtime.search.runner import SearchRunner
@@ -52,7 +53,9 @@ class WordSearch(SearchRunner):
         (self.word,), (is_legal,) = decode_words(self.decoder, losses[None], syndrome[None], most_sweeps)
         if not is_legal and can_reprocess(self.decoder.members):
             raise contradiction(self.model)
-        if (start := self.positions_of(self.given())).min() >= 0 and self._is_legal(start == 1, losses, syndrome):
+        if (start := site_positions(self.model, self.given())[0]).min() >= 0 and self._is_legal(
+            start == 1, losses, syndrome
+        ):
             self.word = crossed(self.decoder.members, losses, self.word, start == 1) if is_legal else start == 1
         if self._note() > -math.inf and self.plan.searches:
             self._search(losses, syndrome)

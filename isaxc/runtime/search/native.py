@@ -17,6 +17,7 @@ from isaxc.kernels.common.host import core_count
 from isaxc.kernels.common.streams import generator
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Result
+from isaxc.runtime.assignments import site_positions, site_values
 from isaxc.runtime.estimates.precision import compares_fractions
 from isaxc.runtime.native import compiled_loops, compiled_module
 from isaxc.runtime.search.runner import SearchRunner
@@ -39,7 +40,7 @@ class NativeSearch(SearchRunner):
     def run(self) -> list[Result]:
         self.options.require_memory(native_memory(self.plan, self.chains), "chains")
         self.loops = compiled_module(self.compilation.emitted.logic, "run_search")
-        start = self.positions_of(self.given())
+        start = site_positions(self.model, self.given())[0]
         self.board = Scoreboard(self.model.objective_sign, 0.0)
         with ThreadPoolExecutor(self.threads) as pool:
             searches = [pool.submit(self._search, chain, start) for chain in range(self.chains)]
@@ -92,7 +93,7 @@ class NativeSearch(SearchRunner):
         """The engine's sums are not trusted: the best assignment is judged again, by the statements themselves."""
         chains = [each for each in self.found if each]
         outcomes, rows = zip(*(each.best for each in chains), strict=True)
-        values, is_legal = self.values_at(np.array(rows)), np.array([each.legality == 0 for each in outcomes])
+        values, is_legal = site_values(self.model, np.array(rows)), np.array([each.legality == 0 for each in outcomes])
 
         def judged(chain: int) -> float:
             return score_at(self.model, self.plan.terms, {name: own[chain] for name, own in values.items()})

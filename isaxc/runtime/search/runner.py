@@ -7,22 +7,17 @@ from functools import cached_property
 from threading import Event
 from typing import Any
 
-import jax
-import numpy as np
-
 from isaxc.analysis.optima.ceiling import ceiling
-from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import UsageError
 from isaxc.frontend.lowering.observations import given_values
 from isaxc.kernels.common.variables import gather_values
-from isaxc.model.objects import Floats, Ints
+from isaxc.model.objects import Floats
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Result, widened
+from isaxc.runtime.assignments import reports_at
 from isaxc.runtime.chains.starts import stored_best
-from isaxc.runtime.estimates.reports import weighted_report
-from isaxc.runtime.program import call
 from isaxc.runtime.search.scoreboard import Scoreboard
 from isaxc.runtime.violated import no_legal_assignment
 
@@ -72,25 +67,6 @@ class SearchRunner(Runner):
         resumed = stored_best(self.options.resume, self.point, declared) if self.options.resume else {}
         return gather_values(self.model.gathered, resumed | given_values(declared, self.options.init))
 
-    def positions_of(self, values: Mapping[str, Any]) -> Ints:
-        """Of all sites side by side, with -1 wherever no value is given."""
-        parts = (v.domain.positions_of(values.get(v.name, np.full(v.size, np.nan))) for v in self.model.variables)
-        return np.concatenate(list(parts), axis=None)
-
-    def values_at(self, positions: Ints) -> dict[str, Any]:
-        """From the positions of all sites side by side, along the last axis."""
-        found, first = {}, 0
-        for variable in self.model.variables:
-            numbers, own = variable.domain.numbers, positions[..., first : (first := first + variable.size)]
-            numbers = numbers.astype(np.int64) if (numbers % 1 == 0).all() and abs(numbers).max() < 2**31 else numbers
-            found[variable.name] = numbers[own].reshape((*own.shape[:-1], *variable.shape))
-        return found
-
-    def measure(self, values: Mapping[str, Any], chain: int) -> dict[str, Floats]:
-        own = {name: array[[chain] * (1 + uses_twin(self.model))] for name, array in values.items()}
-        with jax.enable_x64(True):
-            return {name: np.asarray(array) for name, array in call(self.compilation.emitted, "measure", own).items()}
-
     def result_of(
         self, values: Mapping[str, Any], top: int, score: float, sweeps: int, warmup: int, sites: int
     ) -> Result:
@@ -111,9 +87,7 @@ class SearchRunner(Runner):
         """A bound that equals the score is a proof."""
         sign, state = self.model.objective_sign, {name: widened(array)[top, ...] for name, array in values.items()}
         result.best = Best(0.0 + sign * score, bound == score, state, 0.0 + sign * bound)
-        if self.model.reports:
-            series, observed = self.measure(values, top), observables(self.model)
-            result.reports = {r.name: weighted_report(r, series, np.ones(1), observed) for r in self.model.reports}
+        result.reports = reports_at(self.compilation, values, top)
         result.trace = result.trace | self.board.trace(score)
         result.notes += ["interrupted: this is the best so far"] * self.watch.stop.is_set()
         return result

@@ -25,6 +25,7 @@ from isaxc.kernels.common.streams import generator
 from isaxc.kernels.search.cooling import STAGE_SWEEPS, Cooling, Pool, Probe, adapted_penalties, first_penalties
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Result
+from isaxc.runtime.assignments import measurements_at
 from isaxc.runtime.chains.shards import device_kind, places
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.program import call
@@ -95,7 +96,7 @@ class Search(SearchRunner):
             self.population.start(given)
             self.kept = self.population.best()
         # Whatever is compiled for the answer is compiled now, and the kernel's score may lack a constant.
-        energy = self.measure(self.population.values(self.kept.codes), 0)["energy"][0]
+        energy = measurements_at(self.compilation, self.population.values(self.kept.codes), 0)["energy"][0]
         offset = -float(energy + self.kept.score[0]) if self.crossover else 0.0
         self.board = Scoreboard(self.model.objective_sign, offset)
         self.watch.deadline = self.board.began + self.limit
@@ -237,7 +238,9 @@ class Search(SearchRunner):
         if self.crossover and self.crossover.is_useful:
             self._cross(self.crossover, found, grace)
         if self.is_rounded and self._is_proved(self.board.best):  # which rounding alone may have done
-            series = self.measure(self.population.values(self.kept.codes), int(self.kept.ranking[0]))
+            series = measurements_at(
+                self.compilation, self.population.values(self.kept.codes), int(self.kept.ranking[0])
+            )
             self.is_confirmed = self._is_proved(-float(series["energy"][0]))
         return found
 
@@ -267,7 +270,7 @@ class Search(SearchRunner):
     def _result(self, kept: Pool) -> Result:
         top, sweeps = int(kept.ranking[0]), self.population.sweeps
         values = self.population.values(kept.rows(np.where(kept.violations == 0, np.arange(self.chains), top)).codes)
-        score = 0.0 - float(self.measure(values, top)["energy"][0])
+        score = 0.0 - float(measurements_at(self.compilation, values, top)["energy"][0])
         if score > -math.inf and any(map(compares_fractions, self.plan.sweeps.support.rules)):
             require_legal(np.asarray(call(self.compilation.emitted, "score", values)))
         return self.result_of(values, top, score, sweeps, sweeps if self.warmup is None else self.warmup, self.sites)

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-lazy from scipy.sparse import coo_array, csgraph
 
 from isaxc.analysis.sampling.layouts.incidence import listing
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.moves.move import Cost, Move, Prices
 from isaxc.analysis.sampling.plan import GibbsPlan
+from isaxc.analysis.signed_graphs import side_labels
 from isaxc.analysis.terms.bonds import ROUNDING, Bond, as_bond, factored, is_invariant, mirrors_of
 from isaxc.analysis.terms.families import Family, Product
 from isaxc.model.algebra import op
@@ -134,11 +134,8 @@ class ClusterMoves(Move):
         """Whether no assignment of signs satisfies every bond."""
         if ((couplings := self._couplings) >= 0).all():
             return False
-        (first, second), opposed = self.ends[:, couplings != 0], couplings[couplings != 0] < 0
-        links = np.hstack([[2 * first + side, 2 * second + (side ^ opposed)] for side in (0, 1)])
-        doubled = coo_array((np.ones(links.shape[1]), links), shape=(2 * self.variable.size,) * 2)
-        labels = csgraph.connected_components(doubled, False)[1]
-        return bool((labels[::2] == labels[1::2]).any())
+        own, opposite = side_labels(self.ends[:, couplings != 0], couplings[couplings != 0] < 0, self.variable.size)
+        return bool((own == opposite).any())
 
 
 def cluster_moves(
