@@ -1,9 +1,7 @@
 """Exact answers that need a reduction, as whole processes from a cold cache. A Bayesian network's answer is the sum
-of its marginals. Ganak has no build for this Python, so set PEER_PYTHON to an interpreter that has the peers.
+of its marginals.
 """
 
-import json
-import os
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import ROOT, Bench, Cases, Figure, Process, Row, alone, gigabytes, side_by_side
+from benchmarks.harness import Bench, Cases, Figure, Process, Row, alone, gigabytes, side_by_side
 
 NETWORK = """data p[n] data up[m, 5]: int data T[m, 2, 2, 2, 2, 2, 2] bit x[n + m] observe x[n] = 1 observe x[n + 1] = 1
 factor p[i] if x[i] else 1 - p[i] for i in range(n)
@@ -51,12 +49,7 @@ def ours(bench: Bench, answer: Callable[[Any], object], task: str, model: Path, 
 
 
 def theirs(bench: Bench, script: str, **keywords: object) -> Any:
-    def run() -> Process:
-        if not (python := os.environ.get("PEER_PYTHON")):
-            return bench.script(script, keywords)
-        command = python, ROOT / "benchmarks" / "peers" / f"{script}.py", json.dumps(keywords, default=str)
-        return bench.python("-c", "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])", *command)
-
+    run = partial(bench.script, script, keywords)
     return bench.best(partial(timed, run, "The peer", lambda process: process.answer))
 
 

@@ -79,7 +79,12 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def python(
-        self, *arguments: object, cache: Path | None = None, time_limit: int = TIME_LIMIT, memory_limit: int = 0
+        self,
+        *arguments: object,
+        cache: Path | None = None,
+        time_limit: int = TIME_LIMIT,
+        memory_limit: int = 0,
+        interpreter: str = sys.executable,
     ) -> Process:
         """Without `cache`, isaxc's cache of compiled code starts empty."""
         report = self.new_folder() / "report.json"
@@ -87,7 +92,7 @@ class Bench:
         for name in ("PYTHONDONTWRITEBYTECODE", "JAX_COMPILATION_CACHE_DIR"):
             environment.pop(name, None)
         launcher = [sys.executable, "-m", "benchmarks.launcher", report, time_limit, memory_limit]
-        command = [str(word) for word in (*launcher, sys.executable, *arguments)]
+        command = [str(word) for word in (*launcher, interpreter, *arguments)]
         done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True)
         code, seconds, peak_bytes = json.loads(report.read_text())
         if code == -signal.SIGALRM:
@@ -105,10 +110,14 @@ class Bench:
         return self.isaxc("infer", model, *arguments, "--json", "-o", self.new_folder(), **limits)
 
     def script(self, name: str, keywords: dict[str, Any], **limits: Any) -> Process:
-        """One of `peers`. Its name starts with that of the package that it times."""
-        if not find_spec(name.split("_")[0]):
+        """One of `peers`. Its name starts with that of the package that it times.
+
+        A package that this Python lacks is run by the one whose path is in PEER_PYTHON.
+        """
+        if not (python := sys.executable if find_spec(name.split("_")[0]) else os.environ.get("PEER_PYTHON")):
             raise Failure("absent")
-        return self.python("-m", f"benchmarks.peers.{name}", json.dumps(keywords, default=str), **limits)
+        arguments = "-m", f"benchmarks.peers.{name}", json.dumps(keywords, default=str)
+        return self.python(*arguments, interpreter=python, **limits)
 
     def best(self, measure: Callable[[], Figure], repeats: int = REPEATS) -> Figure | Failure:
         figures = []

@@ -1,18 +1,15 @@
 """Parity rules and belief propagation. Batches of regular LDPC codes are decoded beside the `ldpc` package, on all
 cores, and those rates leave out imports and compiling on both sides. The other rows are whole processes from a cold
-cache. If `ldpc` has no build for this Python, set LDPC_PYTHON to one that has it.
+cache.
 """
 
-import json
-import os
-import subprocess
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import MODELS, ROOT, TIME_LIMIT, Bench, Cases, Failure, Figure, Row, alone, cores, side_by_side
+from benchmarks.harness import MODELS, Bench, Cases, Figure, Row, alone, cores, side_by_side
 
 FLOOR = 2
 RULES = "data C[m, w]: int data b[m]: int param n bit x[n] require sum(x[C[c, k]] for k) % 2 == b[c] for c"
@@ -23,16 +20,6 @@ GLASS += "field h on s score s[i, j] * (J[i, j, 0] * s[i + 1, j] + J[i, j, 1] * 
 def regular_code(random: np.random.Generator, sites: int, degree: int, width: int) -> np.ndarray:
     """Gallager's construction."""
     return np.vstack([random.permutation(sites).reshape(-1, width) for _ in range(degree)])
-
-
-def with_ldpc(bench: Bench, keywords: dict[str, Any]) -> Any:
-    if not (python := os.environ.get("LDPC_PYTHON")):
-        return bench.script("ldpc_decoding", keywords).answer
-    command = [python, "-m", "benchmarks.peers.ldpc_decoding", json.dumps(keywords, default=str)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, timeout=TIME_LIMIT, check=False)
-    if done.returncode:
-        raise Failure(f"exit {done.returncode}")
-    return json.loads(done.stdout)
 
 
 def batch(bench: Bench, model: str, sites: int, degree: int, width: int, noise: float) -> Row:
@@ -48,7 +35,8 @@ def batch(bench: Bench, model: str, sites: int, degree: int, width: int, noise: 
 
     own = {"model": MODELS / model, "file": file, "repeats": bench.repeats}
     ours = bench.best(lambda: rate("isaxc", bench.script("isaxc_words", own).answer), 1)
-    theirs = bench.best(lambda: rate("ldpc", with_ldpc(bench, {"file": file, "noise": noise, "cores": cores()})))
+    peer = {"file": file, "noise": noise, "cores": cores()}
+    theirs = bench.best(lambda: rate("ldpc", bench.script("ldpc_decoding", peer).answer))
     return side_by_side(ours, "ldpc", theirs, FLOOR)
 
 
