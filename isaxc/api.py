@@ -39,6 +39,7 @@ from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.bindings import Typed, Unbound
 from isaxc.frontend.lowering.examples import examples_in_run, read_examples
 from isaxc.frontend.lowering.lower import ModelFile, require_bindable
+from isaxc.methods import METHODS
 from isaxc.model import Model
 from isaxc.options import read_options
 from isaxc.output.explain import explanation
@@ -116,11 +117,13 @@ class LoadedModel:
         if options.get("examples") is not None:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
-        task = "infer" if task == "fit" or options.get("method") not in (None, "anneal", "decode") else task
-        task = "optimize" if options.get("top") or options.get("query") else task
-        compilation = compile_model(without_gaps(self.lowered), task, options, device_kind())
-        if compilation.method.name == "mps" and compilation.fallback:  # unless it is named: it does not run under `jit`
-            compilation = compilation.fallback(compilation.options.time_limit) or compilation
+        if task == "fit" or (options.get("method") and not _only_optimizes(options)):
+            task = "infer"
+        compiled = partial(compile_model, without_gaps(self.lowered), task, options, device_kind())
+        try:
+            compilation = compiled(is_embedded=True)
+        except InferenceError:  # a program with fewer functions or parameters may still be possible
+            compilation = compiled(is_embedded=False)
         return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
     def check(self, **options: Any) -> Explanation:
@@ -154,8 +157,7 @@ class LoadedModel:
 
     def task_for(self, options: Mapping[str, Any]) -> str:
         """The model's own task, unless the method or an option can only optimize."""
-        only_optimizes = options.get("method") in ("anneal", "decode") or options.get("top") or options.get("query")
-        return "optimize" if only_optimizes else self.file.task
+        return "optimize" if _only_optimizes(options) else self.file.task
 
     def scan_of(self, task: str) -> dict[str, tuple[Any, ...]]:
         own = self._file_scan if task == self.file.task else {}
@@ -282,3 +284,8 @@ def _number(value: Any) -> float:
         return float(Fraction(value.text) if isinstance(value, Typed) else value)
     except TypeError, ValueError, ArithmeticError:
         return math.nan
+
+
+def _only_optimizes(options: Mapping[str, Any]) -> bool:
+    method = METHODS.get(options.get("method") or "auto")
+    return bool((method and "infer" not in method.options) or options.get("top") or options.get("query"))

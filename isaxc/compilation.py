@@ -39,6 +39,7 @@ class Method[Plan]:
     blocks: Callable[[Plan, ModuleType], dict[str, Any] | None] = lambda plan, module: None  # for `Program.blocks`
     why_missing: Callable[[Plan, str], str | None] = lambda plan, name: None  # a function that its program lacks
     is_automatic: bool = True  # whether `auto` considers it
+    embeds: bool = True  # whether its program's functions work in a user's own JAX code
     may_fail: bool = False  # whether `auto` tries what is left when this one refuses, in planning or in a run
 
 

@@ -23,18 +23,22 @@ from isaxc.stored.resuming import kept_options, require_resumable
 LAST_RESORT_EFFORT = 3  # times the usual allowance for planning
 
 
-def compile_model(model: Model, task: str, given: Mapping[str, Any], device: str = "cpu") -> Compilation:
+def compile_model(
+    model: Model, task: str, given: Mapping[str, Any], device: str = "cpu", is_embedded: bool = False
+) -> Compilation:
     options = options_for(model, task, given)
     model = with_observations(model, options.observe or {})
     list(given_sites(model, options.init or {}, "init"))  # a mistake in it shows before anything runs
     if not (model.externs or options.method == "cross"):  # trains and probes are stored in the declared order
         model = with_gathered_variables(model)
-    return choose_method(model, task, options, device)
+    return choose_method(model, task, options, device, is_embedded)
 
 
-def choose_method(model: Model, task: str, options: Options, device: str) -> Compilation:
+def choose_method(model: Model, task: str, options: Options, device: str, is_embedded: bool = False) -> Compilation:
     methods, reason = candidates(task, options)
-    compilation = _Choice(normalise(model, task, options, device), methods, reason).first_suitable()
+    methods = [method for method in methods if method.embeds or not is_embedded] or methods
+    problem = replace(normalise(model, task, options, device), is_embedded=is_embedded)
+    compilation = _Choice(problem, methods, reason).first_suitable()
     if not compilation:
         raise unsuited_option(task, options)
     if options.resume:

@@ -82,6 +82,7 @@ MPS = Method(
     lambda plan: plots.window_panels(plan.schedule.window),
     lambda: BoundaryRunner,
     why_missing=boundary_lacks,
+    embeds=False,
     may_fail=True,
 )
 SAMPLE = Method(
@@ -128,6 +129,7 @@ PARITY = Method(
     describe_parity,
     lambda plan: factor_plots.freedom_panels(plan),
     lambda: Eliminator,
+    embeds=False,
     is_automatic=False,
 )
 DECODE = Method(
@@ -138,6 +140,7 @@ DECODE = Method(
     describe_decoder,
     lambda plan: factor_plots.check_panels(plan.equations.members),
     lambda: WordSearch,
+    embeds=False,
 )
 BP = Method(
     "bp",
@@ -154,7 +157,7 @@ PROPAGATED_CODE = replace(DECODE, name="bp", options=BP.options, plan=plan_propa
 
 def _solver(name: str, plan: Callable[[Problem], SolverPlan]) -> Method[SolverPlan]:
     taken = {"optimize": {"init", "resume", "target"}}
-    return Method(name, taken, plan, emit_solver, describe_solver, lambda plan: (), lambda: SolverRunner)
+    return Method(name, taken, plan, emit_solver, describe_solver, lambda plan: (), lambda: SolverRunner, embeds=False)
 
 
 ROWS: tuple[Method[Any], ...] = (

@@ -24,6 +24,7 @@ class Problem:
     task: str
     options: Options
     device: str
+    is_embedded: bool = False  # the program is for a user's own JAX code, so it should keep its parameters
     plans: dict[str, Any] = field(default_factory=dict, init=False, compare=False)  # kept for a later row to use
 
     @property

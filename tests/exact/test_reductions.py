@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import isaxc
 from isaxc.analysis.exact import barren, plan
+from isaxc.runtime.program import Program
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -82,7 +83,7 @@ def test_a_network_that_is_too_wide_as_a_whole():
     data = network(60, 240, layered=True)
     model = isaxc.loads(NETWORK + " observe x[60] = 1", **data)
     result, roots = model.infer(), np.stack([1 - data["p"], data["p"]], axis=1)
-    assert result.exact and model.compile().params == {}
+    assert result.exact and model.compile(method="exact").params == {}
     child = np.einsum("jabc,ja,jb,jc->j", data["T"][..., 1], *roots[data["up"].T])
     apart = ~np.isin(data["up"], data["up"][0]).any(axis=1)
     assert result.log_z.value == pytest.approx(math.log(child[0]))
@@ -94,7 +95,9 @@ def test_marginals_that_are_only_drawn_say_so(always_pruning, monkeypatch):
     monkeypatch.setattr(barren, "with_parts", lambda core, found, _: with_parts(core, found, plan.Budget(1e9, 0)))
     text = NETWORK + " observe x[4] = 1 report last = x[9]"
     model, oracle = isaxc.loads(text, **(data := network(4, 6))), Oracle(text, **data)
-    result, program = model.infer(), model.compile()
+    compilation = model.compilations("infer", {})[0]("cpu")
+    result, program = model.infer(), Program(compilation.emitted, compilation.plan)
+    assert "T" in model.compile().params  # an embedded program is not pruned unless it must be
     assert not result.exact and result.log_z.value == pytest.approx(oracle.log_z)
     assert (abs(result.marginals["x"] - oracle.marginals["x"]) <= 5 * result.marginal_errors["x"] + 1e-12).all()
     assert result.reports["last"].value == pytest.approx(oracle.reports["last"])

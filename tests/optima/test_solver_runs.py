@@ -110,3 +110,9 @@ def test_a_method_without_a_bound_gets_each_terms_maximum():
     model = isaxc.loads("data w[3] = [1, -2, 4] var x[3] in range(3) score w[i] * (x[i] - 1)**2 for i").lowered
     result = with_bound(Result.of(model, "other", best=Best(1.0, False, {})), model)
     assert result.best.bound == 5 and result.best.gap == 4
+
+
+def test_compile_gives_a_solver_only_by_name():
+    text = "data h[40, 40] = normal(0, 2, 1) spin s[40, 40] edge 1 on s over grid field h on s run optimize()"
+    assert isaxc.loads(text).compile().source == isaxc.loads(text).compile(method="anneal").source
+    assert "minimum_cut" in isaxc.loads(text).compile(method="cut").source

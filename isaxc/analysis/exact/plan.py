@@ -91,15 +91,17 @@ def plan_exact(
     budget: Budget,
     summing: bool,
     queried: Ints | None = None,
+    keeps_params: bool = False,
 ) -> ExactPlan:
     """Raises `TooLarge`, or a `ModelError` if the rules alone show that Z = 0."""
     plans, refusals = list[ExactPlan](), list[TooLarge]()
+    may_freeze = summing and not (model.learned or keeps_params)
     with planning(budget.seconds) as allowance:
-        for tried, (form, is_plain) in enumerate(_forms(model, terms, restrictions, summing)):
+        for tried, (form, is_plain) in enumerate(_forms(model, terms, restrictions, summing, may_freeze)):
             if tried:  # what the last one spent must not starve it
                 allowance.spent /= 2
             try:
-                found = replace(form(), may_prune=summing and not model.learned, wanted=queried)
+                found = replace(form(), may_prune=may_freeze, wanted=queried)
                 chosen = (queried is not None and _queried_last(found, budget)) or schedule(found, budget)
             except _NoAssignment:
                 raise conflict(model, lambda _: False, budget) from None
@@ -116,7 +118,7 @@ def plan_exact(
 
 
 def _forms(
-    model: Model, terms: Sequence[Term], restrictions: Support, summing: bool
+    model: Model, terms: Sequence[Term], restrictions: Support, summing: bool, may_freeze: bool
 ) -> Iterator[tuple[Callable[[], Network], bool]]:
     """The networks to try, each with whether it is the plain one. They differ in how they hold wide terms."""
     # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
@@ -129,7 +131,7 @@ def _forms(
     yield partial(network, model, terms, restrictions, with_trains=is_linear), True
     if not tables_first and (tables := as_tables(terms)):
         yield partial(network, model, tables, restrictions), False
-    if is_linear and not model.learned and (chained := with_chains(model, terms)):
+    if is_linear and may_freeze and (chained := with_chains(model, terms)):
         frozen = set(model.tunable).intersection(inputs_of(*(term.body for term in wide)))
         hidden = chained[0].variables[len(model.variables) :]
         yield lambda: replace(network(*chained, restrictions), hidden=hidden).with_frozen(frozen), False
@@ -358,5 +360,5 @@ def plan_within(problem: Problem, seconds: float) -> ExactPlan:
     terms = with_totals(problem.terms, FEWEST_CONTRACTED)
     budget = Budget(problem.options.memory, seconds / _passes(problem))
     queried = queried_sites(problem.model, problem.options.query) if problem.options.query else None
-    plan = plan_exact(problem.model, terms, problem.support, budget, _is_summed(problem), queried)
+    plan = plan_exact(problem.model, terms, problem.support, budget, _is_summed(problem), queried, problem.is_embedded)
     return replace(plan, top=problem.options.top or 0)
