@@ -73,6 +73,15 @@ def test_the_search_for_an_order_stops_with_its_allowance():
 )
 def test_the_lower_bound_on_the_width(graph, treewidth, least):
     assert least <= orders.least_width({site: set(others) for site, others in graph.adj.items()}, 99) <= treewidth
+    assert 1 <= orders.minor_density(np.array(graph.edges).T, len(graph), 99) <= treewidth
+
+
+def test_a_large_sparse_graph_is_passed_over_in_array_operations(monkeypatch):
+    monkeypatch.delattr(orders, "neighbour_sets")
+    edges = np.random.default_rng(0).integers(40_000, size=(60_000, 2))
+    text = "data E[m, 2]: int bit x[40000] require not (x[E[k, 0]] and x[E[k, 1]]) for k"
+    with pytest.raises(isaxc.InferenceError, match="too large for an exact answer"):
+        plan_of(isaxc.loads(text, E=edges[edges[:, 0] != edges[:, 1]]), method="exact", time_limit=60)
 
 
 def test_a_wide_graph_is_not_ordered_at_all(monkeypatch):

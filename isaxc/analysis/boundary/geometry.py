@@ -141,9 +141,21 @@ def require_lattice_shapes(numbering: Numbering) -> None:
     if len(numbering.variables) > 1 or len(numbering.variables[0].shape) != 1:
         if flat := next((variable for variable in numbering.variables if len(variable.shape) < 2), None):
             raise Unsuitable(f"`{flat.name}` does not have two axes")
-        depth = sum(math.prod(sorted(variable.shape)[:-2]) for variable in numbering.variables)
-        if depth > MOST_SLOTS:
+        if (depth := _slot_count(numbering)) > MOST_SLOTS:
             raise Unsuitable(f"each cell would hold {depth:,} sites")
+
+
+def require_few_neighbours(table: Table, numbering: Numbering) -> None:
+    """A quick test of the busiest site, which a dense model fails."""
+    if not (sites := table.uses[1]).size:
+        return
+    around = np.unique(sites[:, (sites == np.bincount(sites.ravel()).argmax()).any(axis=0)])
+    if len(around) > (2 * LONGEST_REACH + 1) ** 2 * _slot_count(numbering):
+        raise Unsuitable(f"line {table.term.span.line} joins one site to {len(around) - 1:,} others")
+
+
+def _slot_count(numbering: Numbering) -> int:
+    return sum(math.prod(sorted(variable.shape)[:-2]) for variable in numbering.variables)
 
 
 def geometry(network: Network) -> Geometry:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isaxc.analysis.boundary.geometry import Geometry, geometry, require_lattice_shapes
+from isaxc.analysis.boundary.geometry import Geometry, geometry, require_few_neighbours, require_lattice_shapes
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.network import Network, network
 from isaxc.analysis.exact.tables import Numbering, Table
@@ -117,6 +117,7 @@ def _tables(problem: Problem) -> Network:
                     raise Unsuitable(f"line {factor.term.span.line} reads too many sites at once")
                 if factor.size > MOST_ENTRIES or not factor.uses:
                     raise Unsuitable(f"line {factor.term.span.line} has too many values")
+                require_few_neighbours(factor, found.numbering)
         except TooLarge as error:
             raise Unsuitable(error.against(problem.options.memory)) from None
         problem.plans["tables"] = found

@@ -22,6 +22,7 @@ SECONDS_PER_LISTED, NUMBERS_PER_LISTED = 20e-9, 3  # to list the place in the po
 FEWEST_TRIES, MOST_TRIES = 24, 200  # past the fewest, tries go on only while they keep gaining
 MOST_SECONDS_ORDERING = 8.0
 MOST_COUNTED = 200  # sites, up to which an order is finished however large it turns out
+MOST_MERGED = 50_000  # pairs of sites, up to which the width is bounded one merge at a time
 HOPELESS = 1e4  # times the limit
 MOST_CASES = 2**12  # of a cutset
 LONGEST_CONDITIONED = 600.0  # seconds, where there is no time limit
@@ -155,20 +156,30 @@ def _conditioned(plan: EliminationPlan, memory: float, seconds: float) -> Elimin
     return plan
 
 
+def _least_entries(scopes: Scopes, enough: float) -> float:
+    """Of the largest step, in any order."""
+    narrowest = math.log2(scopes.sizes[scopes.free].min())
+    wide = math.ceil(math.log2(enough) / narrowest)
+    if scopes.pairs.shape[1] > MOST_MERGED:
+        width = orders.minor_density(scopes.pairs, len(scopes.sizes), wide)
+    else:
+        width = orders.least_width(scopes.graph, wide)
+    return float(2 ** min((width + 1) * narrowest, 1000))
+
+
 def _plan_order(
     scopes: Scopes, limit: float, like: EliminationPlan | None, queried: Set[int]
 ) -> EliminationPlan | None:
     """The best order found in a time that is small beside the contraction's own, if any. `limit` is in entries."""
-    network, sizes, free, graph = scopes.network, scopes.sizes, scopes.free, scopes.graph
+    network, sizes, free = scopes.network, scopes.sizes, scopes.free
     bits = np.log2(sizes).tolist()
-    is_like = like and graph.keys() == set(like.order)
-    if like and is_like and (entries := orders.entries_along(graph, bits, like.order, limit)) <= 2 * like.entries:
-        return EliminationPlan(scopes, like.order, entries, like.found_by)
-    if len(free) > MOST_COUNTED:
-        narrowest = math.log2(sizes[free].min())
-        width = orders.least_width(graph, math.ceil(math.log2(HOPELESS * limit) / narrowest))
-        if (least := 2 ** min((width + 1) * narrowest, 1000)) > limit:
-            return EliminationPlan(scopes, [], least, "no order")
+    if like and set(free.tolist()) == set(like.order):
+        entries = orders.entries_along(scopes.graph, bits, like.order, limit)
+        if entries <= 2 * like.entries:
+            return EliminationPlan(scopes, like.order, entries, like.found_by)
+    if len(free) > MOST_COUNTED and (least := _least_entries(scopes, HOPELESS * limit)) > limit:
+        return EliminationPlan(scopes, [], least, "no order")
+    graph = scopes.graph
     # Counting goes on well past the limit, so that a refusal can say how far off it is.
     cap = math.inf if len(free) <= MOST_COUNTED else HOPELESS * limit
     seconds = effort().left * (0.4 if network.rules else 0.9)  # rules may leave small bonds, which are tried next

@@ -3,6 +3,7 @@
 import heapq
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from itertools import combinations, permutations
 
@@ -107,6 +108,28 @@ def least_width(graph: dict[int, set[int]], enough: int) -> int:
     return width
 
 
+def minor_density(pairs: Ints, count: int, enough: int) -> int:
+    """A weaker bound than `least_width`, in array operations: no minor has more edges per site than the treewidth.
+
+    In each round, about half of the sites merge, each into the neighbour that has the fewest edges.
+    """
+    generator, width = np.random.default_rng(0), 0
+    while width < enough and count > 2 * width and (pairs := pairs[:, pairs[0] != pairs[1]]).size:
+        ends = np.minimum(*pairs), np.maximum(*pairs)
+        pairs = np.stack(coo_array((np.ones(pairs.shape[1], bool), ends)).tocsr().nonzero())
+        degrees = np.bincount(pairs.ravel())
+        pairs, degrees = (np.cumsum(degrees > 0) - 1)[pairs], degrees[degrees > 0]
+        count = len(degrees)
+        width = max(width, math.ceil(pairs.shape[1] / count))
+        merges = generator.random(count) < np.where(degrees > degrees.mean(), 0.25, 0.6)
+        sites, last = np.arange(count), count * count
+        offers, choices = np.where(merges, last, degrees * count + sites), np.full(count, last)
+        for site, other in (pairs, pairs[::-1]):
+            np.minimum.at(choices, site, offers[other])
+        pairs = np.where(merges & (choices < last), choices % count, sites)[pairs]
+    return width
+
+
 def greedy_order(
     graph: dict[int, set[int]],
     bits: Sequence[float],
@@ -136,7 +159,7 @@ def greedy_order(
         score = (size if seed % 4 == 3 else fill) * (1 + 0.4 * noise.random() * (seed > 1))
         return site in last, score if fill else -1, 0 if fill else depth[site], size + noise.random() * bool(seed), site
 
-    ratings = {site: rating(site) for site in around}
+    ratings = {site: rating(site) for site in around if work <= seconds}
     heap, order, entries = sorted(ratings.values()), [], 0.0
     while heap and entries <= limit and work <= seconds:
         if ratings.get(site := (best := heapq.heappop(heap))[-1]) != best:
@@ -163,12 +186,12 @@ def greedy_order(
 def cliques_along(graph: dict[int, set[int]], order: Sequence[int]) -> Iterator[tuple[int, set[int]]]:
     """Each site of an order, and its neighbours when it is eliminated. Sites that the order lacks are ignored."""
     place = {site: k for k, site in enumerate(order)}
-    later = {site: {other for other in graph[site] if place.get(other, -1) > place[site]} for site in order}
-    for site in order:
-        yield site, (others := later.pop(site))
+    fill = defaultdict[int, set[int]](set)
+    for k, site in enumerate(order):
+        yield site, (others := fill.pop(site, set()) | {other for other in graph[site] if place.get(other, -1) > k})
         if others:
             parent = min(others, key=place.__getitem__)
-            later[parent] |= others - {parent}
+            fill[parent] |= others - {parent}
 
 
 def entries_along(graph: dict[int, set[int]], bits: Sequence[float], order: Sequence[int], limit: float) -> float:
