@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isaxc.api import LoadedModel, loads
-from isaxc.applicable import rules_out_exact
+from isaxc.applicable import methods_taking, rules_out_exact
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.extras import import_extra
 from isaxc.methods import METHODS
@@ -27,6 +27,7 @@ else:
 
 OPTIONS = ("method", "sweeps", "warmup", "thin", "chains", "seed", "time_limit", "memory_limit", "schedule")
 EXACT_SECONDS = 1.0  # what a contraction may be expected to take, unless there is a time limit
+EXACT_METHODS = {"infer": ("exact",), "optimize": ("exact", "cut")}
 ANNEALED_TERMS = 2e7  # terms times sweeps, for an anneal whose length is not given
 FEWEST_SWEEPS, MOST_SWEEPS = 1000, 10_000
 ANNEALED_CHAINS, DRAWN_CHAINS = 64, 32
@@ -116,21 +117,22 @@ def _model(count: int, terms: Terms, vartype: dimod.Vartype) -> LoadedModel:
     return loads("\n".join(lines), **bindings)
 
 
-def _exactly(model: LoadedModel, task: str, options: Mapping[str, Any], **more: Any) -> Result | None:
-    """A contraction, if it was asked for, or if the method is open and it is quick."""
+def _without_chains(model: LoadedModel, task: str, options: Mapping[str, Any], **more: Any) -> Result | None:
+    """By a method without chains if one was asked for, or by an exact one if the method is open and it is quick."""
     method = options.get("method", "auto")
     run: Callable[..., Result] = getattr(model, task)
-    if method == "exact":
-        return run(**options, **more)
-    if method == "auto" and not rules_out_exact(task, read_options(options)):
+    if method != "auto":
+        return None if methods_taking(task, ["chains"], method) else run(**options, **more)
+    for name in () if rules_out_exact(task, read_options(options)) else EXACT_METHODS[task]:
         with suppress(InferenceError):
-            return run(**{"time_limit": EXACT_SECONDS, **options, "method": "exact"}, **more)
+            limit = {"time_limit": EXACT_SECONDS} if name == "exact" else {}
+            return run(**{**limit, **options, "method": name}, **more)
     return None
 
 
 def _lowest(model: LoadedModel, reads: int, options: Mapping[str, Any], size: int) -> tuple[Result, NDArray[Any]]:
-    """The proved optimum, or else the best of each chain of an anneal."""
-    if result := _exactly(model, "optimize", options):
+    """One answer, or else the best of each chain of an anneal."""
+    if result := _without_chains(model, "optimize", options):
         assert result.best
         return result, result.best.state["x"][None]
     settings = {**options, "chains": max(reads, int(options.get("chains", ANNEALED_CHAINS)))}
@@ -143,7 +145,7 @@ def _lowest(model: LoadedModel, reads: int, options: Mapping[str, Any], size: in
 
 def _drawn(model: LoadedModel, reads: int, options: Mapping[str, Any]) -> tuple[Result, NDArray[Any]]:
     """Independent draws, or else draws from many chains, as far apart as the run allows."""
-    if result := _exactly(model, "infer", options, draws=reads):
+    if result := _without_chains(model, "infer", options, draws=reads):
         return result, result.draws["x"][0]
     chains = max(int(options.get("chains", DRAWN_CHAINS)), math.ceil(reads / options.get("sweeps", reads)))
     method = "sample" if options.get("method", "auto") == "auto" else options["method"]

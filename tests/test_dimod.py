@@ -57,6 +57,7 @@ def test_an_anneal_gives_a_row_for_each_read_with_the_lowest_first(options):
 def test_a_problem_too_wide_to_contract_is_annealed_for_a_count_of_sweeps():
     planted = np.random.default_rng(2).choice([-1, 1], 60)
     couplings = {(i, j): -planted[i] * planted[j] for i, j in combinations(range(60), 2)}
+    couplings[1, 2] *= -1  # so that no cut suits it
     found = SAMPLER.sample_ising({0: -planted[0]}, couplings, seed=0)
     assert list(found.first.sample.values()) == planted.tolist() and found.info["method"] == "anneal"
 
@@ -116,3 +117,19 @@ def test_an_unknown_keyword_is_ignored_with_a_warning():
 def test_bad_arguments(bias, options, said):
     with pytest.raises(isaxc.UsageError, match=said):
         SAMPLER.sample_ising({"a": bias}, {}, **options)
+
+
+@pytest.mark.parametrize("method", ["cut", "buckets", "bp"])
+def test_a_method_without_chains_can_be_named(method):
+    bqm = dimod.BQM({0: 0.5, 3: -0.2}, {(k, k + 1): -1 for k in range(5)}, 0, "SPIN")
+    found = SAMPLER.sample(bqm, method=method, num_reads=2)
+    assert found.info["method"] == method
+    assert found.record.energy == pytest.approx([dimod.ExactSolver().sample(bqm).first.energy] * 2)
+
+
+def test_a_wide_ferromagnet_is_cut():
+    random = np.random.default_rng(0)
+    couplings = {pair: -random.random() for pair in combinations(range(60), 2)}
+    found = SAMPLER.sample(dimod.BQM({0: 0.5}, couplings, 0, "SPIN"))
+    assert (found.info["method"], found.info["optimal"]) == ("cut", True)
+    assert found.first.energy == pytest.approx(sum(couplings.values()) - 0.5)
