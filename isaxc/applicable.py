@@ -60,7 +60,7 @@ def candidates(task: str, options: Options) -> tuple[list[Method[Any]], str]:
     if steering := rules_out_exact(task, options):
         reason = f"`{steering}` was given"
     elif options.resume and sampled_every_point(options.resume):
-        reason = "the run that it resumes was sampled"
+        names, reason = [name for name in names if name != "mps"], "the run that it resumes was sampled"
     else:
         names.append("exact")
     return [method for method in ROWS if method.name in names and method.is_automatic], reason

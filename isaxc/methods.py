@@ -75,7 +75,7 @@ CROSS = Method(
 )
 MPS = Method(
     "mps",
-    {"infer": _ANSWERS | {"rank"}, "optimize": {"rank", "target"}},
+    {"infer": _ANSWERS | {"rank", "resume"}, "optimize": {"rank", "resume", "target"}},
     choose_boundary,
     emit_boundary,
     describe_boundary,

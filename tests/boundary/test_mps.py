@@ -113,6 +113,29 @@ def test_ground_states(text):
     assert Oracle(text, L=8).score({"s": (result.best.state["s"] + 1) // 2}) == pytest.approx(truth)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        GLASS,
+        GLASS.replace("s[L, L]", "s[L, L] periodic"),
+        DIMERS + "data w[L, L] = normal(0, 1, 1) score w[i, j] * h[i, j] for i in range(L), j in range(L)",
+    ],
+)
+def test_a_resumed_search_starts_from_the_earlier_best(run_cli, text):
+    Path("m.isx").write_text(text)
+    assert run_cli("optimize", "m.isx", "-D", "L=6", "--method", "exact", "-o", "first")[0] == 0
+    earlier = isaxc.read("first").best
+    best = isaxc.loads(text, L=6).optimize(method="mps", resume="first", target=-1e9).best
+    assert best.objective == pytest.approx(earlier.objective)
+    assert all((best.state[name] == own).all() for name, own in earlier.state.items())
+
+
+@pytest.mark.parametrize("task", ["infer", "optimize"])
+def test_resuming_keeps_the_method(task):
+    Path("first").mkdir()
+    assert method_of(GLASS + f"param beta = 2 run {task}()", resume="first") == "mps"
+
+
 @pytest.mark.parametrize("task", ["infer", "optimize"])
 def test_a_lattice_with_no_legal_assignment_gets_no_answer(task):
     with pytest.raises(InferenceError, match=r"no legal|too few legal|draws counted"):
@@ -147,6 +170,7 @@ def test_auto_takes_it_where_single_moves_are_trapped(text, options, is_chosen):
         (GLASS + "spin g score g * s[i, j] for i, j", "two axes"),
         ("spin s[20, 20, 20] edge 1 on s over grid", "each cell would hold"),
         ("var x[9, 9] in range(100) potts 1 on x over grid", "joint values"),
+        ("data J[60, 60] = normal(0, 1, 1) spin s[60] score J[i, j] * s[i] * s[j] for i, j if i < j", "59 others"),
         ("spin s[50] edge 1 on s over grid", "do not form"),
         ("spin s[4096, 4096] edge 1 on s over grid", "too many for the time limit"),
     ],

@@ -100,9 +100,13 @@ def pinned(lattice: Vertices, state: Any, view: int) -> Vertices:
     return lattice._replace(logs=logs)
 
 
-def ever_better(model: VertexModel, rank: int, random: np.random.Generator, check: Callable[[], None]) -> Iterator[Any]:
+def ever_better(
+    model: VertexModel, rank: int, random: np.random.Generator, check: Callable[[], None], best: Any = None
+) -> Iterator[Any]:
     """The best state so far after each search of the lattice or of a patch, or None while none is legal."""
-    lattices, best, cells = dict[tuple[float, int], Vertices](), None, model.lattice.logs[..., 0].size
+    if best is not None:
+        yield best
+    lattices, cells = dict[tuple[float, int], Vertices](), model.lattice.logs[..., 0].size
     unit, is_torus = 1 / (model.spread or 1), model.grid.periodic[0]
     for turn in range(2**62):
         coldness = SEARCH_COLDNESS[turn % len(SEARCH_COLDNESS)]

@@ -86,9 +86,8 @@ class CellGrid(NamedTuple):
         own = np.stack([at[0, 0, slot] for slot in range(len(self.sizes))], axis=1).astype(np.int16)
         tops = np.nan_to_num(logs.max(axis=-1, keepdims=True), neginf=0)
         lattice = Vertices((logs - tops)[None], up, left, down, right)
-        return VertexModel(
-            self, lattice, float(factors.constant + tops.sum()), own, np.stack([above, left, below, right])
-        )
+        constant, overlaps = float(factors.constant + tops.sum()), np.stack([above, left, below, right])
+        return VertexModel(self, lattice, constant, own, overlaps, is_used)
 
     def cell_logs(self, factors: Factors, digits: Any) -> Any:
         """Each term is shared evenly among the cells that see it. `digits` is [places, configurations]."""
@@ -118,6 +117,7 @@ class VertexModel(NamedTuple):
     constant: float  # the log weight that its cells leave out
     own: Any  # [configurations, slots]: the positions of the cell's own sites
     overlaps: Any  # see `balanced_logs`
+    is_used: Any  # for each joint value of the window, whether it is one of the configurations
 
     @property
     def spread(self) -> float:
@@ -136,3 +136,11 @@ class VertexModel(NamedTuple):
         sites = self.grid.sites
         cells, slots = np.divmod(np.argsort(sites, axis=None)[np.count_nonzero(sites < 0) :], sites.shape[2])
         return self.own[states.reshape(len(states), -1).T[cells], slots[:, None]]
+
+    def legal_state(self, positions: Any) -> Any:
+        """One assignment's positions as [rows, columns] configurations, or None if it is not legal."""
+        grid, own = self.grid, np.append(positions, 0)[self.grid.sites]
+        digits = [np.roll(own[..., slot], (-row, -column), axis=(0, 1)) for row, column, slot in grid.window]
+        joint = np.ravel_multi_index(digits, grid.sizes[grid.window[:, 2]])
+        state = np.cumsum(self.is_used)[joint] - 1
+        return state if self.is_used[joint].all() and self.lattice.cell_scores(state).min() > -np.inf else None

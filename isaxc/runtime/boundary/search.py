@@ -12,6 +12,7 @@ from isaxc.kernels.common.streams import generator
 from isaxc.kernels.exact.contraction import values_at
 from isaxc.model.objects import Ints
 from isaxc.results import Result
+from isaxc.runtime.assignments import site_positions
 from isaxc.runtime.boundary.weights import OutOfTime, time_check, vertex_model
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.search.runner import SearchRunner
@@ -30,10 +31,9 @@ class BoundarySearch(SearchRunner):
             self.board = Scoreboard(self.model.objective_sign, self.cells.constant)
             self.watch.deadline = self.board.began + LONGEST_OVERRUN * self.limit  # until there is something to give
             random, best, improved = generator("mps", self.options.seed, self.point), None, 0
+            states = ever_better(self.cells, plan.largest_rank, random, time_check(self.watch), self._resumed())
             with suppress(OutOfTime, np.linalg.LinAlgError):
-                for turn, state in enumerate(
-                    ever_better(self.cells, plan.largest_rank, random, time_check(self.watch))
-                ):
+                for turn, state in enumerate(states):
                     if state is not None:
                         earlier, best, self.watch.deadline = self.board.best, state, self.board.began + self.limit
                         self.board.note(self.cells.lattice.cell_scores(state).sum()[None], np.zeros(1))
@@ -44,9 +44,15 @@ class BoundarySearch(SearchRunner):
                         break
                     if best is not None and self.is_save_due():
                         self.save(lambda: self._result(best))  # noqa: B023
+        if best is None and self.watch.stop.is_set():
+            raise InferenceError("interrupted before a legal assignment was found")
         if best is None:
             raise InferenceError("`mps` found no legal assignment", None, "raise `rank` or `time_limit`, or anneal")
         return [replace(self._result(best), unfinished=self.watch.stop.is_set())]
+
+    def _resumed(self) -> Ints | None:
+        start = site_positions(self.model, self.given())[0]
+        return self.cells.legal_state(start) if start.min() >= 0 else None
 
     def _result(self, state: Ints) -> Result:
         """The assignment is judged again, by the statements themselves."""

@@ -86,7 +86,7 @@ class SearchRunner(Runner):
     def with_best(self, result: Result, values: Mapping[str, Any], top: int, score: float, bound: float) -> Result:
         """A bound that equals the score is a proof."""
         sign, state = self.model.objective_sign, {name: widened(array)[top, ...] for name, array in values.items()}
-        result.best = Best(0.0 + sign * score, bound == score, state, 0.0 + sign * bound)
+        result.best = Best(0.0 + sign * score, bool(bound == score), state, 0.0 + sign * bound)
         result.reports = reports_at(self.compilation, values, top)
         result.trace = result.trace | self.board.trace(score)
         result.notes += ["interrupted: this is the best so far"] * self.watch.stop.is_set()
