@@ -57,6 +57,21 @@ def test_a_batch_with_reports_and_erasures():
     assert ((words == sent) | np.isnan(np.delete(erased, 3, axis=0))).all()
 
 
+def test_an_interrupted_batch_keeps_the_words_that_are_done(monkeypatch):
+    def interrupt_later(self, point, share, doing):
+        if share > 0:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("isaxc.compilation.Listener.progressed", interrupt_later)
+    for name, value in {"CHUNK_SITES": 1, "CHUNKS_BETWEEN_PAUSES": 1, "core_count": lambda: 1}.items():
+        monkeypatch.setattr(f"isaxc.runtime.batches.decoding.{name}", value)
+    code, sent, got = transmission(1, 70)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        isaxc.loads(CODE, **code).optimize(examples={"got": got})
+    result = raised.value.result
+    assert list(result.refusals) == list(range(64, 70)) and (result.best.state["x"][:64] == sent).all()
+
+
 def test_a_batch_of_syndromes():
     rng = np.random.default_rng(2)
     members, errors = regular_code(rng, 504), rng.random((40, 504)) < 0.03

@@ -50,17 +50,22 @@ class BatchDecoding:
         self.own = {item.name: values for item, values in words.batch.data.items()}
         self.shared = {key: value for key, value in program_inputs(emitted).items() if key not in self.own}
         self.size = min(max(CHUNK_SITES // self.model.site_count, FEWEST_IN_A_CHUNK), self.count)
+        self.chunks: list[Any] = []
 
-    def run(self) -> tuple[int, Ints, Result | None]:
-        """How many rows had their turn within the time limit, those that have a legal word, and their result."""
+    def run(self) -> None:
         deadline = time.perf_counter() + (self.compilation.options.time_limit or math.inf)
-        starts, found, cores = range(0, self.count, self.size), list[Any](), core_count()
+        starts, found, cores = range(0, self.count, self.size), self.chunks, core_count()
         while len(found) < len(starts) and not (found and time.perf_counter() > deadline):
             self.watch.progress(len(found) / len(starts), "decoding")
             due = starts[len(found) :][: CHUNKS_BETWEEN_PAUSES * cores]
             shares = np.array_split(due, min(cores, len(due)))
             found += [chunk for part in in_parallel(lambda own: list(map(self._chunk, own)), shares) for chunk in part]
-        bits, series, gaps = jax.tree.map(lambda *parts: np.concatenate(parts), *found)
+
+    def answers(self) -> tuple[int, Ints, Result | None]:
+        """How many rows have had their turn, those that have a legal word, and their result."""
+        if not self.chunks:
+            return 0, np.zeros(0, np.int64), None
+        bits, series, gaps = jax.tree.map(lambda *parts: np.concatenate(parts), *self.chunks)
         done, rows = len(bits), np.flatnonzero(np.isfinite(series["energy"]) & np.isfinite(gaps))
         if len(rows) < done:
             bits, series, gaps = jax.tree.map(lambda array: array[rows], (bits, series, gaps))

@@ -89,8 +89,12 @@ class ExampleRun(Runner):
 
     def _decode(self, words: Words) -> Ints:
         """Gives the first few rows that have no legal word. On their own they say why not."""
-        numbers, (done, rows, result) = words.batch.numbers, BatchDecoding(words, self.watch).run()
-        self.parts += [(numbers[rows], result)] if result else []
+        numbers, decoding = words.batch.numbers, BatchDecoding(words, self.watch)
+        try:
+            decoding.run()
+        finally:  # so that Ctrl-C keeps the words that are done
+            done, rows, result = decoding.answers()
+            self.parts += [(numbers[rows], result)] if result else []
         left, late = np.setdiff1d(np.arange(done), rows), numbers[done:]
         unexplained = InferenceError("no legal assignment was found", None, "run this example on its own to see why")
         too_late = InferenceError("the time ran out before its turn", None, "raise `time_limit`")
