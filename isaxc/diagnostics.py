@@ -74,6 +74,7 @@ class IsaxcError(Exception):
 
     exit_code = 70
     results: Sequence[Any] = ()  # the points that ran, the refused ones with their traces and final states
+    example: int | None = None  # the one that its message names
 
     def __init__(self, message: str, span: Span | None = None, hint: str | None = None) -> None:
         super().__init__(message)

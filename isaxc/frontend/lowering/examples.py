@@ -76,7 +76,8 @@ def blaming_example(number: int) -> Iterator[None]:
         raise
     except ModelError as error:
         first, *rest = error.diagnostics
-        if not first.message.startswith("in example "):
+        if error.example is None:
+            error.example = number
             error.diagnostics = [replace(first, message=f"in example {number}: {first.message}"), *rest]
         raise
 

@@ -108,9 +108,9 @@ def _answers(parts: Parts, count: int) -> Result:
 
 def _refusal(number: int, result: Result) -> Diagnostic:
     assert result.refusal
-    prefix, hint = f"in example {number}: ", result.refusal.hint
-    hint = "raise `time_limit`, or give `sweeps`" if hint and "--resume" in hint else hint
-    return replace(result.refusal, message=prefix + result.refusal.message.removeprefix(prefix), hint=hint)
+    if result.error and result.error.example is not None:
+        return result.refusal
+    return replace(result.refusal, message=f"in example {number}: {result.refusal.message}")
 
 
 def _stacked(parts: Sequence[tuple[Ints, NDArray[Any]]], count: int, fill: Any) -> NDArray[Any]:

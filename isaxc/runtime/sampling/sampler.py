@@ -233,20 +233,16 @@ class Sampler(Runner):
     def _stopped(self) -> InferenceError:
         done = self.ensemble.sweep
         if self.watch.stop.is_set():
-            return InferenceError(
-                f"interrupted after {plural(done, 'sweep')}", None, "`--resume FOLDER` goes on from here"
-            )
-        if self.options.sweeps:
-            return InferenceError(
-                f"the time ran out after {plural(done, 'sweep')}",
-                None,
-                "raise `time_limit`, or go on with `--resume FOLDER`",
-            )
-        moves = " with " + listed(names) if (names := self.ensemble.plan.move_names) else ""
-        hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
-        return InferenceError(
-            f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}", None, hint
-        )
+            message, hint = f"interrupted after {plural(done, 'sweep')}", "`--resume FOLDER` goes on from here"
+        elif self.options.sweeps:
+            message = f"the time ran out after {plural(done, 'sweep')}"
+            hint = "raise `time_limit`, or go on with `--resume FOLDER`"
+        else:
+            moves = " with " + listed(names) if (names := self.ensemble.plan.move_names) else ""
+            message = f"not converged within the time limit, after {plural(done, 'sweep')}{moves}: {self.last_seen}"
+            hint = "raise `time_limit` and go on with `--resume FOLDER`, or give `sweeps` to see the chains as they are"
+        hint = "raise `time_limit`, or give `sweeps`" if self.options.examples else hint  # they cannot be resumed
+        return InferenceError(message, None, hint)
 
     def _accept(self, result: Result, found: Answers, target: int) -> None:
         assert self.round
