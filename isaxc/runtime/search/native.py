@@ -1,6 +1,7 @@
 """A search by the native engine. Each chain searches on its own, in a thread, while this one watches."""
 
 import math
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -26,6 +27,7 @@ from isaxc.runtime.violated import score_at
 from isaxc.schedules import betas_of
 
 WATCH_SECONDS = 0.02
+MOST_COMPILING = 0.4  # the share of a time limit that compiling the loops may take from the search
 
 
 class NativeSearch(SearchRunner):
@@ -39,7 +41,9 @@ class NativeSearch(SearchRunner):
 
     def run(self) -> list[Result]:
         self.options.require_memory(native_memory(self.plan, self.chains), "chains")
+        began = time.perf_counter()
         self.loops = compiled_module(self.compilation.emitted.logic, "run_search")
+        self.limit -= min(time.perf_counter() - began, MOST_COMPILING * self.limit) * (not self.sweeps)
         start = site_positions(self.model, self.given())[0]
         self.board = Scoreboard(self.model.objective_sign, 0.0)
         with ThreadPoolExecutor(self.threads) as pool:
