@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from transitions import Interpreter
 
 import isaxc
 
@@ -65,3 +66,26 @@ def test_a_planted_colouring_of_a_dense_graph_is_found():
     model = isaxc.loads("data E[m, 2]: int var x[90] in range(12) potts -1 on x over E", E=edges)
     colours = model.optimize(sweeps=400_000, target=0).best.state["x"]
     assert (colours[edges[:, 0]] != colours[edges[:, 1]]).all()
+
+
+@pytest.mark.parametrize(
+    ("score", "is_square"),
+    [
+        ("-0.3 * (sum(A[k, i] * x[i] for i) - k)**2 for k", True),
+        ("-sum((2 * x[i] - 1) * (2 * x[i + k] - 1) for i in range(140 - k))**2 for k in range(1, 12)", True),
+        ("-abs(sum(A[k, i] * x[i] for i) - k) for k", False),
+        ("-k * (sum(A[k, i] * x[i] for i) - k)**2 for k", False),
+    ],
+)
+def test_squares_weigh_a_flip_as_their_tables_do(score, is_square):
+    random = np.random.default_rng(0)
+    model = isaxc.loads(f"data A[9, 140] bit x[140] score {score}", A=random.choice([-2, -1, 1, 3], (9, 140)))
+    found = model.compilations("optimize", {"method": "anneal"})[0]("cpu")
+    assert ("HAS_SQUARES" in found.plan.features) == is_square
+    interpreter, bits = (
+        Interpreter(found.emitted, found.plan.arrays | {"values.size": 140}),
+        random.integers(2, size=140),
+    )
+    for site in (0, 70, 139):
+        chain, flipped = interpreter.chain(bits), interpreter.chain(bits ^ (np.arange(140) == site))
+        assert interpreter.names["effect"](chain, site, 1 - bits[site])[0] == pytest.approx(flipped.score - chain.score)

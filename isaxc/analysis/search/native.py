@@ -10,6 +10,7 @@ from isaxc.analysis.native.grouped import Grouped, grouped
 from isaxc.analysis.native.moves import move_arrays
 from isaxc.analysis.native.pairs import ceilings
 from isaxc.analysis.native.propagation import propagation_arrays
+from isaxc.analysis.native.squares import square_arrays
 from isaxc.analysis.native.terms import NativeTerms, native_terms
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.sampling.moves.move import Move
@@ -76,6 +77,8 @@ def plan_native_search(problem: Problem) -> NativeSearchPlan:
     has_parity = any(isinstance(part, Op) and part.name == "%" and part.random for part in parts)
     only_swaps = bool(groups) or not (has_parity or "HAS_MANY_VALUES" in engine.features)
     arrays, features = _search_arrays(engine, moves, observed, has_score, only_swaps)
+    if not (groups or "COARSENS" in features) and (squares := square_arrays(engine)):
+        arrays, features = arrays | squares, features | {"HAS_SQUARES"}
     if groups:
         free = np.full(len(groups.engine.tables.sizes), -1)
         own, more = _search_arrays(groups.engine, groups.moves, free, has_score, True)

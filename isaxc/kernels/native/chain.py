@@ -21,6 +21,7 @@ from isaxc.kernels.native.features import (
     HAS_NEIGHBOUR_EXCHANGES,
     HAS_PAIR_ITEMS,
     HAS_PAIR_TABLES,
+    HAS_SQUARES,
     HAS_TOTALS,
     HAS_TOURS,
     HAS_WINDOWS,
@@ -75,6 +76,9 @@ class Chain:
         amount_starts: Ints  # by cell
         amount_totals: Ints
         amounts: Ints
+    if HAS_SQUARES:
+        curvature: float
+        centres: Ints  # twice the place at which each total's square is 0
     if HAS_PAIR_ITEMS:
         first_amounts: Ints  # before the other site of any pair has added to them
         item_starts: Ints  # by cell

@@ -11,6 +11,7 @@ HAS_FORMULAS = True
 HAS_WIDE_RULES = True  # among the totals, lines and formulas
 HAS_WIDE_SCORES = True
 HAS_MANY_VALUES = True  # some site has over two
+HAS_SQUARES = True  # every total scores the same multiple of a square, and each site's totals are consecutive
 HAS_SHARED_TOTALS = True  # two values of one site add to the same total
 IS_SEPARABLE = True  # there are no lines or formulas, so a change can be weighed without being made
 HAS_EXCHANGES = True

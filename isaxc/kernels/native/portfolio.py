@@ -53,7 +53,7 @@ def strategies_for(searcher: Searcher) -> list[Strategy]:
     if EVOLVES and searcher.model["is_colouring"]:
         return [evolve, anneal]
     if not (searcher.permutations and searcher.has_score):  # which single changes could not improve
-        found.append(partial(take_steps, task=TABU, noise=0.6 if searcher.sizes.max() > 2 else 0.05))
+        found.append(partial(take_steps, task=TABU, noise=0.6 if searcher.sizes.max() > 2 else 0.02))
         if HAS_WIDE_RULES:
             found.append(partial(take_steps, task=FOCUS, noise=0.1))
             if HAS_ONLY_RULES:

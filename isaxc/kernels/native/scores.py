@@ -21,6 +21,7 @@ from isaxc.kernels.native.features import (
     HAS_PAIR_RULES,
     HAS_PAIR_TABLES,
     HAS_SHARED_TOTALS,
+    HAS_SQUARES,
     HAS_TOTALS,
     HAS_WIDE_RULES,
     HAS_WIDE_SCORES,
@@ -193,6 +194,17 @@ def amounts_effect(chain: Chain, cell: int, sign: int) -> tuple[float, float]:
 
 
 @inlined
+def squares_gain(chain: Chain, cell: int, sign: int) -> float:
+    """In 32 bits and with no table, so that it vectorises."""
+    first, count = chain.amount_starts[cell] + 0, chain.amount_starts[cell + 1] - chain.amount_starts[cell]
+    term, change = chain.amount_totals[first] + 0 if count else 0, np.int32(0)
+    for k in range(count):
+        amount, offset = chain.amounts[first + k], 2 * chain.totals[term + k] - chain.centres[term + k]
+        change = np.int32(change + amount * (sign * offset + amount))
+    return float(chain.curvature * change)
+
+
+@inlined
 def shared_effect(chain: Chain, left: int, entered: int) -> tuple[float, float]:
     """Of one cell in place of another, where both may add to the same total. Their lists are sorted by total."""
     gain = harm = 0.0
@@ -227,7 +239,9 @@ def effect(chain: Chain, site: int, new: int) -> tuple[float, float]:
     """The gain and the harm of giving a site another value."""
     gain, harm = local_effect(chain, site, new)
     if IS_SEPARABLE:
-        if HAS_TOTALS and not HAS_MANY_VALUES:
+        if HAS_SQUARES:
+            gain += squares_gain(chain, chain.cells[site] + 1, new - chain.values[site])
+        if HAS_TOTALS and not (HAS_MANY_VALUES or HAS_SQUARES):
             more, worse = amounts_effect(chain, chain.cells[site] + 1, new - chain.values[site])
             gain, harm = gain + more, harm + worse
         if HAS_SHARED_TOTALS:
