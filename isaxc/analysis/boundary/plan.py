@@ -83,7 +83,7 @@ def _planned(problem: Problem, share_of_limit: float, must_be_open: bool) -> Bou
     plan = BoundaryPlan(
         problem.model, tuple(problem.terms), problem.support, found, geometry(found), problem.task, rank
     )
-    if plan.is_torus and (options.log_z or (must_be_open and problem.task == "infer")):
+    if plan.is_torus and (options.log_z or must_be_open):
         raise Unsuitable("on a torus it redraws patches, which is slow and gives no log Z")
     steps = TORUS_STEPS if plan.is_torus and problem.task == "infer" else 1
     if (needed := steps * plan.seconds(plan.first_rank)) > seconds:
