@@ -216,3 +216,10 @@ def test_the_program_runs_alone(run_cli, ending):
     assert found["c"] == pytest.approx(oracle.reports["c"], abs=0.15)
     assert found.get("log_z", oracle.log_z) == pytest.approx(oracle.log_z, abs=0.01)
     assert best["score"] == pytest.approx(oracle.best_score)
+
+
+def test_a_rank_that_loses_the_tilted_dimers_is_refused():
+    """Its weights look nearly even, but its log Z is short of Kasteleyn's by 0.35."""
+    model = isaxc.load(Path(__file__).parents[2] / "benchmarks" / "models" / "open_dimers.isx")
+    with pytest.raises(isaxc.InferenceError, match="higher by"):
+        model.infer(method="mps", rank=5)

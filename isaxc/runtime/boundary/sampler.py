@@ -31,6 +31,8 @@ PILOT_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 128, 2048, 2**14
 CHEAP_WORK = 2**30  # draws x cells x rank^2, which are made even if fewer would pass the tests
 GOOD_SHARE, LEAST_SHARE = 0.75, 0.2  # of the draws that count: to stop raising the rank, and to answer at all
 WANTED_ERROR, LOOSE_ERROR = 0.007, 0.01  # of log Z
+CHECKED_RANK, CHECKING_DRAWS = 32, 512  # a lower rank is compared with a higher one
+UNSEEN_SHARE = 0.005  # of Z, which uneven weights may hide in states too rare to be drawn
 MOST_DOUBLINGS = 3
 MOST_ERRORS_APART = 4.5
 IMPLAUSIBLE = 7.0  # an estimate of log Z is this far too high with a chance of under 0.001
@@ -151,15 +153,25 @@ class BoundarySampler(Runner):
         return trains
 
     def _answer_at(self, rank: int, share: float) -> None:
-        found, sides = self._converged(self._trains_at(rank, share), rank)
+        found, sides = self._converged(trains := self._trains_at(rank, share), rank)
         both = sides[0].joined(sides[1])
         log_z, gap = log_mean(both.log_weights), abs(log_mean(sides[0].log_weights) - log_mean(sides[1].log_weights))
         if self.highest_log_z > log_z + IMPLAUSIBLE:
             raise Doubt(LOST_MODE)
+        if rank < CHECKED_RANK:
+            self._require_agreement(trains[0].lattice, math.ceil(1.5 * rank), log_z, both.error)
         found.fill(self.result, self.options.draws)
+        error = math.hypot(max(both.error, gap / 2), min((1 / both.share - 1) / 4, UNSEEN_SHARE))
         effective = both.share * len(both.states)
-        self.result.log_z = Estimate(self.cells.constant + log_z, max(both.error, gap / 2), ess=effective)
+        self.result.log_z = Estimate(self.cells.constant + log_z, error, ess=effective)
         self.result.notes = [f"trains of rank {rank}, and {len(both.states):,} weighted draws worth {effective:,.0f}"]
+
+    def _require_agreement(self, lattice: Vertices, rank: int, log_z: float, error: float) -> None:
+        """Truncation can drop a sector, such as a tilt of dimers, from both directions and leave the weights even."""
+        finer = WholeLattice.contracted(self.cells, lattice, 0, rank, self.check)
+        drawn = self._drawn(finer, self.random, CHECKING_DRAWS, 0)
+        if drawn.share and (gain := log_mean(drawn.log_weights) - log_z) > 4 * math.hypot(error, drawn.error):
+            raise Doubt(f"trains of rank {rank} gave a log Z that was higher by {gain:.2g}")
 
     def _drawn(self, train: WholeLattice, random: np.random.Generator, draws: int, share: float) -> Drawn:
         found = Drawn(*train.weighted(random, draws))
