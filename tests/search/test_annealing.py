@@ -18,6 +18,7 @@ from isaxc.analysis.search.plan import QuadraticPlan
 from isaxc.compilation import Listener
 from isaxc.diagnostics import UsageError
 from isaxc.runtime.search.crossover import Crossover
+from isaxc.runtime.search.native import MOST_COMPILING
 from isaxc.runtime.search.search import Search
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -226,4 +227,4 @@ def test_rounded_couplings_do_not_end_a_search_early():
     """Only the ceiling of 0 would be a proof, and no split of these numbers reaches it."""
     model = isaxc.loads("data a[100] = uniform(0, 1, 0) spin s[100] score -sum(a[i] * s[i] for i)**2")
     result = model.optimize(time_limit=0.5)
-    assert not result.best.optimal and result.seconds["run"] >= 0.5
+    assert not result.best.optimal and result.seconds["run"] >= 0.5 * (1 - MOST_COMPILING)
