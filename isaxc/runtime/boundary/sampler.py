@@ -32,6 +32,7 @@ CHEAP_WORK = 2**30  # draws x cells x rank^2, which are made even if fewer would
 GOOD_SHARE, LEAST_SHARE = 0.75, 0.2  # of the draws that count: to stop raising the rank, and to answer at all
 WANTED_ERROR, LOOSE_ERROR = 0.007, 0.01  # of log Z
 CHECKED_RANK, CHECKING_DRAWS = 32, 512  # a lower rank is compared with a higher one
+CHECKING_MARGIN = 12  # times the estimate for that contraction
 UNSEEN_SHARE = 0.005  # of Z, which uneven weights may hide in states too rare to be drawn
 MOST_DOUBLINGS = 3
 MOST_ERRORS_APART = 4.5
@@ -158,8 +159,10 @@ class BoundarySampler(Runner):
         log_z, gap = log_mean(both.log_weights), abs(log_mean(sides[0].log_weights) - log_mean(sides[1].log_weights))
         if self.highest_log_z > log_z + IMPLAUSIBLE:
             raise Doubt(LOST_MODE)
-        if rank < CHECKED_RANK:
-            self._require_agreement(trains[0].lattice, math.ceil(1.5 * rank), log_z, both.error)
+        finer = math.ceil(1.5 * rank)
+        has_time = CHECKING_MARGIN * self.plan.seconds(finer) < self.watch.deadline - time.perf_counter()
+        if rank < CHECKED_RANK and (has_time or self.plan.support.rules):  # rules are what make sectors
+            self._require_agreement(trains[0].lattice, finer, log_z, both.error)
         found.fill(self.result, self.options.draws)
         error = math.hypot(max(both.error, gap / 2), min((1 / both.share - 1) / 4, UNSEEN_SHARE))
         effective = both.share * len(both.states)
