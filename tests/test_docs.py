@@ -7,10 +7,11 @@ import re
 import runpy
 import shlex
 import shutil
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from known import kaufman_log_z
 
@@ -139,6 +140,20 @@ def test_dynamics(follow):
 
 def test_learning(follow):
     follow("learning.md")
+
+
+def test_the_well(follow):
+    """On a made-up well with the public one's columns and gaps. Two of its beds break the rule."""
+    random = np.random.default_rng(0)
+    facies = np.repeat([0, 1, 2, 3, 2, 3, 4, 5, 4, 5, 2, 4], [40, 50, 30, 30, 3, 30, 60, 30, 4, 30, 40, 30])
+    logs = random.normal(np.outer(facies, [20, 0.15, 0.06]) + np.array([20, 1.8, 0.2]), [4, 0.03, 0.015])
+    logs[:10, 1:] = np.nan
+    well = pd.DataFrame(logs, 350 + 0.152 * np.arange(len(logs)), ["GR", "RHOB", "NPHI"]).rename_axis("depth")
+    well.assign(lithology=np.where(facies < 3, "sandstone", "shale")).to_csv("31_2-7.csv")
+
+    beds = [len(list(bed)) for _, bed in groupby(follow("well.md")["path"])]
+    assert beds == [40, 50, 30, 30 + 3 + 30, 60, 30 + 4 + 30, 40, 30]
+    assert Path("facies/marginals-f-0.png").exists()
 
 
 def test_measuring(follow):

@@ -123,6 +123,10 @@ class Automaton:
     start: int
     accepting: Bools = field(repr=False)
 
+    @property
+    def accepts_all(self) -> bool:
+        return bool(self.accepting.all() and (self.moves >= 0).all())
+
 
 @dataclass(frozen=True, eq=False)
 class Train:

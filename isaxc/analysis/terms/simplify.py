@@ -21,6 +21,7 @@ from isaxc.model.expr import (
     Expr,
     Index,
     Lookup,
+    Match,
     Op,
     Reduce,
     inputs_of,
@@ -113,6 +114,8 @@ class _Splitter:
                 return [replace(term, body=inner)]
             case Op("where", (condition, then, otherwise)) if self._is_filter(condition):
                 return _branches(term, condition, then, otherwise)
+            case Match(automaton=automaton) if automaton.accepts_all:
+                return []
             case Reduce(name="all") as every:
                 return [_lifted(term, every)]
             case Op("not", (Reduce(name="any") as some,)):
