@@ -4,6 +4,7 @@ import argparse
 import compileall
 import os
 import platform
+import random
 import sys
 import tempfile
 from contextlib import suppress
@@ -74,6 +75,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="small sizes, once each: a check, not a timing")
     parser.add_argument("--only", default="", metavar="NAME", help="only the rows whose work contains NAME")
+    parser.add_argument("--seed", type=int, default=random.randrange(1000), help="for the sizes (default: any)")
     parser.add_argument("--gpu", action="store_true", help="sizes that fill a GPU, in `sampling`")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="the folder that holds uai/ and gset/")
     parsed = parser.parse_args()
@@ -113,8 +115,9 @@ def main() -> None:
     options = arguments()
     compileall.compile_dir(ROOT / "isaxc", quiet=1)
     with tempfile.TemporaryDirectory(prefix="isaxc-benchmarks-") as scratch:
-        bench = Bench(Path(scratch), options.quick, options.gpu, options.data and options.data.resolve())
-        print(f"{hardware(bench)}.\n\n{versions()}.", flush=True)
+        data = options.data and options.data.resolve()
+        bench = Bench(Path(scratch), options.quick, options.gpu, data, options.seed)
+        print(f"{hardware(bench)}.\n\n{versions()}. The sizes are from the seed {bench.seed}.", flush=True)
         if options.quick:
             print("\nA quick check at small sizes, to which the floors do not apply.")
         for name in options.suites or SUITES:

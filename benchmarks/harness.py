@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -70,6 +71,12 @@ class Bench:
     quick: bool
     gpu: bool
     data: Path | None
+    seed: int
+
+    def near(self, size: int, step: int = 1) -> int:
+        """A multiple of `step` within a quarter of `size`, so that no constant can be fitted to one input."""
+        factor = 1.25 ** random.Random(f"{self.seed} {size}").uniform(-1, 1)
+        return step * max(1, round(size * factor / step))
 
     @property
     def repeats(self) -> int:

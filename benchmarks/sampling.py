@@ -5,7 +5,7 @@ of several layouts of its chains. The energies per site should agree.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import networkx as nx
@@ -14,71 +14,101 @@ import numpy as np
 from benchmarks.harness import MODELS, Bench, Cases, Figure, Row, bindings, cores, side_by_side
 
 POTTS_STATES = 10
-DEGREE = 15
 TRIPLES_PER_SITE = 6
+NONE = np.zeros(0)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One model, as a command line for isaxc and as a coloured graph for THRML."""
+    """One model, as a command line for isaxc and as a coloured graph for its peers."""
 
     arguments: list[object]
+    beta: float  # well above any transition, so that both sides equilibrate in a few sweeps
     edges: np.ndarray
     couplings: np.ndarray
     colours: np.ndarray
-    beta: float  # well above any transition, so that both sides equilibrate in a few sweeps
-    states: int = 2
+    table: np.ndarray = field(default_factory=NONE.copy)  # what a coupling multiplies, unless the sites are spins
+    fields: np.ndarray = field(default_factory=NONE.copy)
 
 
-def torus(side: int, arguments: list[object], beta: float, states: int) -> Problem:
+def data(bench: Bench, **arrays: np.ndarray) -> list[object]:
+    np.savez(file := bench.new_folder() / "data.npz", **arrays)
+    return ["--data", file]
+
+
+def torus(side: int, arguments: list[object], beta: float, **terms: np.ndarray) -> Problem:
     sites = np.arange(side**2).reshape(side, side)
     edges = np.concatenate([np.stack([sites, np.roll(sites, -1, axis)], -1).reshape(-1, 2) for axis in (0, 1)])
     checkerboard = np.indices(sites.shape).sum(axis=0).ravel() % 2
-    return Problem(arguments, edges, np.ones(len(edges)), checkerboard, beta, states)
+    return Problem([*arguments, *bindings(L=side)], beta, edges, np.ones(len(edges)), checkerboard, **terms)
 
 
 def ising(side: int) -> Problem:
-    return torus(side, [MODELS / "ising.isx", *bindings(L=side)], beta=0.3, states=2)
+    return torus(side, [MODELS / "ising.isx"], 0.3)
 
 
 def potts(side: int) -> Problem:
-    return torus(side, [MODELS / "potts.isx", *bindings(L=side, q=POTTS_STATES)], 1.0, POTTS_STATES)
+    return torus(side, [MODELS / "potts.isx", *bindings(q=POTTS_STATES)], 1.0, table=np.eye(POTTS_STATES))
 
 
-def glass(bench: Bench, sites: int, edges: np.ndarray) -> Problem:
-    couplings = np.random.default_rng(0).normal(size=len(edges))
-    file = bench.new_folder() / "graph.npz"
-    np.savez(file, edges=edges, J=couplings)
+def clock(side: int, states: int) -> Problem:
+    table = np.cos(2 * np.pi / states * np.subtract.outer(range(states), range(states)))
+    return torus(side, [MODELS / "clock.isx", *bindings(q=states)], 0.7, table=table)
+
+
+def blume_capel(side: int) -> Problem:
+    spins = np.arange(-1.0, 2)
+    fields = np.tile(-0.5 * spins**2, (side**2, 1))
+    return torus(side, [MODELS / "blume_capel.isx"], 0.4, table=np.outer(spins, spins), fields=fields)
+
+
+def random_field(bench: Bench, side: int) -> Problem:
+    fields = np.random.default_rng(bench.seed).normal(size=(side, side))
+    return torus(side, [MODELS / "random_field.isx", *data(bench, h=fields)], 0.3, fields=fields.ravel())
+
+
+def glass(bench: Bench, sites: int, edges: np.ndarray, model: str = "graph.isx") -> Problem:
+    couplings = np.random.default_rng(bench.seed).normal(size=len(edges))
     graph = nx.empty_graph(sites)
     for edge in edges.tolist():
         nx.add_cycle(graph, edge)
     colour = nx.greedy_color(graph, "smallest_last")
-    colours = np.array([colour[site] for site in range(sites)])
-    arguments = [MODELS / "graph.isx", "--data", file, *bindings(n=sites)]
-    return Problem(arguments, edges, couplings, colours, beta=0.2)
+    arguments = [MODELS / model, *data(bench, edges=edges, J=couplings), *bindings(n=sites)]
+    return Problem(arguments, 0.2, edges, couplings, np.array([colour[site] for site in range(sites)]))
 
 
-def pair_glass(bench: Bench, sites: int) -> Problem:
-    return glass(bench, sites, np.array(nx.random_regular_graph(DEGREE, sites, seed=0).edges))
+def pair_glass(bench: Bench, sites: int, degree: int, model: str = "graph.isx") -> Problem:
+    return glass(bench, sites, np.array(nx.random_regular_graph(degree, sites, seed=bench.seed).edges), model)
+
+
+def potts_glass(bench: Bench, sites: int, degree: int, states: int) -> Problem:
+    problem = pair_glass(bench, sites, degree, "potts_graph.isx")
+    return replace(problem, arguments=[*problem.arguments, *bindings(q=states)], beta=0.5, table=np.eye(states))
+
+
+def table_glass(bench: Bench, sites: int, degree: int, states: int) -> Problem:
+    problem = pair_glass(bench, sites, degree, "table_graph.isx")
+    tables = np.random.default_rng(bench.seed + 1).normal(size=(len(problem.edges), states, states))
+    return replace(problem, arguments=[*problem.arguments, *data(bench, W=tables)], table=tables)
 
 
 def triple_glass(bench: Bench, sites: int) -> Problem:
     """Sites are in equally many triples, give or take one, since THRML pads to the largest degree."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(bench.seed)
     rounds = [random.permutation(sites)[: sites - sites % 3] for _ in range(TRIPLES_PER_SITE)]
     return glass(bench, sites, np.reshape(rounds, (-1, 3)))
 
 
 def cubic_glass(bench: Bench, side: int) -> Problem:
-    file = bench.new_folder() / "glass.npz"
-    np.savez(file, J=np.random.default_rng(0).choice([-1.0, 1.0], (side, side, side, 3)).astype(np.float32))
-    return Problem([MODELS / "glass.isx", "--data", file], *[np.zeros(0)] * 3, beta=0.5)
+    couplings = np.random.default_rng(bench.seed).choice([-1.0, 1.0], (side, side, side, 3)).astype(np.float32)
+    return Problem([MODELS / "glass.isx", *data(bench, J=couplings)], 0.5, NONE, NONE, NONE)
 
 
 def dense_glass(bench: Bench, sites: int) -> Problem:
-    edges, file = np.transpose(np.triu_indices(sites, 1)), bench.new_folder() / "dense.npz"
-    np.savez(file, J=(couplings := np.random.default_rng(0).normal(0, sites**-0.5, len(edges))))
-    return Problem([MODELS / "dense.isx", "--data", file, *bindings(n=sites)], edges, couplings, np.arange(sites), 0.9)
+    edges = np.transpose(np.triu_indices(sites, 1))
+    couplings = np.random.default_rng(bench.seed).normal(0, sites**-0.5, len(edges))
+    arguments = [MODELS / "dense.isx", *data(bench, J=couplings), *bindings(n=sites)]
+    return Problem(arguments, 0.9, edges, couplings, np.arange(sites))
 
 
 def rate(bench: Bench, arguments: list[object], beta: float, chains: int, sweeps: int) -> Figure:
@@ -92,15 +122,11 @@ def rate(bench: Bench, arguments: list[object], beta: float, chains: int, sweeps
 
 
 def peer_rate(bench: Bench, peer: str, problem: Problem, chains: int) -> Figure:
-    np.savez(
-        file := bench.new_folder() / "problem.npz", **{k: vars(problem)[k] for k in ("edges", "couplings", "colours")}
-    )
+    file = data(bench, **{name: part for name, part in vars(problem).items() if isinstance(part, np.ndarray)})[1]
     seconds = 0.2 if bench.quick else 1.0
     script, keywords = {
-        "THRML": (
-            "thrml_gibbs",
-            {"file": file, "states": problem.states, "chains": chains, "seconds": seconds, "repeats": bench.repeats},
-        ),
+        "THRML": ("thrml_gibbs", {"file": file, "chains": chains, "seconds": seconds, "repeats": bench.repeats}),
+        "a numba loop": ("numba_gibbs", {"file": file, "seconds": seconds}),
         "mcising": ("mcising_sweeps", {"side": math.isqrt(len(problem.colours)), "seconds": 2 * seconds}),
         "peapods": ("peapods_sweeps", {"file": problem.arguments[-1], "replicas": chains}),
         "dwave-samplers": ("dwave_anneal", {"file": file, "seconds": 2 * seconds}),
@@ -109,14 +135,16 @@ def peer_rate(bench: Bench, peer: str, problem: Problem, chains: int) -> Figure:
     return Figure(answer["rate"] / 1e9, "/ns", {"Peer": peer, "Peer's energy": f"{answer['site_energy']:.3f}"})
 
 
-def compare(
-    bench: Bench, build: Callable[[], Problem], peer: str, chains: int, sweeps: int, floor: float | None
-) -> Row:
+def compare(bench: Bench, build: Callable[[], Problem], chains: int, sweeps: int, floors: dict[str, float]) -> Row:
+    """Beside each peer that `floors` names. A floor of 0 is none."""
     problem, sweeps = build(), 400 if bench.quick else sweeps
-    ours = bench.best(partial(rate, bench, problem.arguments, problem.beta, chains, sweeps), 2 if bench.gpu else 3)
-    # THRML repeats inside one process, since it builds a large graph slowly.
-    theirs = bench.best(partial(peer_rate, bench, peer, problem, chains), 1 if peer == "THRML" else 2)
-    return side_by_side(ours, "Peer's rate", theirs, floor)
+    ours = bench.best(partial(rate, bench, problem.arguments, problem.beta, chains, sweeps), 2)
+    rows = []
+    for peer, floor in floors.items():
+        # THRML repeats inside one process, since it builds a large graph slowly.
+        theirs = bench.best(partial(peer_rate, bench, peer, problem, chains), 1 if peer == "THRML" else 2)
+        rows.append(side_by_side(ours, "Peer's rate", theirs, floor))
+    return {name: "; ".join(dict.fromkeys(row.get(name, "") for row in rows)) for name in rows[0]}
 
 
 def untidy(bench: Bench, side: int, periodic: str, terms: str) -> Row:
@@ -139,33 +167,40 @@ def against_floor(bench: Bench, arguments: list[object], beta: float, sweeps: in
 
 def cases(bench: Bench) -> Cases:
     small = 8 if bench.quick else 1
-    graph, triples = (partial(build, bench, 4096 // small) for build in (pair_glass, triple_glass))
+    sites, degree, states = bench.near(4096 // small, 2), bench.near(14), bench.near(5)
+    graph, triples = partial(pair_glass, bench, sites, degree), partial(triple_glass, bench, sites)
+    side, large, cube = (
+        bench.near(128 // small, 2),
+        bench.near(1024 // small, 2),
+        bench.near(4 if bench.quick else 16, 2),
+    )
+    of_graph, both = f"{sites:,} sites, degree {degree}", {"THRML": 20, "a numba loop": 3}
     if bench.gpu:
         rows = {
-            "Ising torus, side 1024": (partial(ising, 1024), "THRML", 64, 5000, None),
-            "Ising torus, side 128": (partial(ising, 128), "THRML", 1, 50_000, 1),
-            "Potts torus, q = 10, side 512": (partial(potts, 512), "THRML", 64, 10_000, None),
-            "Random graph, degree 15, 4096 sites": (graph, "THRML", 4096, 5000, None),
-            "Random 3-spin hyperedges, 4096 sites": (triples, "THRML", 4096, 5000, None),
+            f"Ising torus, side {large}": (partial(ising, large), 64, 5000, {"THRML": 0}),
+            "Ising torus, side 128": (partial(ising, 128), 1, 50_000, {"THRML": 1}),
+            f"Potts torus, q = 10, side {4 * side}": (partial(potts, 4 * side), 64, 10_000, {"THRML": 0}),
+            f"Random graph, {of_graph}": (graph, 4096, 5000, {"THRML": 0}),
+            f"Random 3-spin hyperedges, {sites:,} sites": (triples, 4096, 5000, {"THRML": 0}),
         }
     else:
+        sparse, dense = (bench, sites, degree // 2, states), bench.near(1000 // small)
+        of_sparse = f"q = {states}, {sites:,} sites, degree {degree // 2}"
         rows = {
-            "Ising torus, side 1024": (partial(ising, 1024 // small), "mcising", 2, 6000, 30),
-            "The same": (partial(ising, 1024 // small), "THRML", 2, 6000, 5),
-            "Potts torus, q = 10, side 128": (partial(potts, 128 // small), "THRML", 2, 40_000, 100),
-            "Cubic ±J glass, side 16": (
-                partial(cubic_glass, bench, 4 if bench.quick else 16),
-                "peapods",
-                256,
-                6000,
-                30,
-            ),
-            "Random graph, degree 15, 4096 sites": (graph, "THRML", 64, 6000, 20),
-            "The same graph": (graph, "dwave-samplers", 1, 30_000, 2),
-            "Random 3-spin hyperedges, 4096 sites": (triples, "THRML", 64, 6000, 15),
-            "Dense glass, 1000 spins": (partial(dense_glass, bench, 1000 // small), "dwave-samplers", 64, 2000, 4),
+            f"Ising torus, side {large}": (partial(ising, large), 2, 6000, {"mcising": 60, "THRML": 20}),
+            f"Potts torus, q = 10, side {side}": (partial(potts, side), 2, 40_000, both | {"THRML": 100}),
+            f"Clock torus, q = {states + 1}, side {side}": (partial(clock, side, states + 1), 8, 3000, both),
+            f"Blume-Capel torus, side {side}": (partial(blume_capel, side), 8, 5000, both),
+            f"Ising torus in a real field, side {side}": (partial(random_field, bench, side), 8, 15_000, both),
+            f"Cubic ±J glass, side {cube}": (partial(cubic_glass, bench, cube), 256, 6000, {"peapods": 100}),
+            f"Random graph, {of_graph}": (graph, 64, 6000, both),
+            "The same graph": (graph, 1, 30_000, {"dwave-samplers": 2}),
+            f"Potts graph, {of_sparse}": (partial(potts_glass, *sparse), 64, 2000, both),
+            f"A table on each edge, {of_sparse}": (partial(table_glass, *sparse), 64, 2000, both),
+            f"Random 3-spin hyperedges, {sites:,} sites": (triples, 64, 6000, {"THRML": 15}),
+            f"Dense glass, {dense:,} spins": (partial(dense_glass, bench, dense), 64, 2000, {"dwave-samplers": 4}),
         }
-    found: Cases = {f"{name}, chains: {row[2]}": partial(compare, bench, *row) for name, row in rows.items()}
+    found: Cases = {f"{name}, chains: {row[1]}": partial(compare, bench, *row) for name, row in rows.items()}
     if bench.gpu:
         large_ising = [MODELS / "ising.isx", *bindings(L=16_384 // small)]
         large_potts = [MODELS / "potts.isx", *bindings(L=4096 // small, q=POTTS_STATES)]

@@ -1,4 +1,4 @@
-"""THRML's block Gibbs on a coloured graph: spins if there are two states, else Potts."""
+"""THRML's block Gibbs on a coloured graph: spins if there is no table, and otherwise a table for each edge."""
 
 import gc
 import itertools
@@ -17,6 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 import thrml
 from thrml import models
+
+from benchmarks.peers.pair_models import site_energy
 
 SWEEPS_PER_CALL = 10
 WARMUP_STEPS = 3
@@ -45,22 +47,24 @@ def layouts(chains: int, cores: int) -> set[Layout]:
     return {Layout(1), Layout(chains // math.gcd(chains, cores)), Layout(chains, chain_axis=1)}
 
 
-def build(edges: np.ndarray, weights: np.ndarray, colours: np.ndarray, states: int) -> thrml.FactorSamplingProgram:
+def build(problem: dict[str, np.ndarray], beta: float) -> thrml.FactorSamplingProgram:
     """From factors, since `IsingEBM` would add a field of zeros to every update."""
-    node = thrml.SpinNode if states == 2 else thrml.CategoricalNode
-    nodes = [node() for _ in colours]
+    colours, table, weights = problem["colours"], problem["table"], beta * problem["couplings"]
+    nodes = [thrml.CategoricalNode() if table.size else thrml.SpinNode() for _ in colours]
 
     def block(sites: np.ndarray) -> thrml.Block:
         return thrml.Block([nodes[site] for site in sites.tolist()])
 
-    ends = [block(column) for column in edges.T]
-    if states == 2:
-        factor, sampler = models.SpinEBMFactor(ends, jnp.asarray(weights)), models.SpinGibbsConditional()
-    else:
-        factor = models.SquareCategoricalEBMFactor(ends, jnp.asarray(weights)[:, None, None] * jnp.eye(states))
-        sampler = models.CategoricalGibbsConditional(states)
+    ends = [block(column) for column in problem["edges"].T]
+    kind, sampler = models.SpinEBMFactor, models.SpinGibbsConditional()
+    if table.size:
+        kind, sampler = models.SquareCategoricalEBMFactor, models.CategoricalGibbsConditional(table.shape[-1])
+        weights = weights[:, None, None] * table
+    factors = [kind(ends, jnp.asarray(weights))]
+    if problem["fields"].size:
+        factors.append(kind([thrml.Block(nodes)], jnp.asarray(beta * problem["fields"])))
     blocks = [block(np.flatnonzero(colours == colour)) for colour in np.unique(colours)]
-    return thrml.FactorSamplingProgram(thrml.BlockGibbsSpec(blocks, []), [sampler] * len(blocks), [factor], [])
+    return thrml.FactorSamplingProgram(thrml.BlockGibbsSpec(blocks, []), [sampler] * len(blocks), factors, [])
 
 
 def advancer(program: thrml.FactorSamplingProgram, layout: Layout) -> Callable[[int, State], State]:
@@ -121,20 +125,14 @@ class Chains:
         return by_colour[:, np.argsort(np.argsort(colours, kind="stable"))]
 
 
-def site_energy(values: np.ndarray, edges: np.ndarray, couplings: np.ndarray, states: int) -> float:
-    ends = values[:, edges].astype(np.int8)
-    terms = (2 * ends - 1).prod(axis=-1, dtype=np.int8) if states == 2 else ends[..., 0] == ends[..., 1]
-    return float(-terms.mean(axis=0) @ couplings / values.shape[1])
-
-
-def main(file: str, beta: float, states: int, chains: int, cores: int, seconds: float, repeats: int) -> None:
+def main(file: str, beta: float, chains: int, cores: int, seconds: float, repeats: int) -> None:
     gc.disable()  # it would walk millions of nodes again and again
-    edges, couplings, colours = (np.load(file)[name] for name in ("edges", "couplings", "colours"))
-    program = build(edges, beta * couplings, colours, states)
+    problem = dict(np.load(file))
+    program, states = build(problem, beta), problem["table"].shape[-1] or 2
     tried = [Chains(program, layout, chains, states, cores) for layout in layouts(chains, cores)]
     fastest = max(tried, key=lambda each: each.rate(seconds))
     rate = max(fastest.rate(seconds) for _ in range(repeats))
-    energy = site_energy(fastest.values(colours)[:64], edges, couplings, states)
+    energy = site_energy(fastest.values(problem["colours"])[:64], problem)
     print(json.dumps({"rate": rate, "site_energy": energy, "layout": str(fastest.layout)}))
 
 
