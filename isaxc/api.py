@@ -17,11 +17,13 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.analysis.terms.observables import initial_reports
+from isaxc.applicable import asks_only_for_exact
 from isaxc.batches.grouping import Batch, Memo, batches
 from isaxc.batches.jobs import compile_examples
 from isaxc.batches.learning import compile_fit
 from isaxc.batches.rewriting import without_gaps
 from isaxc.batches.samples import SampleScan, averaged_parameter
+from isaxc.batches.tables import compile_tables
 from isaxc.compilation import Compilation, Listener
 from isaxc.compiler import compile_model, options_for
 from isaxc.diagnostics import (
@@ -37,6 +39,7 @@ from isaxc.diagnostics import (
 )
 from isaxc.frontend.importers import open_file
 from isaxc.frontend.importers.lines import ForeignFile
+from isaxc.frontend.importers.networks.network import NetworkFile
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.bindings import Typed, Unbound
 from isaxc.frontend.lowering.driven import driven_model
@@ -51,8 +54,11 @@ from isaxc.results import Result, Results
 from isaxc.schedules import curves_of, sweeps_to_evolve
 lazy from isaxc.runtime.batches.samples import run_samples
 lazy from isaxc.runtime.chains.shards import device_kind
+lazy from isaxc.runtime.exact.evidence import Queries
 lazy from isaxc.runtime.program import Program
 lazy from isaxc.runtime.scans import run_scan
+
+EVIDENCE = {"observe", "likelihood"}
 
 
 def load(path: str | os.PathLike[str], /, **bindings: Any) -> LoadedModel:
@@ -209,8 +215,25 @@ class LoadedModel:
         return results
 
     def _single_or_scan(self, task: str, options: Mapping[str, Any]) -> Result | Results:
+        if result := self._under_new_evidence(task, options):
+            return result
         results = self.execute(task, options)
         return results if self.scan_of_results(task, options) else results[0]
+
+    def _under_new_evidence(self, task: str, given: Mapping[str, Any]) -> Result | None:
+        """From tables and an order that are kept for the next query, if the model and the options allow it."""
+        if task not in ("infer", "optimize") or not given.keys() & EVIDENCE or self.scan_of(task):
+            return None
+        if self._examples(task, given) or not asks_only_for_exact(options := options_for(self.lowered, task, given)):
+            return None
+        if task not in self._queries:
+            self._queries[task] = Queries.of(self.lowered, task)
+        try:
+            return queries.answer(options) if (queries := self._queries[task]) else None
+        except ImpossibleError as error:
+            error.results = Results([Result.failed(self.lowered.parameters, error)])
+            error.results.complete = False
+            raise
 
     def _samples(self, task: str, options: Mapping[str, Any]) -> SampleScan | None:
         name = averaged_parameter(self.file, scan := self.scan_of(task), task, options)
@@ -259,6 +282,8 @@ class LoadedModel:
         options = {**options, "examples": given} if given else options  # with the names of a table's columns
         if task == "fit":
             found = batches(examples, {}) if examples else [Batch(np.arange(1), self.file.lower(bound))]
+            if isinstance(self.file, NetworkFile):
+                return compile_tables(self.file.tables_at(bound), found, options, device)
             return compile_fit(found, options, device)
         if examples:
             return compile_examples(examples, task, options, device, memo)
@@ -296,7 +321,7 @@ class LoadedModel:
         """Asking the same model again, perhaps with another seed or other examples, need not plan it again."""
         planned = {name: value for name, value in options.items() if name not in ("seed", "examples")}
         is_plain = all(isinstance(value, int | float | str | None) for value in planned.values())
-        if point or not is_plain or planned.keys() & {"observe", "likelihood", "resume"}:  # files can change
+        if point or not is_plain or planned.keys() & {*EVIDENCE, "resume"}:  # files can change
             return {}
         if (key := (task, device, *planned.items())) not in self._memos:
             self._memos.clear()
@@ -308,6 +333,10 @@ class LoadedModel:
 
     @cached_property
     def _memos(self) -> dict[object, Memo]:
+        return {}
+
+    @cached_property
+    def _queries(self) -> dict[str, Queries | None]:
         return {}
 
     @cached_property

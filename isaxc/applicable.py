@@ -108,6 +108,11 @@ def rules_out_exact(task: str, options: Options) -> str | None:
     return next((name for name in stated(options) if name not in TAKEN[task]["exact"] | KEEP_EXACT[task]), None)
 
 
+def asks_only_for_exact(options: Options) -> bool:
+    """Whether exact marginals and log Z, or else one best assignment, are all that is wanted."""
+    return options.method in ("auto", "exact") and {"likelihood", "log_z", "error"}.issuperset(stated(options))
+
+
 def _require_known(method: object, written: Span | None) -> None:
     if method not in (names := ("auto", *METHODS)):
         message = f"`method` must be one of {', '.join(names)}, not {reprlib.repr(method)}"

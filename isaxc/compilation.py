@@ -42,6 +42,7 @@ class Method[Plan]:
     shares_betas: Callable[[Plan, Options], bool] = lambda plan, options: False
     is_automatic: bool = True  # whether `auto` considers it
     embeds: bool = True  # whether its program's functions work in a user's own JAX code
+    runs_program: bool = True  # if not, a program is emitted only for those who ask for it
     hands_over: bool = False  # whether its refusals may name a `next_method`
     may_fail: bool = False  # whether `auto` tries what is left when this one refuses, in planning or in a run
 

@@ -61,7 +61,7 @@ _SAMPLING = {"infer": _ANSWERS | _CHAINS | {"thin", "trace"}}
 _TEMPERING = {"infer": _SAMPLING["infer"] | {"beta_min"}}
 _STEPS = {"steps", "rate", "batch", "l2", "weights"}
 _FITTING = {"fit": _STEPS | {"chains", "thin"}}
-_FIT = {"fit": _STEPS | {"starts"}}
+_FIT = {"fit": _STEPS | {"starts", "prior"}}
 
 EXACT = Method(
     "exact",

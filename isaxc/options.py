@@ -174,6 +174,7 @@ class Options:
     batch: int | None = _option(None, _whole(1), "N", "Examples in each step of fit. Default: all, or 256.")
     l2: float = _option(0.0, _finite(_not_negative), "X", "Fit subtracts l2 / 2 times the sum of the squared values.")
     weights: tuple[float, ...] | None = _option(None, _weights, "FILE", "For fit, a weight for each example.")
+    prior: float = _option(0.0, _finite(_not_negative), "X", "For fit of a network file, a pseudo-count for each cell.")
     starts: int | None = _option(None, _whole(1, 10**4), "N", "Starts that fit tries. Default: chosen for the model.")
 
     @property

@@ -15,7 +15,7 @@ VALUES = {
     "sweeps": 40, "warmup": 0, "chains": 4, "thin": 2, "draws": 3, "log_z": True, "init": "s=1", "resume": ".",
     "schedule": "0.5,1", "rank": 2, "tolerance": 0.1, "steps": 5, "rate": 0.1, "batch": 2, "l2": 0.1,
     "target": 3, "error": 0.1, "top": 2, "query": "s", "likelihood": "s=1", "average": "n", "beta_min": 0.5,
-    "dynamics": "glauber", "times": "log", "trace": True, "weights": [1], "starts": 2,
+    "dynamics": "glauber", "times": "log", "trace": True, "weights": [1], "starts": 2, "prior": 1,
 }  # fmt: skip
 ALWAYS = {"seed": 1, "time_limit": 9, "memory_limit": "1G", "observe": "s=1", "examples": "s=1"}
 SAMPLING = "trace error sweeps warmup chains thin draws log_z init resume"
@@ -38,10 +38,10 @@ def method_of(text, **options):
         ("optimize", "auto", "sweeps warmup chains init resume schedule target top query rank"),
         ("infer", "mps", "draws log_z error rank resume"),
         ("optimize", "mps", "rank resume target top"),
-        ("fit", "exact", "steps rate batch l2 weights starts"),
-        ("fit", "em", "steps l2 weights starts"),
+        ("fit", "exact", "steps rate batch l2 weights starts prior"),
+        ("fit", "em", "steps l2 weights starts prior"),
         ("fit", "pseudo", "steps rate batch l2 weights"),
-        ("fit", "auto", "steps rate batch l2 weights starts chains thin"),
+        ("fit", "auto", "steps rate batch l2 weights starts prior chains thin"),
         *[("fit", method, "steps rate batch l2 weights chains thin") for method in ("gibbs", "sample")],
     ],
 )

@@ -29,6 +29,7 @@ NATIVE_FILES = [
     "cuts",
     "messages",
     "decoding",
+    "evidence",
     "backtracking",
     "search",
     "searcher",

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 from isaxc.analysis.exact import TooLarge
@@ -12,6 +13,7 @@ from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
 from isaxc.applicable import rules_out_exact
 from isaxc.batches.decoding import Words, words
+from isaxc.batches.evidence import IN_BUCKETS, Cases, cases
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.batches.padding import with_whole_bonds
 from isaxc.compilation import Compilation
@@ -42,7 +44,7 @@ class Stack:
 class BatchCompilation(Compilation):
     """It shows the plan and program of the first batch."""
 
-    jobs: tuple[tuple[Batch, Stack | Words | None], ...]
+    jobs: tuple[tuple[Batch, Stack | Words | Cases | None], ...]
     errors: Mapping[int, IsaxcError]  # of the examples that are in no batch
 
 
@@ -56,6 +58,12 @@ def compile_examples(
         raise UsageError("a run with `examples` cannot be resumed", None, "run it again with a longer `time_limit`")
     exact = options.method == "exact" or (options.method == "auto" and not rules_out_exact(task, options))
     stackable = exact and not found[0].model.reports and not (options.draws or options.top or options.query)
+    shown = cache(partial(_first_single, found, task, options, device))
+    if stackable and len(found) == 1 and (own := cases(found[0], task, shown)):
+        reason, job = "the examples differ only in what they observe", (found[0], own)
+        return BatchCompilation(
+            found[0].model, task, options, IN_BUCKETS, own, reason, started, jobs=(job,), errors=errors
+        )
     jobs = [
         (
             batch,
@@ -69,7 +77,7 @@ def compile_examples(
         for batch in found
     ]
     stacked = jobs[0][1]
-    first = stacked.compilation if stacked else _first_single(found, task, options, device)
+    first = stacked.compilation if stacked else shown()
     how = (
         f"side by side in one {'decoder' if isinstance(stacked, Words) else 'contraction'}"
         if stacked

@@ -74,7 +74,10 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
     started = time.perf_counter()
     found, options = batches_and_options(found, "fit", given)
     _require_fittable(model := found[0].model)
-    weights, measures = _weights(options, sum(map(len, found))), scales(found)
+    if options.prior:
+        hint = "give each `learn` a prior of its own, as in `learn W[K, K]: simplex ~ dirichlet(2)`"
+        raise UsageError("`prior` is for the tables of a network file", None, hint)
+    weights, measures = example_weights(options, sum(map(len, found))), scales(found)
     has_hidden = any(batch.hides(variable) for batch in found for variable in batch.model.variables)
     size, reason = min(options.batch or len(weights), len(weights)), "it was asked for"
     phases, em, listed = list[Phase](), None, None
@@ -107,7 +110,7 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
     )
 
 
-def _weights(options: Options, count: int) -> Floats:
+def example_weights(options: Options, count: int) -> Floats:
     if options.weights and len(options.weights) != count:
         message = f"there are {plural(len(options.weights), 'weight')} for {plural(count, 'example')}"
         raise UsageError(message, None, "give one for each example")
@@ -256,7 +259,7 @@ def _sampled(sign: int, batch: Batch, options: Options, device: str) -> Phase:
     examples, rows = batch.numbers, np.arange(len(batch))
     if not (batch.data or batch.seen):
         batch, rows = batch.take(slice(1)), 0 * rows
-    _require_consistent(batch)
+    require_consistent(batch)
     is_free = any(map(batch.hides, batch.model.variables))
     compilation = _sampler(batch.model, options, device)
     if batch.seen and compilation.plan.support.rules:
@@ -287,7 +290,7 @@ def _with_shared_observations(batch: Batch) -> Model:
     return replace(batch.model, observations=(*batch.model.observations, *added))
 
 
-def _require_consistent(batch: Batch) -> None:
+def require_consistent(batch: Batch) -> None:
     for seen in (seen for seen in batch.model.observations if seen.variable in batch.seen):
         values = batch.seen[seen.variable].reshape(len(batch), -1)[:, seen.sites]
         if (clash := np.argwhere(~np.isnan(values) & (values != seen.variable.domain.numbers[seen.positions]))).size:

@@ -1,19 +1,21 @@
 """A table of cases: a row for each example, under a header of the names that its columns give values to."""
 
+import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from isaxc.data import kinds
+import numpy as np
+
 from isaxc.data.columns import Columns
-from isaxc.data.declared import Expected, find_name, fold, listing, pick_name
+from isaxc.data.declared import Array, Expected, find_name, fold, listing, pick_name
 from isaxc.data.files import locate
+from isaxc.data.formats import with_table
 from isaxc.data.kinds import DataFile
-from isaxc.data.parquet import read_parquet
 from isaxc.data.sheets import Sheet
+from isaxc.data.spelling import MISSING, TEXT, spell
 from isaxc.data.tables import INDEX_NAMES, sheets_of
-from isaxc.data.wells import read_las
-from isaxc.data.workbooks import DELIMITER, read_sheet
 from isaxc.diagnostics import ModelError, suggestion
 
 
@@ -22,6 +24,16 @@ class Cases:
     """The one column of a table that holds a name's examples."""
 
     column: Columns
+
+    def array(self, expected: Expected) -> Array:
+        """Cells that only spell members or gaps are looked up, which is several times as quick as reading a table."""
+        cells = self.column.read(0)
+        if expected.cells == "member" and len(expected.shape or ()) == 1 and cells.dtype == TEXT and len(cells):
+            numbers = range(len(expected.members)) if expected.labels else expected.members
+            known = dict.fromkeys(MISSING, math.nan) | dict(zip(map(spell, expected.members), numbers, strict=True))
+            with suppress(KeyError):
+                return Array(np.fromiter(map(known.__getitem__, cells.tolist()), float, len(cells)))
+        return self.column.array(None, expected)
 
 
 def read_cases(reference: str, folder: Path, names: Collection[str]) -> dict[str, Cases]:
@@ -51,16 +63,12 @@ def read_cases(reference: str, folder: Path, names: Collection[str]) -> dict[str
 def _columns(file: DataFile, pick: str | None, names: list[str]) -> tuple[Columns, str | None]:
     # With the names as labels, a header counts as values. Columns of text then need no numbers to be split rightly.
     expected = Expected("examples", ("examples", "names"), "member", tuple(names))
-    match file.kind:
-        case kinds.PARQUET:
-            return read_parquet(file.path), pick
-        case kinds.LAS:
-            return read_las(file.text, file.path), pick
-        case kinds.WORKBOOK:
-            text, name, pick = read_sheet(file.path, pick)
-            return _under_header(sheets_of(text, name, expected, DELIMITER), names), pick
-    with file.naming_its_format():
-        return _under_header(sheets_of(file.text, file.path.name, expected), names), pick
+    return with_table(
+        file,
+        pick,
+        lambda columns, pick: (columns, pick),
+        lambda text, name, pick, delimiter: (_under_header(sheets_of(text, name, expected, delimiter), names), pick),
+    )
 
 
 def _under_header(sheets: list[Sheet], names: list[str]) -> Columns:

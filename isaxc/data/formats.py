@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ lazy from PIL import Image
 
 from isaxc import limits
 from isaxc.data import kinds
+from isaxc.data.columns import Columns
 from isaxc.data.declared import Array, Expected, are_labels, check_shape, listing, member_order, pick_name
 from isaxc.data.files import damage, kind_of, locate, open_file, read_text
 from isaxc.data.graph_files import read_dimacs_graph, read_matrix_market
@@ -62,12 +63,6 @@ def read_array(reference: str, folder: Path, expected: Expected) -> Array:
 def _read_by_content(file: DataFile, pick: str | None, expected: Expected) -> Array:
     path = file.path
     match file.kind:
-        case kinds.WORKBOOK:
-            return read_table(*read_sheet(path, pick), expected, DELIMITER)
-        case kinds.PARQUET:
-            return read_parquet(path).array(pick, expected)
-        case kinds.LAS:
-            return read_las(file.text, path).array(pick, expected)
         case kinds.FASTA:
             return read_fasta(file.text, path.name, pick, expected)
         case kinds.MATRIX_MARKET | kinds.DIMACS if pick:
@@ -77,8 +72,30 @@ def _read_by_content(file: DataFile, pick: str | None, expected: Expected) -> Ar
             return read_matrix_market(file.text, path, expected)
         case kinds.DIMACS:
             return read_dimacs_graph(file.text, path.name, expected)
+    return with_table(
+        file,
+        pick,
+        lambda columns, pick: columns.array(pick, expected),
+        lambda text, name, pick, delimiter: read_table(text, name, pick, expected, delimiter),
+    )
+
+
+def with_table[Read](
+    file: DataFile,
+    pick: str | None,
+    of_columns: Callable[[Columns, str | None], Read],
+    of_text: Callable[[str, str, str | None, str | None], Read],
+) -> Read:
+    """Some formats name their columns. The others give their text, its name, the rest of the pick and any delimiter."""
+    match file.kind:
+        case kinds.PARQUET:
+            return of_columns(read_parquet(file.path), pick)
+        case kinds.LAS:
+            return of_columns(read_las(file.text, file.path), pick)
+        case kinds.WORKBOOK:
+            return of_text(*read_sheet(file.path, pick), DELIMITER)
     with file.naming_its_format():
-        return read_table(file.text, path.name, pick, expected)
+        return of_text(file.text, file.path.name, pick, None)
 
 
 def stored_array(path: Path, pick: str | None) -> StoredArray | None:

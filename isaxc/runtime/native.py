@@ -13,7 +13,7 @@ from typing import Any
 
 lazy import numba
 
-from isaxc.backend.native.source import native_module
+from isaxc.backend.native.source import kernel_source, native_module
 from isaxc.cache import cache_folder
 
 _compiling = threading.Lock()
@@ -23,6 +23,11 @@ def compiled_module(program: str, entry: str) -> Any:
     """The function `entry` in it is replaced by a C function of one address."""
     with _compiling:
         return _compiled_module(native_module(program), entry, numba.config.BOUNDSCHECK, numba.config.OPT)
+
+
+def compiled_kernel(entry: str, **constants: int) -> Any:
+    """As `compiled_module`, for loops that are part of no program."""
+    return compiled_module(f"\n{kernel_source(f'compiled, HostStructure, {entry}', constants)}\n", entry)
 
 
 def compiled_loops(program: str, entry: Callable[[int], int]) -> tuple[str, Any]:

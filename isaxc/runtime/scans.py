@@ -12,6 +12,7 @@ import numpy as np
 
 from isaxc.batches.jobs import BatchCompilation
 from isaxc.batches.learning import FitCompilation
+from isaxc.batches.tables import TablesCompilation
 from isaxc.compilation import FALLBACK, Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, IsaxcError, refusing_out_of_memory
 from isaxc.results import Result
@@ -23,6 +24,7 @@ from isaxc.runtime.top import with_top
 from isaxc.stored.resuming import require_run
 lazy from isaxc.runtime.batches.examples import ExampleRun
 lazy from isaxc.runtime.fitting.fitter import Fitter
+lazy from isaxc.runtime.fitting.tables import TableFitter
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a run
 SAMPLES_PER_PLACE = 2  # a short run spends much of its time in Python, which only one thread can run at once
@@ -80,7 +82,8 @@ class _Scan:
                 with refusing_out_of_memory():
                     compilation = point(device_kind())
                     compilation = replace(compilation, origin=compilation.origin or (number,))
-                    compilation.emitted  # noqa: B018
+                    if compilation.method.runs_program:
+                        compilation.emitted  # noqa: B018
             except IsaxcError as error:
                 self.waiting[number] = self.failed(number, error)
                 continue
@@ -198,6 +201,8 @@ def _is_refusal(result: Result) -> bool:
 def _runner(compilation: Compilation) -> type[Runner]:
     if isinstance(compilation, FitCompilation):
         return Fitter
+    if isinstance(compilation, TablesCompilation):
+        return TableFitter
     return ExampleRun if isinstance(compilation, BatchCompilation) else compilation.method.runner()
 
 

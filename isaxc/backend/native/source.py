@@ -28,6 +28,12 @@ def native_source(
     """Whatever the definitions named in `entries` reach, with the model's own values of some `constants`."""
     own = [_function(f"term_{k}", each, inputs) for k, each in enumerate(formulas, 1)]
     own += [_dispatcher(formulas)] if formulas else []
+    return kernel_source(entries, constants, features, own)
+
+
+def kernel_source(
+    entries: str, constants: Mapping[str, int], features: Set[str] = frozenset(), own: Sequence[str] = ()
+) -> str:
     texts, _ = native_library(frozenset(features)).reached("\n".join([entries, *own]))
     texts |= {name: f"{name} = {value}" for name, value in constants.items()}
     lines = (

@@ -82,7 +82,7 @@ def read_value(value: object, wanted: data.Expected, folder: Path = Path()) -> d
     if isinstance(value, data.Array):  # an importer has made it
         return value
     if isinstance(value, Cases):
-        return value.column.array(None, wanted)
+        return value.array(wanted)
     if isinstance(value, Bundled):
         return data.as_array(value.value, wanted, value.file)
     if _names_file(value, wanted):
@@ -113,6 +113,10 @@ def literal(node: ast.Expr | list[Any], number: Callable[[ast.Expr], object]) ->
 def site_positions(variable: Variable, value: object, option: str) -> Ints:
     """For `init` and `observe`: each site's position in the domain, -1 for a missing value, or `AT_RANDOM`."""
     domain, folder = variable.domain, Path()
+    if type(value) is str or type(value) is int:  # a query may have hundreds of these, and the general way is slow
+        member = parse_number(value) if isinstance(value, str) and not domain.labelled else value
+        if member is not None and member in domain.positions:
+            return np.full(variable.shape, domain.positions[member])
     if isinstance(value, Typed):
         folder, value = value.folder, _typed_sites(value, domain)
     wanted = expected(f"{option} {variable.name}", variable.shape, variable.axis_domains, domain)

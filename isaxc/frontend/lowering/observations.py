@@ -137,21 +137,27 @@ def with_observations(model: Model, given: Mapping[str, object]) -> Model:
     return replace(model, observations=(*model.observations, *added))
 
 
-def with_likelihoods(model: Model, given: Mapping[str, object]) -> Model:
-    """Soft evidence. Each is a factor, with a weight for each value of each site."""
+def given_likelihoods(model: Model, given: Mapping[str, object]) -> Iterator[tuple[Variable, Floats]]:
+    """Soft evidence: each named variable, with a log weight for each value of each site."""
     variables = {variable.name: variable for variable in model.variables}
     for name, value in given.items():
         variable = _named(variables, name, "likelihood")
-        domain, span = variable.domain, Span.of_text(f"likelihood {name}")
-        wanted = bindings.expected(span.text, (*variable.shape, domain.size), (*variable.axis_domains, domain), None)
+        domain, shape = variable.domain, (*variable.shape, variable.domain.size)
+        wanted = bindings.expected(f"likelihood {name}", shape, (*variable.axis_domains, domain), None)
         weights = contents.contents(value, wanted, Scope(Declarations()), Path())[0].values
         if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any(axis=-1).all():
             hint = f"give a finite weight of at least 0 to each of {domain}, and not 0 to them all"
             raise UsageError(f"likelihood: these are not weights for `{name}`", None, hint)
         with np.errstate(divide="ignore"):
-            logs = Input(f"log_likelihood_{name}", np.log(weights))
+            logs = np.log(weights)
+        yield variable, logs
+
+
+def with_likelihoods(model: Model, given: Mapping[str, object]) -> Model:
+    for variable, values in given_likelihoods(model, given):
+        logs, span = Input(f"log_likelihood_{variable.name}", values), Span.of_text(f"likelihood {variable.name}")
         axes, site = each_site(variable)
-        term = Term(axes, ONE, Lookup(logs, (*axes, position_in(domain, site))), span)
+        term = Term(axes, ONE, Lookup(logs, (*axes, position_in(variable.domain, site))), span)
         model = replace(model, terms=(*model.terms, term), inputs=(*model.inputs, logs))
     return model
 

@@ -28,6 +28,9 @@ def add_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
         return array.at[index].add(values)
     if isinstance(index, slice):
         array[index] += values
+    elif array.ndim == 2 and np.ndim(index) == 1 and array.shape[1] > 32:  # `np.add.at` is slow for whole rows
+        for row, part in zip(index, values, strict=True):
+            array[row] += part
     else:
         np.add.at(array, index, values)
     return array

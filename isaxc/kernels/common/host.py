@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array, lax
 
 EXTERNS = dict[str, Callable[..., Any]]()
 

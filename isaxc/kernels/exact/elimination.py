@@ -109,10 +109,10 @@ class Elimination(NamedTuple):
         return self._eliminated(factors, {})[0] + factors.constant
 
     def beliefs(self, factors: Factors, with_tables: bool = False) -> Beliefs:
-        """Those of barren sites are 0."""
+        """Those of barren sites are 0. If no site is barren, `factors` may have a last axis over examples."""
         matrices: dict[int, Any] = {}
         xp, pool = namespace(factors.sites), self._eliminated(factors, matrices)
-        log_z, shared = pool[0] + factors.constant, xp.zeros(self.shared, pool.dtype)
+        log_z, shared = pool[0] + factors.constant, xp.zeros_like(pool[: self.shared])
         # Going back, each table's log weights are replaced by its probabilities, which the steps before it read.
         pool = set_at(pool, 0, 1)
         for batch in reversed(self.batches):
@@ -129,12 +129,14 @@ class Elimination(NamedTuple):
             for table, so_far, starts in reversed(list(zip(inputs, sums, batch.sources, strict=True))):
                 belief, own = summed_to(belief, so_far.shape), cells(starts, prod(table.shape[:-1]))
                 if starts[0] >= self.shared:
-                    pool = set_at(pool, own, summed_to(belief, table.shape).ravel())
+                    pool = set_at(pool, own, summed_to(belief, table.shape).reshape(-1, *pool.shape[1:]))
                 elif with_tables:
-                    shared = add_at(shared, own, summed_to(belief, table.shape).ravel())
+                    shared = add_at(shared, own, summed_to(belief, table.shape).reshape(-1, *pool.shape[1:]))
         pool = set_at(pool, slice(1, self.shared), shared[1:])
-        uses = add_at(xp.zeros(factors.sites.size + len(factors.tables), pool.dtype), self.sources, pool[self.targets])
-        return Beliefs(log_z, uses[: factors.sites.size].reshape(factors.sites.shape), uses[factors.sites.size :])
+        count = prod(factors.sites.shape[:2])
+        uses = xp.zeros((count + len(factors.tables), *pool.shape[1:]), pool.dtype)
+        uses = add_at(uses, self.sources, pool[self.targets])
+        return Beliefs(log_z, uses[:count].reshape(factors.sites.shape), uses[count:])
 
     def assignments(self, factors: Factors, uniforms: Tensor | None) -> tuple[Tensor, Tensor]:
         """log Z and [sites, draws] positions or, without `uniforms`, the best score and its positions."""
@@ -171,9 +173,9 @@ class Elimination(NamedTuple):
 
     def _eliminated(self, factors: Factors, matrices: dict[int, Any], maximised: int | None = None) -> Tensor:
         """The pool. Steps maximise from the role `maximised` on."""
-        xp = namespace(factors.sites)
-        entries = xp.concatenate([factors.sites.ravel(), factors.tables])
-        pool = add_at(xp.zeros(self.size, entries.dtype), self.targets, entries[self.sources])
+        xp, examples = namespace(factors.sites), factors.tables.shape[1:]
+        entries = xp.concatenate([factors.sites.reshape(-1, *examples), factors.tables])
+        pool = add_at(xp.zeros((self.size, *examples), entries.dtype), self.targets, entries[self.sources])
         for batch in self.batches:
             inputs = batch.read(pool)
             if maximised is not None and batch.role >= maximised:
@@ -182,7 +184,8 @@ class Elimination(NamedTuple):
                 message = (np.log(product[2]) + product[3])[:, None]
             else:
                 message = log_sum(log_total(inputs), 0)
-            pool = add_at(pool, *batch.sent(message))
+            own, message = batch.sent(message)
+            pool = add_at(pool, own, message.reshape(-1, *examples))
         return pool
 
     def _as_product(self, batch: Batch, inputs: list[Tensor], matrices: dict[int, Any]) -> tuple[Tensor, ...] | None:

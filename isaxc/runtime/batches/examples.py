@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 from isaxc.analysis.exact.plan import has_only_rules
 from isaxc.analysis.terms.simplify import HUGE
 from isaxc.batches.decoding import Words
+from isaxc.batches.evidence import Cases
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
 from isaxc.kernels.exact.counting import ROUNDED_BITS
-from isaxc.model.objects import Floats, Ints, Variable
+from isaxc.model.objects import Bools, Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, padding_value, widened
 from isaxc.runtime.batches.decoding import BatchDecoding
 from isaxc.runtime.batches.joining import BY_SITE, joined, with_leading_axis
 from isaxc.runtime.batches.stacks import Stacked
+from isaxc.runtime.exact.buckets import Buckets
+from isaxc.runtime.exact.evidence import MOST_ENTRIES, WANTED, result_of
 from isaxc.runtime.exact.offsets import LARGEST_TIED
 from isaxc.runtime.scans import run_scan
 
@@ -48,6 +51,8 @@ class ExampleRun(Runner):
             self.watch.progress(0, "contracting")
             if isinstance(stack, Words):
                 rows = self._decode(stack)
+            elif isinstance(stack, Cases):
+                rows = self._eliminate(stack)
             else:
                 rows = self._contract(batch, stack) if stack else np.arange(len(batch))
             self.singles += [(batch, row) for row in rows.tolist()]
@@ -81,6 +86,19 @@ class ExampleRun(Runner):
             result = _exact_result(own, totals[rows], {name: array[rows] for name, array in found.items()}, self.task)
             result.count = [str(round(each)) for each in np.exp(totals[rows]).tolist()] if counts else None
             self.parts.append((own.numbers, _trimmed(result, own)))
+        return self._left(batch, totals, is_left)
+
+    def _eliminate(self, cases: Cases) -> Ints:
+        """Gives the rows that are too large for the shared order, or impossible."""
+        buckets = Buckets(cases.plan, WANTED[self.task], len(cases.seen), MOST_ENTRIES, self.options.memory)
+        found = buckets.answers(cases.seen)
+        is_left = ~np.isfinite(found.totals)
+        rows = np.flatnonzero(~is_left) if is_left.any() else slice(None)
+        if not is_left.all():
+            self.parts.append((cases.batch.numbers[rows], result_of(cases.batch.model, cases.plan, found, rows)))
+        return self._left(cases.batch, found.totals, is_left)
+
+    def _left(self, batch: Batch, totals: Floats, is_left: Bools) -> Ints:
         if len(unexplained := np.flatnonzero(totals == -np.inf)[MOST_NAMED:]):  # blaming statements takes long
             error = ModelError("no assignment is possible (Z = 0)", None, "run this example on its own to see why")
             self.parts.append((batch.numbers[unexplained], Result.failed({}, error)))

@@ -2,29 +2,19 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from isaxc.analysis.fitting.coordinates import LEAST_CHANCE, Values
 from isaxc.diagnostics import InferenceError
 from isaxc.model.objects import Floats
+from isaxc.runtime.fitting.em import Em, Step
 from isaxc.runtime.fitting.lbfgs import CONVERGED, climb
 from isaxc.runtime.fitting.maxima import Collapsed, MStep, NoMaximum
 from isaxc.runtime.fitting.objective import Objective, Point
 
 RUNAWAY = 1e12  # times the size of the first values
-SETTLED = 1e-9  # of the objective: what EM may still gain in a cycle of steps
-ROUNDING = 1e-11
 NUDGE = 0.01
-
-
-class Step(NamedTuple):
-    learned: Values
-    log_probability: float
-    objective: float
-    doubt: str | None  # why it is not final
-    statistics: Values | None = None  # under EM
 
 
 def steep(point: Point) -> str | None:
@@ -37,7 +27,7 @@ def require_bounded(values: Floats, start_size: float) -> None:
         raise InferenceError("the log probability grows without bound", None, hint)
 
 
-class Climber:
+class Climber(Em):
     def __init__(self, objective: Objective) -> None:
         self.objective, self.coordinates, self.plan = objective, objective.coordinates, objective.compilation.em
         self.has_hidden, self.is_plain = objective.compilation.has_hidden, bool(objective.compilation.options.steps)
@@ -61,7 +51,7 @@ class Climber:
         """The first is the start itself."""
         last = None
         try:
-            for last in self._by_em(learned) if self.by_em else self.by_gradient(learned):
+            for last in self.steps_of_em(learned) if self.by_em else self.by_gradient(learned):
                 yield last
         except NoMaximum:
             assert last
@@ -109,48 +99,3 @@ class Climber:
         statistics = step.statistics | dict(self.plan.pseudo_counts)
         least = LEAST_CHANCE * self.has_hidden
         return MStep(self.plan, self.coordinates, dict(step.learned), statistics, least, is_checked).run()
-
-    def _by_em(self, learned: Values) -> Iterator[Step]:
-        yield (step := self.expected(learned))
-        longest, quiet = 4.0, 0
-        while np.isfinite(step.objective) and quiet < 2:
-            cycle, size = [step], max(abs(step.objective), 1)
-            for _ in range(2):
-                step = self.expected(self.maximised(step))
-                if not step.objective >= cycle[-1].objective - ROUNDING * size:
-                    raise NoMaximum
-                if not self.has_hidden and _are_alike(self.maximised(step), step.learned):
-                    yield step._replace(doubt=None)
-                    return
-                cycle.append(step)
-                yield step
-            first, second = (after.objective - before.objective for before, after in (cycle[:2], cycle[1:]))
-            # Near the end each gain is the same share of the last, from which the rest of the way follows.
-            remaining = 1 / (1 - np.sqrt(second / first)) if 0 < second < first else np.inf if second > 0 else 1
-            gain = first + second * (min(remaining, 1000) if self.is_plain else 1)
-            if not self.is_plain and (length := min(remaining, longest)) > 1.5:
-                leap = self._extrapolated(cycle, length)
-                longest = max(length / 4, 4) if not leap else 4 * longest if length == longest else longest
-                if leap:
-                    gain += leap.objective - step.objective
-                    yield (step := leap)
-            quiet = quiet + 1 if gain <= SETTLED * size else 0
-        if quiet:
-            yield step._replace(doubt=None)
-
-    def _extrapolated(self, cycle: list[Step], length: float) -> Step | None:
-        """SQUAREM (Varadhan and Roland, 2008) on the statistics, so that values stay legal. None unless it gains."""
-        statistics = {}
-        for name in self.tilts:
-            a, b, c = (step.statistics[name] for step in cycle if step.statistics)
-            leap = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-            statistics[name] = leap if min(a.min(), b.min(), c.min()) < 0 else np.maximum(leap, c / 10)
-        try:
-            found = self.expected(self.maximised(cycle[-1]._replace(statistics=statistics), is_checked=False))
-        except NoMaximum, Collapsed:
-            return None
-        return found if found.objective > cycle[-1].objective else None
-
-
-def _are_alike(a: Values, b: Values) -> bool:
-    return all(np.allclose(a[name], b[name], rtol=1e-11, atol=1e-12 * abs(b[name]).max()) for name in a)

@@ -22,14 +22,13 @@ from isaxc.model.expr import Derived, Lookup, walk
 from isaxc.results import Estimate, Result
 from isaxc.runtime.exact.kernels import contradiction
 from isaxc.runtime.fitting.ascents import Climber
+from isaxc.runtime.fitting.em import CLIMBING_SECONDS, GO_ON, SAVE_SECONDS
 from isaxc.runtime.fitting.objective import Objective
 from isaxc.runtime.fitting.race import Race, dead_state
 from isaxc.runtime.fitting.starts import Starts
 lazy from isaxc.runtime.fitting.averaging import Averaging
 
-CLIMBING_SECONDS, AVERAGING_SECONDS = 600.0, 60.0
-SAVE_SECONDS = 10.0
-GO_ON = "the values so far are kept: go on from them with `--data FOLDER/fitted.npz`"
+AVERAGING_SECONDS = 60.0
 
 
 class OutOfTime(Exception):

@@ -7,7 +7,8 @@ import numpy as np
 
 from isaxc.analysis.fitting.coordinates import Values
 from isaxc.batches.learning import VISITS
-from isaxc.runtime.fitting.ascents import Climber, Step
+from isaxc.runtime.fitting.ascents import Climber
+from isaxc.runtime.fitting.em import Step
 from isaxc.runtime.fitting.lbfgs import CONVERGED
 from isaxc.runtime.fitting.objective import Objective
 from isaxc.runtime.fitting.starts import Starts

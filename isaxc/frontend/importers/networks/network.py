@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -11,17 +11,57 @@ from pathlib import Path
 import numpy as np
 
 from isaxc import limits
-from isaxc.data.spelling import spell
-from isaxc.diagnostics import ModelError, Source, Span, plural, suggestion
+from isaxc.data.spelling import parse_number, spell
+from isaxc.diagnostics import ModelError, Source, Span, UsageError, plural, suggestion
 from isaxc.frontend.importers.lines import number_or_nan
+from isaxc.frontend.lowering import contents
+from isaxc.frontend.lowering.bindings import Typed, expected
 from isaxc.frontend.lowering.lower import ModelFile, require_bindable
+from isaxc.frontend.lowering.scope import Declarations, Scope
 from isaxc.frontend.syntax.tree import Statement
 from isaxc.model import Model, Term
 from isaxc.model.algebra import position_in, site_at
-from isaxc.model.expr import ONE, Lookup
+from isaxc.model.expr import ONE, Lookup, inputs_of
 from isaxc.model.objects import Domain, Floats, Input, Variable
 
 ROUNDING = 0.021  # how far from 1 a row may add up, if its entries have two digits
+
+
+@dataclass(frozen=True)
+class NodeTable:
+    """It has an axis for each parent, and then one for the child."""
+
+    nodes: tuple[Variable, ...]
+    chances: Floats = field(repr=False)
+    span: Span
+
+    @property
+    def name(self) -> str:
+        """Under which it is learned and bound. That is the child's, unless the parameter beta has it."""
+        return "P(beta)" if self.nodes[-1].name == "beta" else self.nodes[-1].name
+
+    @cached_property
+    def logs(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.chances)
+
+    @cached_property
+    def term(self) -> Term:
+        places = tuple(position_in(node.domain, site_at(node, ())) for node in self.nodes)
+        return Term((), ONE, Lookup(Input(f"log_p_{self.nodes[-1].name}", self.logs), places), self.span)
+
+    def bound_to(self, value: object) -> NodeTable:
+        name, domains = self.nodes[-1].name, tuple(node.domain for node in self.nodes)
+        text = value.text if isinstance(value, Typed) else value
+        if isinstance(text, str | int) and (text in domains[-1].positions or parse_number(str(text)) is not None):
+            raise UsageError(
+                f"binding `{name}` would replace its table", None, f"for evidence, `observe` {name}={text}"
+            )
+        wanted = expected(f"the table of {name}", self.chances.shape, domains, None)
+        table = contents.contents(value, wanted, Scope(Declarations()), Path())[0].values
+        if not ((table >= 0) & (table < np.inf)).all():
+            raise UsageError(f"the table of `{name}` must hold probabilities", None, "give numbers from 0 to 1")
+        return replace(self, chances=_normalised(table, name, None))
 
 
 @dataclass(frozen=True)
@@ -29,8 +69,7 @@ class NetworkFile(ModelFile):
     """Its nodes may have any names, which the language cannot spell, so it has no statements."""
 
     nodes: tuple[Variable, ...] = ()
-    terms: tuple[Term, ...] = field(default=(), repr=False)
-    tables: tuple[Input, ...] = field(default=(), repr=False)
+    tables: tuple[NodeTable, ...] = field(default=(), repr=False)
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:
@@ -40,9 +79,18 @@ class NetworkFile(ModelFile):
     def imported_variables(self) -> Mapping[str, Variable]:
         return {node.name: node for node in self.nodes}
 
+    @cached_property
+    def bindable(self) -> set[str]:
+        return self.parameters | {table.name for table in self.tables}
+
+    def tables_at(self, bound: Mapping[str, object]) -> list[NodeTable]:
+        return [table.bound_to(bound[table.name]) if table.name in bound else table for table in self.tables]
+
     def lower(self, bound: Mapping[str, object]) -> Model:
         require_bindable(bound, self.bindable)
-        return Model(Path(self.source.name).stem, self.nodes, self.terms, self.parameters_at(bound), inputs=self.tables)
+        terms = tuple(table.term for table in self.tables_at(bound))
+        inputs = tuple(item for term in terms for item in inputs_of(term.body))
+        return Model(Path(self.source.name).stem, self.nodes, terms, self.parameters_at(bound), inputs=inputs)
 
 
 class Network:
@@ -53,8 +101,7 @@ class Network:
         self.nodes: dict[str, Variable] = {}
         self.labels: dict[str, dict[str, int]] = {}
         self.parents: dict[str, Sequence[str]] = {}
-        self.terms: list[Term] = []
-        self.tables: list[Input] = []
+        self.tables: list[NodeTable] = []
 
     def add_node(self, name: str, labels: Sequence[str], span: Span) -> None:
         if name in self.nodes:
@@ -81,18 +128,11 @@ class Network:
         if child in self.parents or len({child, *parents}) <= len(parents):
             problem = "has two tables" if child in self.parents else "has a table that names a node twice"
             raise ModelError(f"`{child}` {problem}", span, "keep one")
-        sums = table.sum(axis=-1, keepdims=True)
-        # Some networks leave a row of zeros for states of the parents that cannot occur together.
-        if not are_counts and (odd := (abs(sums - 1) > ROUNDING) & (sums > 0)).any():
-            hint = "check its entries, and the order in which they are listed"
-            raise ModelError(f"a row in the table of `{child}` adds up to {sums[odd][0]:.4g}, and not to 1", span, hint)
-        with np.errstate(divide="ignore"):
-            self.tables.append(logs := Input(f"log_p_{child}", np.log(table / np.where(sums > 0, sums, 1))))
-        scope = (self.nodes[name] for name in (*parents, child))
-        body = Lookup(logs, tuple(position_in(node.domain, site_at(node, ())) for node in scope))
+        chances = _normalised(table, child, span, are_counts)
+        scope = tuple(self.nodes[name] for name in (*parents, child))
         summary = f"P({child}{' | ' * bool(parents)}{', '.join(parents)})"
         text = "\n" * (span.line - 1) + summary  # messages show the summary, at the table's line
-        self.terms.append(Term((), ONE, body, Span(Source(self.source.name, text), span.line - 1, len(text))))
+        self.tables.append(NodeTable(scope, chances, Span(Source(self.source.name, text), span.line - 1, len(text))))
         self.parents[child] = parents
 
     def file(self) -> NetworkFile:
@@ -107,7 +147,16 @@ class Network:
             cycle = error.args[1]
             message = f"the arcs {' -> '.join(cycle)} make a cycle"
             raise ModelError(message, self.nodes[cycle[0]].span, "a Bayesian network has none") from None
-        return NetworkFile(self.source, Path(), {}, tuple(self.nodes.values()), tuple(self.terms), tuple(self.tables))
+        return NetworkFile(self.source, Path(), {}, tuple(self.nodes.values()), tuple(self.tables))
+
+
+def _normalised(table: Floats, child: str, span: Span | None, are_counts: bool = False) -> Floats:
+    sums = table.sum(axis=-1, keepdims=True)
+    # Some networks leave a row of zeros for states of the parents that cannot occur together.
+    if not are_counts and (odd := (abs(sums - 1) > ROUNDING) & (sums > 0)).any():
+        hint = "check its entries, and the order in which they are listed"
+        raise ModelError(f"a row in the table of `{child}` adds up to {sums[odd][0]:.4g}, and not to 1", span, hint)
+    return np.asarray(table / np.where(sums > 0, sums, 1))
 
 
 def _domain(states: tuple[str, ...]) -> Domain:
