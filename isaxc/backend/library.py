@@ -21,6 +21,7 @@ NATIVE_FILES = [
     "sampling",
     "dynamics",
     "lanes",
+    "gibbs",
     "multicanonical",
     "clusters",
     "vectors",

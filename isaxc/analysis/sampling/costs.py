@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, LaneLayout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.layouts.multispin import WORD
 from isaxc.analysis.sampling.layouts.native import NativeLayout
@@ -94,7 +95,7 @@ class Costs:
 
 def default_chains(plan: GibbsPlan) -> int:
     """Enough to see disagreement and, on a graph, to fill the vector units; few, so that each runs long."""
-    if isinstance(plan.layout, ReplicaLayout):
+    if isinstance(plan.layout, ReplicaLayout | LaneLayout):
         return 2 * lanes(plan)
     sites = plan.model.site_count
     reported = sum(volume(each.axes) for each in observables(plan.model).values())  # each chain keeps its own sums
@@ -104,9 +105,11 @@ def default_chains(plan: GibbsPlan) -> int:
 
 
 def lanes(plan: GibbsPlan) -> int:
-    """How many chains share their words, and so cannot be split between shards."""
+    """How many chains share a word or a vector, and so cannot be split between shards."""
     if isinstance(plan.layout, ReplicaLayout):
         return REPLICA_LANES // (1 + uses_twin(plan.model))
+    if isinstance(plan.layout, LaneLayout):
+        return CHAIN_LANES
     return WORD if plan.packing and plan.layout.chain_axis == -1 else 1
 
 
@@ -139,6 +142,8 @@ def _memory(plan: GibbsPlan, replicas: int) -> int:
     layout, sites = plan.layout, plan.model.site_count
     if isinstance(layout, ReplicaLayout):
         return 8 * replicas * sites  # they are unpacked at the start, and for checkpoints
+    if isinstance(layout, LaneLayout):
+        return replicas * 8 * (sites + sum(volume(term.axes) for term in plan.terms)) + layout.memory
     if isinstance(layout, LatticeLayout):
         weighed = (v.size * v.domain.size for v, kind in plan.conditionals.items() if kind == "categorical")
         in_one_block = 20 * max(weighed, default=0) // math.prod(layout.period)
@@ -184,6 +189,8 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     layout, size = plan.layout, variable.domain.size
     if isinstance(layout, ReplicaLayout):
         return variable.size * layout.site_cost
+    if isinstance(layout, LaneLayout):
+        return layout.sweep_cost
     if isinstance(layout, NativeLayout):
         others = sum(_evaluation(term.body, volume(term.axes), WHOLE) for term in layout.engine.opaque)
         steps = 3 * len(layout.arrays["proposed_sites"]) * variable.size / plan.model.site_count

@@ -9,6 +9,7 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.analysis.sampling.layouts.graph import BYTE_TILES, GraphLayout, graph_layout
+from isaxc.analysis.sampling.layouts.lanes import LaneLayout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout, lattice_layout
 from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.sampling.layouts.multispin import Packing
@@ -44,7 +45,7 @@ class GibbsPlan:
     terms: tuple[Term, ...]
     support: Support
     fields: tuple[Family, ...]  # the terms on single sites, which are summed ahead of the run
-    layout: LatticeLayout | GraphLayout | NativeLayout | ReplicaLayout
+    layout: LatticeLayout | GraphLayout | LaneLayout | NativeLayout | ReplicaLayout
     layout_reason: str
     conditionals: Mapping[Variable, Conditional]
     sampled_terms: tuple[Term, ...]  # as the conditionals count them

@@ -8,6 +8,7 @@ import numpy as np
 from isaxc.analysis.problem import Problem
 from isaxc.analysis.sampling.costs import FEWEST_MEASUREMENTS, costs, default_chains, lanes, move_period
 from isaxc.analysis.sampling.irreducibility import unproved_rule
+from isaxc.analysis.sampling.layouts.lane_plans import in_lanes_if_faster
 from isaxc.analysis.sampling.layouts.multispin_plans import packed_if_faster
 from isaxc.analysis.sampling.layouts.replicas import ReplicaLayout, replica_layout
 from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, with_wolff_growth
@@ -73,6 +74,7 @@ def plan_sampler(problem: Problem) -> GibbsPlan:
     else:
         plan = replace(with_wolff_growth(plan_gibbs(model, terms, support, problem.device, moves)), beta_min=beta_min)
         plan = packed_if_faster(plan, options.chains or default_chains(plan), problem.device)
+        plan = plan if problem.is_embedded else in_lanes_if_faster(plan, options.chains or default_chains(plan))
     return replace(plan, freezing_rule=None if tempering else doubt, reasons=tuple(reasons))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from isaxc.analysis.sampling.costs import move_period
+from isaxc.analysis.sampling.layouts.lanes import LaneLayout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.analysis.sampling.layouts.replicas import ReplicaLayout
@@ -16,6 +17,7 @@ from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.printing.names import Inputs
 from isaxc.backend.sampling.graph import GraphWriter
 from isaxc.backend.sampling.guards import Guards
+from isaxc.backend.sampling.lanes import LaneWriter
 from isaxc.backend.sampling.lattice import LatticeWriter
 from isaxc.backend.sampling.moves import STREAMS, move_lines
 from isaxc.backend.sampling.multispin import MultispinWriter
@@ -56,6 +58,8 @@ def _writer(plan: GibbsPlan, inputs: Inputs) -> SamplerWriter:
         return MultispinWriter(plan, plan.packing, inputs)
     if isinstance(plan.layout, ReplicaLayout):
         return ReplicaWriter(plan, plan.layout, inputs)
+    if isinstance(plan.layout, LaneLayout):
+        return LaneWriter(plan, plan.layout, inputs)
     if isinstance(plan.layout, NativeLayout):
         return NativeWriter(plan, plan.layout, inputs)
     if isinstance(plan.layout, LatticeLayout):

@@ -3,7 +3,6 @@
 from isaxc.analysis.sampling.layouts.replicas import ReplicaLayout
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.backend.native.source import native_source
 from isaxc.backend.printing.names import Inputs
 from isaxc.backend.sampling.writer import SamplerWriter
 
@@ -18,7 +17,6 @@ class ReplicaWriter(SamplerWriter):
         self.layout, self.flips = layout, plan.uses(GlobalFlips)
         self.low = int(plan.model.variables[0].domain.numbers[0])
         self.arrays("replicas", **layout.arrays)
-
-    def native(self) -> str:
-        features = {"HAS_REAL_COUPLINGS"} if self.layout.has_real_couplings else set()
-        return native_source(ENTRIES, features, (), self.inputs, self.layout.constants)
+        self.native_entries.append(ENTRIES)
+        self.features = frozenset(["HAS_REAL_COUPLINGS"] * layout.has_real_couplings)
+        self.native_constants = layout.constants

@@ -1,6 +1,6 @@
 """What the two layouts of a Gibbs program share: fields, functions of single terms, and conditionals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -54,6 +54,7 @@ class SamplerWriter:
 
     template: str
     features = frozenset[str]()  # of its native loops
+    native_constants: Mapping[str, int] = frozendict()
     formulas: Sequence[Formula] = ()
     searching: str  # the start of the call that moves a block in an anneal
 
@@ -77,7 +78,7 @@ class SamplerWriter:
     def native(self) -> str:
         """The source of its native loops, once its moves are written."""
         entries = ", ".join(self.native_entries)
-        return entries and native_source(entries, self.features, self.formulas, self.inputs)
+        return entries and native_source(entries, self.features, self.formulas, self.inputs, self.native_constants)
 
     def table(self, thing: object, wish: str, text: str) -> str:
         """Have `prepare` store something, and return the text that reads it back."""

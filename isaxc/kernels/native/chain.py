@@ -35,7 +35,8 @@ Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Shorts = NDArray[np.uint16]
-FIELD_TYPES = {int: np.int64, Ints: np.int32, Shorts: np.uint16, Singles: np.float32}  # the rest are float64
+Bytes = NDArray[np.int8]
+FIELD_TYPES = {int: np.int64, Ints: np.int32, Shorts: np.uint16, Bytes: np.int8, Singles: np.float32}  # or else float64
 SLOT = 7  # the words of one field, which are as many as numba's arrays take
 DATA = 4  # the word that holds its address or its value
 

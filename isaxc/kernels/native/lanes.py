@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from isaxc.kernels.native.compiling import inlined
@@ -52,7 +53,9 @@ def lanes_type() -> Any:
     def typer(is_comparison: bool, _: Any) -> Any:
         def result(left: Any, right: Any) -> Any:
             kinds = {each for each in (left, right) if isinstance(each, LaneVector)}
-            return None if len(kinds) != 1 else LaneVector(types.boolean) if is_comparison else kinds.pop()
+            if len(kinds) != 1:
+                return None
+            return LaneVector(types.boolean, kinds.pop().count) if is_comparison else kinds.pop()
 
         return result
 
@@ -85,24 +88,87 @@ def item_at(on: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     )
 
 
-@intrinsic
-def row_at(_: Any, array: Any, row: Any) -> Any:
-    """Of an array with one column for each lane."""
+def zero_lanes(count: int) -> Any:
+    """A function that gives this many zeros. Code that takes them as `like` is compiled for that many lanes."""
+    kind = LaneVector(types.float32, count)
+    return intrinsic(lambda _: (kind(), lambda on, *_: on.get_value_type(kind)(None)))
 
-    def code(on: Any, builder: Any, signature: Any, given: Any) -> Any:
-        first = item_at(on, builder, array, given[0], builder.mul(given[1], given[1].type(LANES)))
-        return builder.load(builder.bitcast(first, on.get_value_type(signature.return_type).as_pointer()), align=4)
 
-    return LaneVector(array.dtype)(array, types.int64), code
+narrow_zeros = zero_lanes(LANES)
 
 
 @intrinsic
-def set_row(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+def lanes_at(_: Any, array: Any, at: Any, like: Any) -> Any:
+    """The entries from `at` on, as many as `like` has lanes."""
+    kind = LaneVector(array.dtype, like.count)
+
+    def code(on: Any, builder: Any, _: Any, given: Any) -> Any:
+        first = item_at(on, builder, array, *given[:2])
+        return builder.load(builder.bitcast(first, on.get_value_type(kind).as_pointer()), align=1)
+
+    return kind(array, types.int64, like), code
+
+
+@intrinsic
+def set_lanes(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     def code(on: Any, builder: Any, _: Any, given: Any) -> None:
-        first = item_at(on, builder, array, given[0], builder.mul(given[1], given[1].type(LANES)))
-        builder.store(given[2], builder.bitcast(first, given[2].type.as_pointer()), align=4)
+        first = item_at(on, builder, array, *given[:2])
+        builder.store(given[2], builder.bitcast(first, given[2].type.as_pointer()), align=1)
 
-    return types.none(array, types.int64, LaneVector(array.dtype)), code
+    return types.none(array, types.int64, LaneVector(array.dtype, lanes.count)), code
+
+
+@inlined
+def row_at(array: Any, row: int) -> Any:
+    """Of an array with one column for each lane."""
+    return lanes_at(array, LANES * row, narrow_zeros())
+
+
+@inlined
+def set_row(array: Any, row: int, lanes: Any) -> None:
+    set_lanes(array, LANES * row, lanes)
+
+
+@intrinsic
+def lane_count(_: Any, lanes: Any) -> Any:
+    return types.int64(lanes), lambda on, *_: on.get_constant(types.int64, lanes.count)
+
+
+def rows_on_stack(dtype: Any, count: int) -> Any:
+    """A function that makes room for rows. They stay in registers if every loop over them has a constant length."""
+
+    def code(on: Any, builder: Any, *_: Any) -> Any:
+        item = on.get_value_type(dtype)
+        rows = cgutils.alloca_once(builder, ir.ArrayType(ir.VectorType(item, LANES), count))
+        return builder.bitcast(rows, item.as_pointer())
+
+    return intrinsic(lambda _: (types.CPointer(dtype)(), code))
+
+
+stacked_rows = rows_on_stack(types.float32, 128)
+stacked_words = rows_on_stack(types.int32, 8)
+
+
+@intrinsic
+def picked_lanes(_: Any, lanes: Any, places: Any) -> Any:
+    """For each place, that lane. LLVM makes this one instruction, where the processor has it."""
+
+    def code(on: Any, builder: Any, _: Any, given: Any) -> Any:
+        indices = (builder.extract_element(given[1], ir.IntType(32)(lane)) for lane in range(LANES))
+        return from_items(builder, [builder.extract_element(given[0], k) for k in indices])
+
+    return lanes(lanes, places), code
+
+
+@intrinsic
+def multiply_add(_: Any, lanes: Any, factor: Any, addend: Any) -> Any:
+    """One instruction, where the processor has it."""
+
+    def code(on: Any, builder: Any, _: Any, given: Any) -> Any:
+        parts = [in_every_lane(on, builder, *each, lanes) for each in zip(given, (lanes, factor, addend), strict=True)]
+        return builder.fadd(builder.fmul(*parts[:2], flags=["contract"]), parts[2], flags=["contract"])
+
+    return lanes(lanes, factor, addend), code
 
 
 @intrinsic
@@ -139,12 +205,14 @@ def conversion(dtype: Any, instruction: str) -> Callable[[Any], Any]:
         def code(on: Any, builder: Any, signature: Any, given: Any) -> Any:
             return getattr(builder, instruction)(given[0], on.get_value_type(signature.return_type))
 
-        return LaneVector(dtype)(lanes), code
+        return LaneVector(dtype, lanes.count)(lanes), code
 
     return intrinsic(typed)
 
 
 truths_as_ints = conversion(types.int32, "zext")
+bytes_as_ints = conversion(types.int32, "sext")
+ints_as_bytes = conversion(types.int8, "trunc")
 ints_as_singles = conversion(types.float32, "sitofp")
 ints_as_doubles = conversion(types.float64, "sitofp")
 singles_as_doubles = conversion(types.float64, "fpext")
@@ -154,14 +222,40 @@ singles_of_bits = conversion(types.float32, "bitcast")
 
 
 @inlined
-def next_words(state: Any) -> Any:
-    """xoshiro128++ (Blackman and Vigna, 2021), whose state is four rows."""
-    a, b, c, d = row_at(state, 0), row_at(state, 1), row_at(state, 2), row_at(state, 3)
-    set_row(state, 0, a ^ b ^ d)
-    set_row(state, 1, a ^ b ^ c)
-    set_row(state, 2, a ^ c ^ b << 9)
-    set_row(state, 3, (b ^ d) << 11 | (b ^ d) >> 21)
+def next_words(state: Any, first: int, chains: int, like: Any) -> Any:
+    """xoshiro128++ (Blackman and Vigna, 2021), for the chains from `first` on. `state` is [4, chains]."""
+    a, b = lanes_at(state, first, like), lanes_at(state, first + chains, like)
+    c, d = lanes_at(state, first + 2 * chains, like), lanes_at(state, first + 3 * chains, like)
+    set_lanes(state, first, a ^ b ^ d)
+    set_lanes(state, first + chains, a ^ b ^ c)
+    set_lanes(state, first + 2 * chains, a ^ c ^ b << 9)
+    set_lanes(state, first + 3 * chains, (b ^ d) << 11 | (b ^ d) >> 21)
     return ((a + d) << 7 | (a + d) >> 25) + a
+
+
+@inlined
+def two_to_the(powers: Any) -> Any:
+    """To 7 digits, for powers from -126 to 127. Adding 1.5 * 2**23 leaves the nearest whole number in the last bits."""
+    shifted = powers + 1.5 * 2**23
+    rest = powers - (shifted - 1.5 * 2**23)
+    series = multiply_add(multiply_add(rest, 0.0013264727, 0.0096715127), rest, 0.055507337)  # fitted within 1/2 of 0
+    series = multiply_add(multiply_add(multiply_add(series, rest, 0.24022242), rest, 0.69314698), rest, 1.0)
+    return singles_of_bits(bits_of_singles(series) + (bits_of_singles(shifted) << 23))
+
+
+@inlined
+def logistic_variates(words: Any) -> Any:
+    """log2(u / (1 - u)) for a uniform u. The sign has its own bit, so that both tails are as fine."""
+    rare = ints_as_singles(words & 0x7FFF_FFFF) + 0.5
+    common = 2.0**32 - rare
+    whole = bits_of_singles(common) - bits_of_singles(rare) + 0x40_0000 & -0x80_0000  # about the log, times 2**23
+    near = singles_of_bits(bits_of_singles(rare) + whole)
+    ratio = (common - near) / (common + near)
+    square = ratio * ratio
+    series = multiply_add(multiply_add(square, 0.44421683, 0.57604947), square, 0.96180883)  # fitted within 0.2 of 0
+    series = multiply_add(series, square, 2.88539004)
+    size = multiply_add(series, ratio, ints_as_singles(whole >> 23))
+    return singles_of_bits(bits_of_singles(size) ^ words & -0x8000_0000)
 
 
 @inlined

@@ -23,11 +23,13 @@ from isaxc.kernels.native.features import (
     IN_LANES,
 )
 from isaxc.kernels.native.lanes import (
+    LANES,
     entries_at,
     ints_as_doubles,
     ints_as_singles,
     lanes_where,
     log_of_singles,
+    narrow_zeros,
     next_words,
     rounded_to_zero,
     row_at,
@@ -109,7 +111,7 @@ def log_weights_at(walk: Walk, scores: Any) -> Any:
 @inlined
 def offered_values(chain: Chain, walk: Walk, site: int, old: Any) -> Any:
     """Among many values, that of a neighbour is far likelier to be taken than any other."""
-    words, size = next_words(walk.random), chain.cells[site + 1] - chain.cells[site]
+    words, size = next_words(walk.random, 0, LANES, narrow_zeros()), chain.cells[site + 1] - chain.cells[site]
     if COPIES_NEIGHBOURS:
         first, count = chain.link_starts[site], chain.link_starts[site + 1] - chain.link_starts[site]
         choices = scaled_below(words, count + RANDOM_CHOICES)
@@ -160,7 +162,7 @@ def sweep_lanes(chain: Chain, walk: Walk, sweep: int) -> None:
             old = row_at(walk.values, site)
             new = offered_values(chain, walk, site, old)
             gains, odds = gains_and_odds(chain, walk, site, old, new)
-            points = (ints_as_singles(next_words(walk.random) >> 1) + 0.5) * 2.0**-31
+            points = (ints_as_singles(next_words(walk.random, 0, LANES, narrow_zeros()) >> 1) + 0.5) * 2.0**-31
             offered = log_weights_at(walk, scores + gains)
             is_taken = log_weights + singles_as_doubles(log_of_singles(points * odds)) < offered
             set_row(walk.values, site, lanes_where(is_taken, new, old))

@@ -10,6 +10,7 @@ from typing import Any
 from isaxc.kernels.native.chain import Ints, Shorts, Singles, chain_in_call, structure_at
 from isaxc.kernels.native.compiling import inlined, native
 from isaxc.kernels.native.features import HAS_REAL_COUPLINGS
+from isaxc.kernels.native.lanes import two_to_the
 from isaxc.kernels.native.vectors import (
     as_singles,
     as_vector,
@@ -30,7 +31,6 @@ FIELD_CASES = 2  # or 1, if there are no fields
 CHANCE_DIGITS = 48
 DIGITS_AT_ONCE = 10  # these settle all 256 bits nearly four times in five
 SITES_IN_A_SUM = 64  # float32 would lose digits in a longer one
-BOTH_HALVES = 0x1_0000_0001  # of a 64-bit word
 SIGN_BITS = -0x7FFF_FFFF_8000_0000
 FLIP_SITES = 0
 SCORE_REPLICAS = 1
@@ -170,21 +170,6 @@ def add_site_bonds(replicas: Replicas, words: Any, first: int, site: int, sums: 
         add_signed(sums, own ^ other, replicas.couplings[bond])
 
 
-@inlined
-def chances_of_exponents(exponents: Any) -> Any:
-    """2**(31 + exponent), to seven digits. Adding 1.5 * 2**23 leaves the nearest whole number in the last bits."""
-    shifted = exponents + (1.5 * 2**23 + 127 + 31)
-    rest = (exponents - (shifted - (1.5 * 2**23 + 127 + 31))) * 0.6931471805599453
-    square = rest * rest
-    series = (
-        rest
-        + 1.0
-        + square * (rest * (1 / 6) + 1 / 2)
-        + square * square * (rest * (1 / 120) + 1 / 24 + square * (1 / 720))
-    )
-    return series * as_singles((as_vector(shifted) & 0xFF * BOTH_HALVES) << 23)
-
-
 @native
 def flip_by_sums(replicas: Replicas) -> None:
     """One Metropolis sweep, with 31 random bits for each flip."""
@@ -201,7 +186,7 @@ def flip_by_sums(replicas: Replicas) -> None:
                 offset = as_singles(load_vector(replicas.exponents, table + (bit & 16) + 8))
                 sums[bit] = as_vector(clipped_singles(as_singles(sums[bit]) * slope, zero - 64.0, zero) + offset)
             for bit in range(32):  # short loops let the processor work on several turns at once
-                sums[bit] = as_vector(chances_of_exponents(as_singles(sums[bit])))
+                sums[bit] = as_vector(two_to_the(as_singles(sums[bit])) * 2.0**31)
             for bit in range(32):
                 drawn = whole_singles(random_vector(stream) & ~SIGN_BITS) + 0.5
                 flips |= (as_vector(drawn - as_singles(sums[bit])) & SIGN_BITS) >> 31 - bit

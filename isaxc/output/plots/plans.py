@@ -18,8 +18,8 @@ from isaxc.analysis.native.terms import NativeTerms
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import incidences
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.layouts.layout import Layout
 from isaxc.analysis.sampling.layouts.native import NativeLayout
-from isaxc.analysis.sampling.layouts.replicas import ReplicaLayout
 from isaxc.compilation import Compilation
 from isaxc.diagnostics import Span, plural
 from isaxc.model import Model
@@ -44,13 +44,13 @@ def native_panels(engine: NativeTerms) -> list[canvas.Panel]:
     return [partial(_blocks, names, [(0, k) for k in range(1, len(names))])]
 
 
-def layout_panels(layout: LatticeLayout | GraphLayout | NativeLayout | ReplicaLayout) -> list[canvas.Panel]:
-    if isinstance(layout, ReplicaLayout):
-        return [partial(_blocks, ["one site at a time"], [])]
+def layout_panels(layout: Layout) -> list[canvas.Panel]:
     if isinstance(layout, NativeLayout):
         return native_panels(layout.engine)
     if isinstance(layout, GraphLayout):
         return [partial(_blocks, *_graph_blocks(layout))]
+    if not isinstance(layout, LatticeLayout):
+        return [partial(_blocks, ["one site at a time"], [])]
     sizes = [sum(math.prod(map(len, block)) for block in blocks) for blocks in layout.colours]
     names = [f"colour {k}\n{plural(size, 'site')}" for k, size in enumerate(sizes)]
     return [partial(_blocks, names, layout.links), partial(_patch, layout)]

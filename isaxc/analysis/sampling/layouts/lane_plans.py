@@ -1,0 +1,33 @@
+"""When a plan's sweeps are faster with a chain in each lane of a vector."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from isaxc.analysis.sampling.layouts.graph import GraphLayout
+from isaxc.analysis.sampling.layouts.incidence import is_dense
+from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, lane_layout
+from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
+from isaxc.analysis.sampling.layouts.multispin_plans import FEWEST_UPDATES, MOST_TILED_SITES
+from isaxc.analysis.sampling.plan import Conditional, GibbsPlan, interactions_of
+from isaxc.analysis.terms.families import is_binary
+
+
+def in_lanes_if_faster(plan: GibbsPlan, chains: int) -> GibbsPlan:
+    """As `packed_if_faster`, this looks at nothing that a resumed run may change."""
+    model, layout = plan.model, plan.layout
+    if plan.device != "cpu" or plan.move_names or plan.packing or model.learned or len(model.variables) > 1:
+        return plan
+    if chains < CHAIN_LANES or chains * model.site_count < FEWEST_UPDATES or plan.needs_float64:
+        return plan
+    (variable,) = model.variables
+    if isinstance(layout, LatticeLayout):
+        gains = model.site_count <= MOST_TILED_SITES and plan.conditionals[variable] != "potts"
+    else:
+        gains = isinstance(layout, GraphLayout) and not any(map(is_dense, layout.incidences))
+    free = plan.support.observed.get(variable, np.full(variable.size if gains else 0, -1)) < 0
+    if gains and (found := lane_layout(variable, free, interactions_of(model, plan.terms)[1])):
+        kind: Conditional = "two-valued" if is_binary(variable.domain) else "categorical"
+        reason = "there are many chains, and each term reads a few sites"
+        return replace(plan, layout=found, layout_reason=reason, conditionals={variable: kind})
+    return plan
