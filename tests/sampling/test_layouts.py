@@ -9,7 +9,7 @@ from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 
 
 def plan_of(text, **bindings):
-    return isaxc.loads(text, **bindings).compilations("infer", {"method": "gibbs"})[0]("cpu").plan
+    return isaxc.loads(text, **bindings).compilations("infer", {"method": "gibbs", "chains": 4})[0]("cpu").plan
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ class LaneLayout(Layout):
     @property
     def memory(self) -> int:
         entries = _table_count(self.factors) * self.variable.domain.size ** (self.other_sites + 1) * self.has_tables
-        return 16 * entries + 3 * sum(array.nbytes for array in self.arrays.values())
+        return int(16 * entries + 3 * sum(array.nbytes for array in self.arrays.values()))
 
     def neighbourhood(self, variable: Variable) -> list[tuple[Sequence[Family], int]]:
         return [([factor.family], most) for factor, most in zip(self.factors, self.most_terms, strict=True)]
