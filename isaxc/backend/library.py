@@ -24,6 +24,7 @@ NATIVE_FILES = [
     "gibbs",
     "multicanonical",
     "clusters",
+    "patches",
     "vectors",
     "replicas",
     "cdcl",

@@ -192,6 +192,8 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
     if isinstance(layout, LaneLayout):
         return layout.sweep_cost
     if isinstance(layout, NativeLayout):
+        if any(move.replaces_sweeps for move in plan.moves):
+            return _scoring(plan, 1)
         others = sum(_evaluation(term.body, volume(term.axes), WHOLE) for term in layout.engine.opaque)
         steps = 3 * len(layout.arrays["proposed_sites"]) * variable.size / plan.model.site_count
         return math.sqrt(layout.rounds) * layout.redraw_cost(variable) + steps * (others + 10 * plan.model.site_count)

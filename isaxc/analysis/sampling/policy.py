@@ -10,6 +10,7 @@ from isaxc.analysis.sampling.costs import FEWEST_MEASUREMENTS, costs, default_ch
 from isaxc.analysis.sampling.irreducibility import unproved_rule
 from isaxc.analysis.sampling.layouts.lane_plans import in_lanes_if_faster
 from isaxc.analysis.sampling.layouts.multispin_plans import packed_if_faster
+from isaxc.analysis.sampling.layouts.native import NativeLayout
 from isaxc.analysis.sampling.layouts.replicas import ReplicaLayout, replica_layout
 from isaxc.analysis.sampling.moves.clusters import ClusterMoves, cluster_moves, with_wolff_growth
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
@@ -18,6 +19,7 @@ from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
 from isaxc.analysis.sampling.moves.loops import loops
 from isaxc.analysis.sampling.moves.move import Move
 from isaxc.analysis.sampling.moves.pairs import pair_moves
+from isaxc.analysis.sampling.moves.patches import PatchRedraws, patch_redraws
 from isaxc.analysis.sampling.moves.reversals import reversals
 from isaxc.analysis.sampling.moves.tempering import expected_temperatures
 from isaxc.analysis.sampling.moves.windows import windows, windows_reach_everything
@@ -36,6 +38,7 @@ DEAR_MEASUREMENT = 100  # Gibbs sweeps, which cost as much as several with clust
 DEAR_ROUND_SECONDS = QUICK_LADDER_SECONDS = 1.0
 LADDER_FOR_LOG_Z = "parallel tempering, which gives log Z"
 ORDERING_BRANCHING = 1.05  # at the critical point it is 1.24 on a square lattice, and 1.09 on a cubic one
+GIANT_BRANCHING = 1.5  # from here one cluster fills the lattice, and data pin it
 ORDERING_SITES = range(400, 2**20)  # fewer mix anyway, and listing the bonds of more takes long
 CLUSTER_TAU = 4  # sweeps, for an unfrustrated model even at its critical point
 
@@ -79,9 +82,11 @@ def plan_sampler(problem: Problem) -> GibbsPlan:
 
 
 def foreseen_complaint(plan: GibbsPlan, options: Options) -> str | None:
-    """Why plain sweeps are not worth a first round, if a run until convergence should start with cluster moves."""
+    """Why plain sweeps are not worth a first round, if a run until convergence should start with stronger moves."""
     if options.method not in ("auto", "sample") or options.sweeps or plan.tempering:
         return None
+    if isinstance(plan.layout, NativeLayout) and any(move.replaces_sweeps for move in _patches(plan)):
+        return "single sites would be dear, and would seldom move a layer"
     cost = costs(plan, options.chains or default_chains(plan))
     is_dear = cost.measurement > max(DEAR_MEASUREMENT * cost.sweep, DEAR_ROUND_SECONDS * 1e9 / FEWEST_MEASUREMENTS)
     if is_dear and stronger(plan, "").uses(ClusterMoves):
@@ -100,13 +105,16 @@ def _nearly_ordered(plan: GibbsPlan) -> str | None:
     return None
 
 
-def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
-    """The next plan to try: first with clusters, flips and jumps, which are cheap, and then with tempering."""
-    moves, model = plan.moves, plan.model
-    if not (tempering := plan.uses(GlobalFlips)):
-        found = _clusters(model, plan.terms, plan.support)
-        moves += (*(each for each in found if isinstance(each, ClusterMoves) and each.is_useful), GlobalFlips())
-    moves += () if plan.uses(ModeJumps) else mode_jumps(model)
+def stronger(plan: GibbsPlan, complaint: str, may_patch: bool = True) -> GibbsPlan:
+    """The next plan to try: with patches, if they suit; then with clusters, flips and jumps; and last with tempering."""
+    moves, model, tempering = () if plan.uses(PatchRedraws) else plan.moves, plan.model, plan.uses(GlobalFlips)
+    found = () if tempering else _clusters(model, plan.terms, plan.support)
+    clusters = [each for each in found if isinstance(each, ClusterMoves) and each.is_useful]
+    if patches := _patches(plan) if may_patch else ():
+        moves = (*patches, *(each for each in clusters if each.branching(model.beta) < GIANT_BRANCHING))
+    else:
+        moves += () if tempering else (*clusters, GlobalFlips())
+        moves += () if plan.uses(ModeJumps) else mode_jumps(model)
     parts = model, plan.terms, plan.support, plan.device, moves
     if tempering:
         made = _tempered(*parts, plan.beta_min, may_pack=not plan.tempering)
@@ -114,6 +122,13 @@ def stronger(plan: GibbsPlan, complaint: str) -> GibbsPlan:
         made = replace(with_wolff_growth(plan_gibbs(*parts)), beta_min=plan.beta_min)
     added = listed([name for name in made.move_names if name not in plan.move_names])
     return replace(made, reasons=(*plan.reasons, f"{added}, because without, {complaint}"))
+
+
+def _patches(plan: GibbsPlan) -> tuple[PatchRedraws, ...]:
+    """Only as the first moves of a model that is too large for tempering to be quick."""
+    if plan.move_names or tempering_seconds(plan) < QUICK_LADDER_SECONDS:
+        return ()
+    return patch_redraws(plan.model, plan.terms)
 
 
 def with_ladder(plan: GibbsPlan, has_flips: bool) -> GibbsPlan:
@@ -137,8 +152,8 @@ def shares_ladder(plan: GibbsPlan, options: Options) -> bool:
 
 
 def measuring_period(plan: GibbsPlan) -> int:
-    """Measurements wait for any swaps or cluster moves, so they come a multiple of this many sweeps apart."""
-    return move_period(plan) if plan.tempering or plan.uses(ClusterMoves) else 1
+    """Measurements wait for any swaps, clusters or patches, so they come a multiple of this many sweeps apart."""
+    return move_period(plan) if plan.tempering or plan.uses(ClusterMoves) or plan.uses(PatchRedraws) else 1
 
 
 def chain_count(plan: GibbsPlan, options: Options) -> int:
@@ -161,8 +176,8 @@ def method_of(plan: GibbsPlan) -> str:
 
 
 def tempering_seconds(plan: GibbsPlan) -> float:
-    """About how long enough round trips of a ladder would take."""
-    temperatures = expected_temperatures(plan)
+    """About how long enough round trips of a ladder would take. It would have no patches."""
+    plan, temperatures = replace(plan, moves=()) if plan.uses(PatchRedraws) else plan, expected_temperatures(plan)
     return (
         20 * temperatures**2 * move_period(plan) * costs(plan, min(default_chains(plan), 8), temperatures).sweep * 1e-9
     )

@@ -63,6 +63,7 @@ class SamplerWriter:
         self.prepare = Printer(inputs)
         self.tables: dict[str, str] = {}
         self.native_entries: list[str] = []  # the native definitions that its JAX code names
+        self.native_constants: dict[str, int] = {}
         self.constants: list[str] = []
         self.last_lines: list[str] = []  # of `prepare`, which read its other tables
         self._fields: dict[Variable, str | None] = {}

@@ -13,7 +13,7 @@ from isaxc.model.algebra import rewrite
 from isaxc.model.bounds import bounds
 from isaxc.model.expr import Const, Derived, Energy, Expr, Lookup, Moment
 from isaxc.model.log_z import at_log_z, reads_log_z
-from isaxc.model.objects import Floats
+from isaxc.model.objects import Bools, Floats
 from isaxc.model.rounding import ROUNDING
 from isaxc.results import Estimate, Support
 from isaxc.runtime.estimates.free_energy import given_log_z
@@ -32,7 +32,8 @@ class Answers:
     apart: bool
     reports: dict[str, Estimate] = field(default_factory=dict)
     log_z: Estimate | None = None
-    marginal_errors: dict[str, Floats] = field(default_factory=dict)  # roughly, from the scatter of the chains
+    marginal_errors: dict[str, Floats] = field(default_factory=dict)
+    failed_sites: dict[str, Bools] = field(default_factory=dict)  # those whose marginals have not converged
     error_from_log_z: float = 0.0  # the largest that it alone causes in a report, or its own if none uses it
     awaiting_log_z: dict[str, Callable[[Estimate], tuple[Estimate, Floats]]] = field(default_factory=dict)
 
@@ -138,9 +139,10 @@ class _Reader:
         self.verdicts = {expr: verdict_on(each) for expr, each in self.batches.items()}
 
     def answers(self) -> Answers:
-        model, marginals, errors, of_marginals = self.model, {}, {}, {}
+        model, marginals, errors, of_marginals, failed = self.model, {}, {}, {}, {}
         for name in self.records[0].counts:
             marginals[name], errors[name], judged, worst = self._marginals(name)
+            failed[name] = np.broadcast_to(np.atleast_1d(judged.failed).any(axis=0), marginals[name].shape[:-1])
             of_marginals[f"a marginal of `{model.gathered[name][worst] if name in model.gathered else name}`"] = judged
         apart = self.schedule.chains > 1 and any(
             found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
@@ -149,7 +151,7 @@ class _Reader:
         # Chains that disagree anywhere are in modes of unknown weight, even if they agree on every report.
         verdicts = {"the energy": of_energy} | of_marginals
         found = Answers(self._estimate(energy.mean(), energy.error(), of_energy), verdicts, marginals, apart)
-        found.marginal_errors = errors
+        found.marginal_errors, found.failed_sites = errors, failed
         found.add_reports(model.reports, partial(self._report, apart=apart))
         return found
 
@@ -165,8 +167,10 @@ class _Reader:
         scatter = np.var(counts * np.float32(1 / length), axis=1) * chains / max(chains - 1, 1)
         variance = own * (1 - own)
         worst = int((scatter / np.maximum(variance, 1e-30)).max(axis=0).argmax()) if scatter.size else 0
-        errors = np.sqrt(scatter / chains)
-        return np.moveaxis(shares, 0, -1), errors, verdict(variance, scatter, None, chains, self.count), worst
+        # A few chains may agree by chance, so no error is below that of independent draws, or of one more draw.
+        errors = np.sqrt(np.maximum(scatter / chains, (variance + 1 / self.count) / self.count))
+        shares, errors = (np.moveaxis(each, 0, -1) for each in np.broadcast_arrays(shares, errors))
+        return shares, errors.astype(float), verdict(variance, scatter, None, chains, self.count), worst
 
     def _estimate(self, value: Floats, error: Floats, found: Verdict, support: Support | None = None) -> Estimate:
         tau = self.count * self.schedule.thin / max(found.ess, 1e-9) / 2

@@ -5,12 +5,12 @@ Stan. They are computed here because ArviZ needs every draw in memory.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
 
-from isaxc.model.objects import Floats, Ints
+from isaxc.model.objects import Bools, Floats, Ints
 
 LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
@@ -211,6 +211,7 @@ class Verdict:
     converged: bool
     shortfall: float = 1.0  # how many times longer the run would have to be, if the chains do move
     is_own_complaint: bool = False  # whether its name says what is wrong, since it has no figures
+    failed: Bools = field(default_factory=lambda: np.array(False), compare=False)  # the entries that miss a limit
 
 
 def verdict(variance: Floats, scatter_of_means: Floats, error: Floats | None, chains: int, count: int) -> Verdict:
@@ -230,9 +231,13 @@ def verdict(variance: Floats, scatter_of_means: Floats, error: Floats | None, ch
         limits = ((scatter, LARGEST_R_HAT**2 - 1 + 1 / length), (inverse_ess, 1 / SMALLEST_ESS))
         shortfall = np.max([max(figure.mean(), figure.max() / room) / limit for figure, limit in limits])
         passes = shortfall <= 1
+        failed = np.zeros(varying.shape, bool)
+        for figure, limit in limits:
+            failed[varying] |= ~(figure <= limit * (room if figure.mean() <= limit else 1))
         r_hat = np.sqrt(max(1 - 1 / length + scatter.max(), 1))
         ess = np.minimum(1 / inverse_ess.max(), count * (np.log10(count) if count >= SMALLEST_ESS else 1))
-    return Verdict(float(r_hat), float(ess), bool(passes and chains > 1 and count >= SMALLEST_ESS), float(shortfall))
+    is_converged = bool(passes and chains > 1 and count >= SMALLEST_ESS)
+    return Verdict(float(r_hat), float(ess), is_converged, float(shortfall), failed=failed)
 
 
 def _chance_excess(freedom: int, tries: int) -> float:

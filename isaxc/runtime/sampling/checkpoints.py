@@ -77,12 +77,12 @@ def capture(ensemble: Ensemble, this: Round) -> dict[str, Any]:
 
 def capture_controls(controls: Controls) -> dict[str, Any]:
     missed, modes = ([_stored(each, SIGHTINGS) for each in own] for own in (controls.missed, controls.modes))
-    return {"shares_start": controls.shares_start, "missed": missed, "modes": modes}
+    return {"shares_start": controls.shares_start, "missed": missed, "modes": modes, "patch_odds": controls.patch_odds}
 
 
 def restore_controls(saved: Mapping[str, Any]) -> Controls:
     missed, modes = ([Sightings(**_fields(each, SIGHTINGS)) for each in saved[key]] for key in ("missed", "modes"))
-    return Controls(saved["shares_start"], missed, modes)
+    return Controls(saved["shares_start"], missed, modes, saved.get("patch_odds"))
 
 
 def restore(saved: Mapping[str, Any], ensemble: Ensemble) -> Round:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from isaxc.analysis.sampling.moves.jumps import MODES, ModeJumps, mode_jumps
+from isaxc.analysis.sampling.moves.jumps import MODES, ModeJumps, mixture, mode_jumps
+from isaxc.analysis.sampling.moves.patches import PatchRedraws, cumulative_odds, odds_of_slow_sites
 from isaxc.model.objects import Floats
 from isaxc.results import Estimate
 from isaxc.runtime.estimates.answers import Answers, doubt
@@ -19,11 +20,12 @@ SMALL = 100  # sites
 
 @dataclass
 class Controls:
-    """What a run knows about its modes. It outlives each plan."""
+    """What a run knows about its modes and its slow sites. It outlives each plan."""
 
     shares_start: bool  # whether every chain descends from `init`
     missed: list[Sightings] = field(default_factory=list)  # modes that a search found and the chains did not
     modes: list[Sightings] = field(default_factory=list)  # those that jumps go between, once there are any
+    patch_odds: Floats | None = None  # [site, value], once a round has shown where the chains are slow
     _others: Sightings | None = None  # what the last test saw, if it failed
 
     def test(self, ensemble: Ensemble, this: Round, found: list[Answers]) -> None:
@@ -59,9 +61,16 @@ class Controls:
             self.modes = [Sightings.joined([seen, *self.modes]).most_distinct(MODES)]
         return seen if is_new_plan or others else None
 
-    def aim_jumps(self, ensemble: Ensemble) -> None:
+    def note_slow_sites(self, found: Answers) -> None:
+        if len(found.marginals) == 1:
+            (shares,), (errors,) = found.marginals.values(), found.marginal_errors.values()
+            self.patch_odds = odds_of_slow_sites(shares, errors, self.patch_odds)
+
+    def aim_moves(self, ensemble: Ensemble) -> None:
+        if self.patch_odds is not None and ensemble.plan.uses(PatchRedraws):
+            ensemble.aim({"patches.aims": cumulative_odds(self.patch_odds)})
         if self.modes and ensemble.plan.uses(ModeJumps):
-            ensemble.jump_between(self.modes[0].probabilities())
+            ensemble.aim(mixture(ensemble.plan, self.modes[0].probabilities()))
 
     def _from_far_apart(self, ensemble: Ensemble, this: Round, found: list[Answers]) -> Sightings | None:
         """Chains that all start from `init` can agree for that reason alone, so as many more start as usual."""

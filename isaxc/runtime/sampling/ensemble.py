@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from isaxc.analysis.sampling.costs import Costs, costs, lanes, move_period
-from isaxc.analysis.sampling.moves.jumps import MODES, PERIODS, ModeJumps, mixture
+from isaxc.analysis.sampling.moves.jumps import MODES, PERIODS, ModeJumps
 from isaxc.analysis.sampling.moves.tempering import Ladder, first_ladder
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.sampling.policy import chain_count, measuring_period
@@ -44,7 +44,7 @@ class Ensemble(Driver[SampleShard]):
         self.copies = 2 if uses_twin(self.model) else 1
         self.ladder: Ladder | None = first_ladder(plan, betas) if plan.tempering else None
         self.period = measuring_period(plan)
-        self.mixture: dict[str, Floats] = {}  # for jumps between modes
+        self.aims: dict[str, Floats] = {}  # the inputs that steer its moves
         self.compile_seconds, self._other_updates = 0.0, 0
 
     @property
@@ -77,7 +77,7 @@ class Ensemble(Driver[SampleShard]):
 
     @property
     def program(self) -> Emitted:
-        tuned = self.mixture | (self.ladder.arrays() if self.ladder else {})
+        tuned = self.aims | (self.ladder.arrays() if self.ladder else {})
         return replace(self.emitted, inputs=self.emitted.inputs | tuned) if tuned else self.emitted
 
     def start(self, kept: int | None = None, sweep: int = 0) -> None:
@@ -174,10 +174,10 @@ class Ensemble(Driver[SampleShard]):
     def take_counts(self) -> dict[str, Ints]:
         return concatenated([shard.chains.take_counts() for shard in self.shards], 2)
 
-    def jump_between(self, marginals: dict[str, Floats]) -> None:
-        self.mixture = mixture(self.plan, marginals)
+    def aim(self, inputs: dict[str, Floats]) -> None:
+        self.aims |= inputs
         for shard in self.shards:
-            shard.chains.put_inputs(self.mixture)
+            shard.chains.put_inputs(inputs)
 
     def scale_beta(self, shard: SampleShard, factor: float) -> None:
         scaled = {"ladder.betas": self.ladder.betas} if self.ladder else {"beta": self.model.beta}

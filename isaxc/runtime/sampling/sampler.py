@@ -18,6 +18,7 @@ from isaxc.analysis.sampling.costs import FEWEST_MEASUREMENTS, FIRST_THIN
 from isaxc.analysis.sampling.irreducibility import scopes
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
+from isaxc.analysis.sampling.moves.patches import PatchRedraws
 from isaxc.analysis.sampling.plan import GibbsPlan
 from isaxc.analysis.sampling.policy import (
     LADDER_FOR_LOG_Z,
@@ -78,7 +79,7 @@ class Sampler(Runner):
         each = self.options.time_limit or (math.inf if self.options.sweeps else DEFAULT_SECONDS["infer"])
         self.limit = each * len(group)
         self._spent_updates, self._spent_compiling = 0, 0.0
-        self._saved_at = time.perf_counter()
+        self._saved_at, self._may_patch = time.perf_counter(), True
         self._may_strengthen, self._is_refining = self.options.method in ("auto", "sample"), False
 
     def run(self) -> list[Result]:
@@ -179,7 +180,7 @@ class Sampler(Runner):
         if self._may_strengthen and is_slow and cluster_speedup(ensemble.plan, tau) > 2:
             starts = self.controls.next_starts(ensemble, this, True)
             self._strengthen(f"{self.last_seen} and fell slowly")
-            self.controls.aim_jumps(self.ensemble)
+            self.controls.aim_moves(self.ensemble)
             return self._first_round(starts)
         return this.lengthened(growth) if growth else None
 
@@ -198,7 +199,8 @@ class Sampler(Runner):
         thin = options.thin or min(ensemble.thin, FIRST_THIN * ensemble.period)
         cheap = min(int(FIRST_ROUND_NANOSECONDS / ensemble.costs.sweep * thin / ensemble.thin), 8192 * thin)
         sweeps = max(FEWEST_MEASUREMENTS * thin, 0 if options.average else cheap, options.draws)
-        return ensemble.new_round(ensemble.sweep + sweeps if warmup is None else warmup, sweeps, thin)
+        settling = sweeps // 4 if seen and ensemble.plan.uses(PatchRedraws) else sweeps  # all but a few sites are warm
+        return ensemble.new_round(ensemble.sweep + settling if warmup is None else warmup, sweeps, thin)
 
     def _finish(self, this: Round) -> list[Answers] | None:
         """The answers at each target, or None if a forbidden assignment was measured."""
@@ -239,7 +241,9 @@ class Sampler(Runner):
         starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
         if is_stronger:
             self._strengthen(self.last_seen)
-        self.controls.aim_jumps(self.ensemble)
+        if worst and self.ensemble.plan.uses(PatchRedraws):
+            self.controls.note_slow_sites(worst)
+        self.controls.aim_moves(self.ensemble)
         if is_stronger:
             return self._first_round(starts)
         if starts:
@@ -263,6 +267,9 @@ class Sampler(Runner):
         plan = self.ensemble.plan
         if plan.tempering:
             return bool(self.controls.missed and mode_jumps(self.model)) and not plan.uses(ModeJumps)
+        if plan.uses(PatchRedraws):  # they get as long as tempering would take, which alone might do better
+            spent, tempering = self.ensemble.sweep * self.ensemble.costs.sweep * 1e-9, tempering_seconds(plan)
+            return spent >= min(tempering, self.limit / 4) and tempering <= 3 * self.limit
         if not plan.uses(GlobalFlips):
             return needed_seconds >= PATIENCE_SECONDS
         # Tempering is the last resort, and its cost is known only roughly.
@@ -272,7 +279,7 @@ class Sampler(Runner):
 
     def _strengthen(self, complaint: str) -> None:
         self.complaints.append(complaint)
-        self._change_plan(stronger(self.ensemble.plan, complaint))
+        self._change_plan(stronger(self.ensemble.plan, complaint, self._may_patch))
 
     def _change_plan(self, plan: GibbsPlan) -> None:
         old, began = self.ensemble, time.perf_counter()
@@ -332,8 +339,7 @@ class Sampler(Runner):
             require_legal(-energies_of(program, {name: own[:, None] for name, own in self._final(target).items()}))
         result.converged, result.energy = found.converged, found.energy
         result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
-        if largest_excess(self.model, self.options, [found]) and not self.model.reports:
-            result.marginal_errors = found.marginal_errors  # only so that it is refused
+        result.marginal_errors = found.marginal_errors
         if not found.converged:
             result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
         if self.ensemble.ladder:
@@ -373,6 +379,7 @@ class Sampler(Runner):
             header = {
                 "run": self._identity,
                 "complaints": self.complaints,
+                "may_patch": self._may_patch,
                 "asked": self.options.sweeps,
                 "ladder_for_log_z": LADDER_FOR_LOG_Z in self.ensemble.plan.reasons,
                 "controls": checkpoints.capture_controls(self.controls),
@@ -395,6 +402,7 @@ class Sampler(Runner):
         saved = checkpoints.regrouped(saved, partial(gather_values, self.model.gathered))
         if saved.get("ladder_for_log_z", self.options.log_z) and not self.ensemble.ladder:
             self._change_plan(with_ladder(self.ensemble.plan, self._may_strengthen))
+        self._may_patch = saved.get("may_patch", not saved["complaints"])  # earlier releases added other moves
         for complaint in saved["complaints"]:
             self._strengthen(complaint)
         this = checkpoints.restore(saved, self.ensemble)
@@ -402,7 +410,7 @@ class Sampler(Runner):
             raise resuming.another_model(folder)
         if "controls" in saved:
             self.controls = checkpoints.restore_controls(saved["controls"])
-        self.controls.aim_jumps(self.ensemble)
+        self.controls.aim_moves(self.ensemble)
         if not (sweeps and (sweeps != saved["asked"] or resuming.is_complete(folder))):
             return this
         if undone := this.schedule.end - max(self.ensemble.shards[0].sweep, this.schedule.start):

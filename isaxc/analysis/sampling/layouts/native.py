@@ -75,6 +75,7 @@ def native_layout(model: Model, terms: Sequence[Term], moves: Sequence[Move]) ->
     (arrays, features), tables = move_arrays(engine, moves), engine.tables
     read = [tables.first_sites[v] + sites for term in engine.opaque for v, (_, sites) in scopes(term).items()]
     arrays |= engine.arrays | {"is_tied": tied_sites(engine), "proposed_sites": distinct(joined(read))}
+    arrays["is_tied"] |= any(move.replaces_sweeps for move in moves)
     if "HAS_EXCHANGES" in features and arrays["is_tied"].all():
         arrays["exchange_count"] *= TIED_ROUNDS
     arrays |= {"proposed_site_count": len(arrays["proposed_sites"])}

@@ -7,7 +7,8 @@ from isaxc.analysis.sampling.moves.clusters import ClusterMoves
 from isaxc.analysis.sampling.moves.flips import GlobalFlips
 from isaxc.analysis.sampling.moves.jumps import ModeJumps
 from isaxc.analysis.sampling.moves.move import Move
-from isaxc.backend.sampling.moves import clusters, flips, jumps
+from isaxc.analysis.sampling.moves.patches import PatchRedraws
+from isaxc.backend.sampling.moves import clusters, flips, jumps, patches
 from isaxc.backend.sampling.writer import SamplerWriter
 
 # A writer gets the move, the sampler's writer, and the first of the random streams that are the move's own.
@@ -15,6 +16,7 @@ WRITERS: dict[type[Move], Callable[[Any, SamplerWriter, int], list[str]]] = {
     ClusterMoves: clusters.write,
     GlobalFlips: flips.write,
     ModeJumps: jumps.write,
+    PatchRedraws: patches.write,
 }
 STREAMS = 100_000  # for each move; the first so many are the sweep's own, and the next are for swapping temperatures
 
