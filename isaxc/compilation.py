@@ -100,6 +100,10 @@ class Listener:
     def finished(self, point: int, result: Result) -> None: ...
 
 
+class OutOfTime(Exception):
+    """From deep in a method whose `Watch` has expired, for its runner to catch."""
+
+
 @dataclass
 class Watch:
     """What may end a run early, and who hears of its progress."""
@@ -111,6 +115,10 @@ class Watch:
     @property
     def expired(self) -> bool:
         return self.stop.is_set() or time.perf_counter() > self.deadline
+
+    def require_time(self) -> None:
+        if self.expired:
+            raise OutOfTime
 
 
 class Runner:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from isaxc.diagnostics import Diagnostic, IsaxcError
 from isaxc.extras import import_extra
 from isaxc.model import Model
-from isaxc.model.objects import Domain, Floats, Ints, Variable
+from isaxc.model.objects import Bools, Domain, Floats, Ints, Variable
 lazy from isaxc.kernels.common.variables import scatter_values
 lazy from isaxc.output.datatree import datatree
 lazy from isaxc.output.frames import estimates_frame, sites_frame
@@ -94,7 +94,9 @@ class Result:
     reports: dict[str, Estimate] = field(default_factory=dict)
     report_axes: Mapping[str, Axes] = field(default_factory=dict, repr=False)
     marginals: dict[str, Floats] = field(default_factory=dict, repr=False)
-    marginal_errors: dict[str, Floats] = field(default_factory=dict, repr=False)  # of `cross` and `mps`
+    marginal_errors: dict[str, Floats] = field(default_factory=dict, repr=False)  # of marginals that come from draws
+    unconverged_marginals: dict[str, Floats] = field(default_factory=dict, repr=False)  # of a refused run; no answer
+    failed_sites: dict[str, Bools] = field(default_factory=dict, repr=False)  # those whose marginals did not converge
     draws: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     final: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     trace: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
@@ -152,6 +154,8 @@ class Result:
             top=[replace(each, state=apart(each.state, -1)) for each in self.top],
             marginals=apart(self.marginals, 0),
             marginal_errors=apart(self.marginal_errors, 0),
+            unconverged_marginals=apart(self.unconverged_marginals, 0),
+            failed_sites=apart(self.failed_sites, 0),
             draws=apart(self.draws, -1),
             final=apart(self.final, -1),
         )

@@ -1,6 +1,6 @@
 """A Gibbs loop for a picture or a seismic section, as a user would write it, with a chain on each core.
 
-It runs in rounds that double, each with the earlier ones as warm-up, until its marginals are near enough to a reference.
+It runs in rounds that double, each with the earlier ones as warm-up, until its marginals are close to a reference.
 """
 
 import json
@@ -15,7 +15,7 @@ from scipy.linalg import convolution_matrix
 
 @numba.njit(nogil=True, fastmath=True)
 def sweep(x, fields, coupling, step, levels, gram, band, sweeps, seed):
-    """`gram` couples the `levels` of the sites of one row, which are at most `band` apart. Gives each value's counts."""
+    """`gram` couples the `levels` of the sites of one row, which are at most `band` apart. Gives counts."""
     np.random.seed(seed)
     rows, columns, size = fields.shape
     counts, odds = np.zeros(fields.shape), np.zeros(size)
@@ -47,7 +47,8 @@ def arrays_of(data):
         size = data["U"].shape[-1]
         return data["U"], coupling, coupling * np.eye(size), np.zeros(size), np.zeros((1, 1)), 0
     depth, levels = data["y"].shape[1], np.log(data["impedance"])
-    design = convolution_matrix(data["wavelet"], depth, "same")[:, :-1] @ np.diff(np.eye(depth), axis=0) / 2 / data["sigma"]
+    blur = convolution_matrix(data["wavelet"], depth, "same")[:, :-1]
+    design = blur @ np.diff(np.eye(depth), axis=0) / 2 / data["sigma"]
     gram = design.T @ design
     fields = (data["y"] / data["sigma"] @ design)[..., None] * levels - np.outer(gram.diagonal(), levels**2) / 2
     return fields, coupling, np.log(data["step"]), levels, gram, len(data["wavelet"])

@@ -24,6 +24,11 @@ def datatree(result: Result) -> xarray.DataTree:
         "trace": arrays.trace(),
         "marginals": arrays.marginals(result.marginals),
         "marginal_errors": arrays.marginals(result.marginal_errors),
+        "unconverged_marginals": arrays.marginals(result.unconverged_marginals),
+        "failed_sites": {
+            name: arrays.array(name, failed.astype(np.int8), (), result.site_axes(name))
+            for name, failed in result.failed_sites.items()
+        },
         "reports": arrays.estimates("value"),
         "report_errors": arrays.estimates("error"),
         "best": arrays.values(best, ()),

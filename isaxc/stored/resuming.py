@@ -57,7 +57,18 @@ def identity(model: Model, betas: Sequence[float], options: Mapping[str, Any]) -
     }
 
 
-def require_same(
+def saved_run(
+    folder: Path, point: int, model: Model, betas: Sequence[float], options: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """A point's checkpoint, which must be of this run, or None if the point starts afresh."""
+    if not (path := checkpoint_path(folder, point)).exists():
+        _require_later_point(folder, model, options)
+        return None
+    _require_same(folder, saved := load(path), model, betas, options)
+    return saved
+
+
+def _require_same(
     folder: Path, saved: Mapping[str, Any], model: Model, betas: Sequence[float], options: Mapping[str, Any]
 ) -> None:
     run, wanted = saved["run"], identity(model, betas, options)
@@ -73,7 +84,7 @@ def require_same(
             raise UsageError(f"in the run in `{folder}`, `{name}` was {was}", None, f"leave out `{name}`")
 
 
-def require_later_point(folder: Path, model: Model, options: Mapping[str, Any]) -> None:
+def _require_later_point(folder: Path, model: Model, options: Mapping[str, Any]) -> None:
     """A point with no checkpoint starts afresh, but only in a scan of this model that has others."""
     if not (run := _first_run(folder)):
         raise UsageError(f"`{folder}` holds no chains to go on from", None, "leave out `resume`")

@@ -19,6 +19,8 @@ MOST_JSON_NUMBERS = 100_000
 ARRAY_GROUPS = (
     "marginals",
     "marginal_errors",
+    "unconverged_marginals",
+    "failed_sites",
     "draws",
     "final",
     "learned",
@@ -51,6 +53,7 @@ def as_json(result: Result) -> dict[str, Any]:
             "reports": {name: _estimate(estimate) for name, estimate in result.reports.items()} or None,
             "marginals": marginals or None,
             "marginal_errors": {name: e for name, e in result.marginal_errors.items() if name in marginals} or None,
+            "failed_sites": {name: own.sum() for name, own in result.failed_sites.items()} or None,
             "best": result.best and _best(result.best, result.variables),
             "top": _top(result) or None,
             "query": list(result.query) or None,

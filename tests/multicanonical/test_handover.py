@@ -29,7 +29,7 @@ def test_only_two_clear_groups_count_as_phases(draw, gap):
 def test_a_ladder_without_round_trips_calls_for_it(monkeypatch):
     """The sampler is made to temper at once, to overlook the two phases, and to count no round trips."""
     monkeypatch.setattr("isaxc.runtime.multicanonical.handover.ladder_summary", lambda *_: {"round_trips": 0})
-    monkeypatch.setattr("isaxc.runtime.sampling.sampler.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("isaxc.runtime.sampling.patience.PATIENCE_SECONDS", 0)
     monkeypatch.setattr("isaxc.analysis.sampling.policy._wish_for_tempering", lambda *_: "this test wants it")
     monkeypatch.setattr("isaxc.runtime.multicanonical.handover.LEAST_ENTROPY_JUMP", np.inf)
     monkeypatch.setattr("isaxc.runtime.multicanonical.handover.LADDER_SHARE", 0)

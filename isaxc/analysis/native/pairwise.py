@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from isaxc.model.evaluate import evaluate, site_numbers
 from isaxc.model.expr import Const, Op, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints, Variable
 
-MOST_NUMBERS = 2**25  # in the fields, the links, or the items of a square
+MOST_NUMBERS = 2**24  # in the fields, the links, or the items of a square
 LONGEST_SUM = 128  # items
 FORBIDDEN = -30.0  # the score that stands for a pair that breaks a rule
 ROUNDING = 1e-12
@@ -32,7 +33,7 @@ class PairLinks(NamedTuple):
     tables: Floats
 
     def plus(self, more: PairLinks) -> PairLinks:
-        return PairLinks(*map(np.append, self, more._replace(starts=more.starts + len(self.tables))))
+        return PairLinks._make(map(np.append, self, more._replace(starts=more.starts + len(self.tables)), strict=True))
 
 
 class Squares(NamedTuple):
@@ -58,6 +59,13 @@ class PairModel:
         whole = {"link_starts": starts, "link_sites": links.other[order], "link_tables": links.starts[order]}
         found = {"fields": self.fields.ravel(), "link_weights": links.weights[order], "pair_tables": links.tables}
         return found | {name: array.astype(np.int32) for name, array in whole.items()}
+
+    @property
+    def largest_sum(self) -> float:
+        """Of the sizes of one site's pairs."""
+        links, sizes = self.links, abs(self.links.tables)
+        entries = (sizes[links.starts + k] for k in range(self.fields.shape[1] ** 2))
+        return float(np.bincount(links.own, abs(links.weights) * reduce(np.maximum, entries)).max())
 
     def followed_by(self, other: PairModel) -> PairModel:
         """With a second row for each site."""
@@ -89,12 +97,12 @@ def reaches(variable: Variable, own: Ints, other: Ints) -> list[int]:
 
 def pairs_and_squares(model: Model, terms: Sequence[Term]) -> tuple[PairModel, Squares | None] | None:
     """At the present values of the parameters. None unless each term has at most two sites, or is a short square."""
-    variable, local = model.variables[0], [term for term in terms if not is_wide(term.body)]
+    variable, local = model.variables[0], [term for term in terms if _is_pair(term)]
     largest = max([variable.size * variable.domain.size, *(volume(term.axes) for term in terms)])
     if len(model.variables) > 1 or model.gathered or largest > MOST_NUMBERS:
         return None
-    squared = [_parts_of_square(term) for term in terms if is_wide(term.body)]
-    if not all(squared) or any(len(sites_of(term.body)) > 2 for term in local) or not (pairs := _pairs(model, local)):
+    squared = [_parts_of_square(term) for term in terms if not _is_pair(term)]
+    if not all(squared) or not (pairs := _pairs(model, local)):
         return None
     if not squared:
         return pairs, None
@@ -102,6 +110,11 @@ def pairs_and_squares(model: Model, terms: Sequence[Term]) -> tuple[PairModel, S
         scales, offsets, amounts, exact = zip(*(_squares(variable, *each) for each in squared if each), strict=True)
     squares = Squares(np.concatenate(scales), np.concatenate(offsets), vstack(amounts, "csr"), all(exact))
     return (pairs, squares) if np.isfinite(squares.offsets).all() else None
+
+
+def _is_pair(term: Term) -> bool:
+    """Or a field."""
+    return not is_wide(term.body) and len(sites_of(term.body)) <= 2
 
 
 def _pairs(model: Model, terms: Sequence[Term]) -> PairModel | None:
@@ -127,7 +140,7 @@ def _parts_of_square(term: Term) -> tuple[Term, list[Term]] | None:
             parts = split(replace(term, body=base), set())
         case _:
             return None
-    if any(part.hard or is_wide(part.body) or len(sites_of(part.body)) > 2 for part in parts):
+    if any(part.hard or not _is_pair(part) for part in parts):
         return None
     items, size = sum(volume(part.axes) for part in parts), sites_of(core)[0].variable.domain.size
     is_short = items <= LONGEST_SUM * volume(term.axes) and items * size**2 <= MOST_NUMBERS

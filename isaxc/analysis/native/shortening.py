@@ -13,6 +13,7 @@ lazy from scipy.sparse import diags_array, eye_array, kron
 from isaxc.analysis.native.pairwise import PairLinks, PairModel, Squares, reaches
 from isaxc.model.objects import Floats
 
+RIDGE = 1e-12  # so that rounding leaves the precision positive, however small the noise is
 CORRELATION = 0.7  # of neighbours under that prior; anything from 0.4 to 0.8 proposes about as well
 
 
@@ -33,6 +34,7 @@ def shortened(pairs: PairModel, squares: Squares, axis: int, memory: int) -> Pai
         return None
     prior = np.pad(np.tile(_prior_precision(length), sites // length) / levels.var(), ((0, band - 1), (0, 0)))
     bands = prior + [np.pad(precision.diagonal(-lag), (0, lag)) for lag in range(band + 1)]
+    bands[0] *= 1 + RIDGE
     factor = cholesky_banded(bands, lower=True)
     means = cho_solve_banded((factor, True), -squares.offsets @ scaled)
     short = _short_precision(factor.reshape(band + 1, -1, length), memory).reshape(memory + 1, sites)

@@ -38,7 +38,7 @@ DEAR_MEASUREMENT = 100  # Gibbs sweeps, which cost as much as several with clust
 DEAR_ROUND_SECONDS = QUICK_LADDER_SECONDS = 1.0
 LADDER_FOR_LOG_Z = "parallel tempering, which gives log Z"
 ORDERING_BRANCHING = 1.05  # at the critical point it is 1.24 on a square lattice, and 1.09 on a cubic one
-GIANT_BRANCHING = 1.5  # from here one cluster fills the lattice, and data pin it
+GIANT_BRANCHING = 1.35  # from here one cluster fills the lattice, and data pin it
 ORDERING_SITES = range(400, 2**20)  # fewer mix anyway, and listing the bonds of more takes long
 CLUSTER_TAU = 4  # sweeps, for an unfrustrated model even at its critical point
 
@@ -106,7 +106,7 @@ def _nearly_ordered(plan: GibbsPlan) -> str | None:
 
 
 def stronger(plan: GibbsPlan, complaint: str, may_patch: bool = True) -> GibbsPlan:
-    """The next plan to try: with patches, if they suit; then with clusters, flips and jumps; and last with tempering."""
+    """The next plan: with patches, if they suit; then with clusters, flips and jumps; and last with tempering."""
     moves, model, tempering = () if plan.uses(PatchRedraws) else plan.moves, plan.model, plan.uses(GlobalFlips)
     found = () if tempering else _clusters(model, plan.terms, plan.support)
     clusters = [each for each in found if isinstance(each, ClusterMoves) and each.is_useful]
@@ -140,7 +140,7 @@ def with_ladder(plan: GibbsPlan, has_flips: bool) -> GibbsPlan:
 
 def cluster_speedup(plan: GibbsPlan, tau: float) -> float:
     """About how much sooner the `stronger` plan would give an independent sample, if it adds cluster moves."""
-    if plan.uses(GlobalFlips) or not (made := stronger(plan, "")).uses(ClusterMoves):
+    if plan.uses(GlobalFlips) or plan.uses(PatchRedraws) or not (made := stronger(plan, "")).uses(ClusterMoves):
         return 0
     chains = default_chains(made)
     return tau * costs(plan, chains).sweep / (CLUSTER_TAU * costs(made, chains).sweep)

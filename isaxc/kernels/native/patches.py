@@ -1,8 +1,8 @@
 """Rectangles of sites, redrawn by backward filtering and forward sampling under a model of fields and pairs.
 
-A patch is drawn in *stages*: all at once, or line by line with each line given only the earlier ones, as in Siepmann and
-Frenkel's (1992) configurational bias. A stage's messages remember its last few sites. Every draw is a proposal, so a
-link that the messages cannot hold lowers only the rate of acceptance.
+A patch is drawn in *stages*: all at once, or line by line with each line given only the earlier ones, as in Siepmann
+and Frenkel's (1992) configurational bias. A stage's messages remember its last few sites. Every draw is a proposal, so
+a link that the messages cannot hold lowers only the rate of acceptance.
 """
 
 import math
@@ -33,6 +33,7 @@ class Patches:
     shape_odds: Floats  # cumulative, from 0
     aims: Floats  # [site, value]: the odds of a patch's centre and of its values, cumulative from 0
     attempts: int
+    coldest: Floats  # the one largest beta at which a proposal's weights cannot overflow
     chain_count: int
     seeds: Ints  # two words for each chain
     betas: Floats
@@ -56,6 +57,7 @@ class Patches:
     mixing: Floats  # [choice, the forgotten site's choice]
     powers: Ints  # of the number of choices
     beta: float
+    proposing_beta: float
     counter: int  # of the chain's random stream
 
 
@@ -136,9 +138,9 @@ def weigh_member(grid: Patches, place: int, low: int) -> None:
         top = max(top, grid.site_weights[k])
     for k in range(own, own + count):
         score = grid.site_weights[k]
-        grid.site_weights[k] = math.exp(grid.beta * (score - top)) if score > -np.inf else 0.0
+        grid.site_weights[k] = math.exp(grid.proposing_beta * (score - top)) if score > -np.inf else 0.0
     for k in range(row, row + grid.memory * count * count):
-        grid.lag_weights[k] = math.exp(grid.beta * grid.lag_weights[k]) if grid.lag_weights[k] else 1.0
+        grid.lag_weights[k] = math.exp(grid.proposing_beta * grid.lag_weights[k]) if grid.lag_weights[k] else 1.0
 
 
 @inlined
@@ -269,6 +271,7 @@ def run_patches(address: int) -> int:
     grid = patches_at(address)
     for number in range(grid.chain_count):
         first, grid.beta, grid.gains[number] = number * grid.site_count, grid.betas[number], 0.0
+        grid.proposing_beta = min(grid.beta, grid.coldest[0])
         grid.counter = np.int64(grid.seeds[2 * number]) << 32 ^ grid.seeds[2 * number + 1] & 0xFFFFFFFF
         for site in range(grid.site_count):
             grid.values[site], grid.places[site] = grid.given_values[first + site], -1

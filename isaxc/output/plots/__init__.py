@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from isaxc.compilation import Compilation
 from isaxc.model.objects import Variable
-from isaxc.output.plots import density, lattices, plans, progress, reports, series, tracks
+from isaxc.output.plots import canvas, density, lattices, plans, progress, reports, series, tracks
 from isaxc.output.plots.canvas import STYLE, point_name
 from isaxc.results import Result
 from isaxc.stored.files import atomically
@@ -78,6 +78,11 @@ def _figures(results: Sequence[Result], scanned: Sequence[str]) -> Named:
 
 def _of_variable(result: Result, variable: Variable, title: str, with_marginals: bool) -> Named:
     name, is_line = variable.name, len(variable.shape) == 1
+    if name in result.unconverged_marginals:
+        shown, heading = replace(result, marginals=result.unconverged_marginals), canvas.titled("NOT CONVERGED", title)
+        yield "unconverged", (tracks if is_line else lattices).marginals_figure(shown, variable, heading)
+    if name in result.failed_sites and (with_marginals or result.refusal):
+        yield "failed", lattices.failed_figure(result, variable, title)
     if name in result.marginals and with_marginals:
         doubt = "approximate" if result.approximate else "not converged" * (not result.converged)
         heading = ", ".join(filter(None, [title, doubt]))

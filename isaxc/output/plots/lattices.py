@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter
 
 from isaxc.model.objects import Variable
 from isaxc.output.plots import canvas
@@ -17,6 +18,8 @@ from isaxc.results import Result
 MOST_EXAMPLES = 12
 MOST_IN_CELL = 4
 MOST_WRITTEN = 25  # along a side of a grid whose cells show their values
+MOST_MARKS = 400  # along a side; a failed site of a larger lattice is drawn wider, so that it shows
+FAILURES = LinearSegmentedColormap.from_list("failures", [canvas.LIGHT, canvas.ACCENT])
 SHARES = LinearSegmentedColormap.from_list("shares", [canvas.DARK, canvas.LIGHT])
 
 
@@ -55,6 +58,20 @@ def marginals_figure(result: Result, variable: Variable, title: str) -> Figure:
         panels[0].set_title(what)
         _uncertainty(figure, panels[1], planes[0])
     _name_axes(panels, variable)
+    return figure
+
+
+def failed_figure(result: Result, variable: Variable, title: str) -> Figure:
+    """With more than two axes, a place is marked if it failed in any plane."""
+    failed = result.failed_sites[variable.name]
+    what = f"{failed.sum():,} of {failed.size:,} sites of {word(variable.name, canvas.SHORT)} did not converge"
+    plane = _plane(variable, failed) if _has_unit_cells(variable) else np.atleast_2d(failed)
+    plane = plane.any(axis=tuple(range(plane.ndim - 2)))
+    figure, (axes,) = _panels(plane.shape, 1, 5)
+    shown = maximum_filter(plane, [-(-side // MOST_MARKS) for side in plane.shape])
+    canvas.image(axes, canvas.thinned(shown), plane.shape, cmap=FAILURES, vmin=0, vmax=1)
+    axes.set_title(canvas.titled(what, title))
+    axes.yaxis.set_visible(failed.ndim > 1)
     return figure
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from isaxc.analysis.boundary.plan import BoundaryPlan
 from isaxc.analysis.terms.observables import uses_twin
-from isaxc.compilation import Compilation, Listener, Runner
+from isaxc.compilation import Compilation, Listener, OutOfTime, Runner
 from isaxc.diagnostics import Diagnostic
 from isaxc.kernels.boundary.draws import metropolis_chain
 from isaxc.kernels.boundary.patches import PATCH_VIEWS, Patch, WholeLattice, first_states, redrawn_patch
@@ -24,7 +24,7 @@ from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Estimate, Result
 from isaxc.runtime.boundary.estimates import ERROR_BATCHES, Estimates
 from isaxc.runtime.boundary.modes import ModeSearch, Pull, log_mean, uniform_pulls
-from isaxc.runtime.boundary.weights import OutOfTime, time_check, vertex_model
+from isaxc.runtime.boundary.weights import vertex_model
 from isaxc.runtime.estimates.wanted import excess_of
 
 CHAINS = 8
@@ -79,7 +79,7 @@ class BoundarySampler(Runner):
     def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
         super().__init__(group, point, listener, stop)
         self.plan: BoundaryPlan = self.compilation.plan
-        self.random, self.check = generator("mps", self.options.seed, point), time_check(self.watch)
+        self.random, self.check = generator("mps", self.options.seed, point), self.watch.require_time
         self.result = Result.of(self.model, "mps")
         self.limit = self.options.time_limit or DEFAULT_SECONDS["infer"]
         if self.options.time_limit and self.options.method == "auto" and self.compilation.fallback:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from isaxc.analysis.boundary.plan import LONGEST_OVERRUN, BoundaryPlan
+from isaxc.compilation import OutOfTime
 from isaxc.diagnostics import InferenceError
 from isaxc.kernels.boundary.beam import ever_better
 from isaxc.kernels.common.streams import generator
@@ -13,7 +14,7 @@ from isaxc.kernels.exact.contraction import values_at
 from isaxc.model.objects import Ints
 from isaxc.results import Result
 from isaxc.runtime.assignments import site_positions
-from isaxc.runtime.boundary.weights import OutOfTime, time_check, vertex_model
+from isaxc.runtime.boundary.weights import vertex_model
 from isaxc.runtime.program import shared_module
 from isaxc.runtime.search.runner import SearchRunner
 from isaxc.runtime.search.scoreboard import Scoreboard
@@ -31,7 +32,7 @@ class BoundarySearch(SearchRunner):
             self.board = Scoreboard(self.model.objective_sign, self.cells.constant)
             self.watch.deadline = self.board.began + LONGEST_OVERRUN * self.limit  # until there is something to give
             random, best, improved = generator("mps", self.options.seed, self.point), None, 0
-            states = ever_better(self.cells, plan.largest_rank, random, time_check(self.watch), self._resumed())
+            states = ever_better(self.cells, plan.largest_rank, random, self.watch.require_time, self._resumed())
             with suppress(OutOfTime, np.linalg.LinAlgError):
                 for turn, state in enumerate(states):
                     if state is not None:

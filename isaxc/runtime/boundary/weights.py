@@ -2,7 +2,6 @@
 
 import pickle
 import threading
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numba.core.caching import NullCache
 
 from isaxc.cache import cache_folder
-from isaxc.compilation import Compilation, Watch
+from isaxc.compilation import Compilation
 from isaxc.diagnostics import InferenceError
 from isaxc.kernels.boundary import draws
 from isaxc.kernels.boundary.beam import beam_search
@@ -24,18 +23,6 @@ from isaxc.runtime.program import call
 LARGEST_LOG_WEIGHT = 2.0**36  # of a whole assignment; float64 keeps five digits of a ratio of two such weights
 
 _compiling = threading.Lock()
-
-
-class OutOfTime(Exception):
-    pass
-
-
-def time_check(watch: Watch) -> Callable[[], None]:
-    def check() -> None:
-        if watch.expired:
-            raise OutOfTime
-
-    return check
 
 
 def vertex_model(compilation: Compilation, function: str) -> VertexModel:

@@ -142,7 +142,7 @@ class _Reader:
         model, marginals, errors, of_marginals, failed = self.model, {}, {}, {}, {}
         for name in self.records[0].counts:
             marginals[name], errors[name], judged, worst = self._marginals(name)
-            failed[name] = np.broadcast_to(np.atleast_1d(judged.failed).any(axis=0), marginals[name].shape[:-1])
+            failed[name] = np.full(marginals[name].shape[:-1], np.atleast_1d(judged.failed).any(axis=0))
             of_marginals[f"a marginal of `{model.gathered[name][worst] if name in model.gathered else name}`"] = judged
         apart = self.schedule.chains > 1 and any(
             found.shortfall > APART and found.r_hat > 1.1 for found in of_marginals.values()
@@ -170,7 +170,7 @@ class _Reader:
         # A few chains may agree by chance, so no error is below that of independent draws, or of one more draw.
         errors = np.sqrt(np.maximum(scatter / chains, (variance + 1 / self.count) / self.count))
         shares, errors = (np.moveaxis(each, 0, -1) for each in np.broadcast_arrays(shares, errors))
-        return shares, errors.astype(float), verdict(variance, scatter, None, chains, self.count), worst
+        return shares, errors.copy(), verdict(variance, scatter, None, chains, self.count), worst
 
     def _estimate(self, value: Floats, error: Floats, found: Verdict, support: Support | None = None) -> Estimate:
         tau = self.count * self.schedule.thin / max(found.ess, 1e-9) / 2

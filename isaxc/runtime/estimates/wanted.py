@@ -14,6 +14,7 @@ from isaxc.model.objects import Floats
 from isaxc.options import Options
 from isaxc.results import Estimate, Result
 from isaxc.runtime.estimates.answers import Answers
+from isaxc.runtime.estimates.unconverged import keep_unconverged
 
 MARGIN = 1.15  # an error is itself an estimate
 MOST_GROWTH = 16  # in one step, since some errors fall faster than the square root of the work
@@ -81,7 +82,10 @@ def held_to_error(result: Result, model: Model, options: Options) -> Result:
     )
     refusal = Diagnostic(message, None, "raise `time_limit` or `memory_limit`, or ask for a larger `error`")
     kept = replace(result, reports={}, marginals={}, marginal_errors={}, draws={}, log_z=None, energy=None, count=None)
-    return replace(kept, refusal=refusal, converged=False, exact=False)
+    kept = replace(kept, refusal=refusal, converged=False, exact=False)
+    if loose := {name: (own > found.wanted).any(axis=-1) for name, own in result.marginal_errors.items()}:
+        keep_unconverged(kept, options, result.marginals, loose)
+    return kept
 
 
 def _largest(errors: Floats | list[float]) -> float:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from isaxc.applicable import methods_taking, stated
 from isaxc.diagnostics import InferenceError
 from isaxc.limits import LimitError
 from isaxc.model.objects import Floats
-from isaxc.options import Options
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.rounds import Round
 from isaxc.runtime.sampling.tempering import ladder_summary
@@ -32,9 +32,11 @@ class HandOver(InferenceError):
         super().__init__(why, None, "use `--method multicanonical`")
 
 
-def consider_handing_over(ensemble: Ensemble, this: Round, options: Options, limit: float, would_temper: bool) -> str:
+def consider_handing_over(
+    ensemble: Ensemble, this: Round, limit: float, would_temper: bool, two_phases: Callable[[], bool]
+) -> str:
     """After a round that did not converge. If the time limit alone stands in the way, it gives words that say so."""
-    plan, ladder = ensemble.plan, ensemble.ladder
+    plan, ladder, options = ensemble.plan, ensemble.ladder, ensemble.options
     is_free = options.method == "auto" and not options.examples
     has_tried_flips = plan.tempering or plan.uses(GlobalFlips)
     if not (is_free and has_tried_flips and methods_taking("infer", stated(options), "multicanonical")):
@@ -42,7 +44,7 @@ def consider_handing_over(ensemble: Ensemble, this: Round, options: Options, lim
     left = ensemble.watch.deadline - time.perf_counter()
     is_late = left < (1 - LADDER_SHARE) * limit
     is_stuck = bool(ladder and is_late and not ladder_summary(ensemble, this, ladder)["round_trips"])
-    has_two_phases = shows_two_phases(ensemble, this)
+    has_two_phases = two_phases()
     if not (is_stuck or has_two_phases):
         return ""
     try:

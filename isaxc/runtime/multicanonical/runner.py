@@ -26,6 +26,7 @@ from isaxc.results import Estimate, Result
 from isaxc.runtime.assignments import site_positions
 from isaxc.runtime.estimates.answers import Answers, require_comparable
 from isaxc.runtime.estimates.precision import require_weighable
+from isaxc.runtime.estimates.unconverged import keep_unconverged
 from isaxc.runtime.estimates.wanted import largest_excess
 from isaxc.runtime.multicanonical import checkpoints
 from isaxc.runtime.multicanonical.counting import log_legal_count
@@ -53,6 +54,7 @@ class Multicanonical(Runner):
         self.learner: learning.WangLandau | None = None
         self.production: Production | None = None
         self.log_legal: Estimate | None = None
+        self.found: list[Answers] = []  # at the last test
         self.done_before = 0  # sweeps of the run that this one resumes
         self.next_test, self.began, self.saved_at = 0, 0.0, time.perf_counter()
 
@@ -71,6 +73,8 @@ class Multicanonical(Runner):
                 self._accept(results, self._sample())
             except InferenceError as error:
                 results = [replace(result, refusal=error.diagnostics[0]) for result in results]
+                for result, own in zip(results, self.found, strict=False):
+                    keep_unconverged(result, self.options, own.marginals, None)
         for result in results:
             self._describe(result)
             running = (time.perf_counter() - self.began) / len(results)
@@ -93,7 +97,7 @@ class Multicanonical(Runner):
             is_cut_short = production.sweeps < end and (self.asked or self.watch.stop.is_set())
             if is_cut_short or not production.partitions.taken:
                 raise self._stopped(None)
-            found = production.answers(self.log_legal)
+            self.found = found = production.answers(self.log_legal)
             if self.asked:
                 return found
             if all(each.converged for each in found):
@@ -212,12 +216,8 @@ class Multicanonical(Runner):
         """`sweeps` finishes the run that asked for as many, and otherwise adds to what was done."""
         if not (folder := self.options.resume):
             return
-        if not (path := resuming.checkpoint_path(folder, self.point)).exists():
-            resuming.require_later_point(folder, self.model.declared, vars(self.options))
-            return
-        saved = resuming.load(path)
-        resuming.require_same(folder, saved, self.model.declared, self.betas, vars(self.options))
-        if "multicanonical" not in saved:  # that run was still with the sampler
+        saved = resuming.saved_run(folder, self.point, self.model.declared, self.betas, vars(self.options))
+        if not saved or "multicanonical" not in saved:  # that run may still have been with the sampler
             return
         self.learner, self.production = checkpoints.restore(saved["multicanonical"], self.walkers, self.group)
         self.done_before = self.walkers.done

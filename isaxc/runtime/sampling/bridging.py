@@ -29,10 +29,6 @@ MOST_ERRORS_APART = 3.5
 FIRST_DWELL, MEASURED_AT_ONCE = 16, 256
 
 
-class OutOfTime(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class Steps:
     """From a trial walk. Each beta is a share of the model's, and the log weight is taken at the model's."""
@@ -193,6 +189,5 @@ class Bridges:
                 parts.append(
                     ensemble.observe(min(dwell - done, MEASURED_AT_ONCE) * self.thin, self.thin)["energy"][:, 0]
                 )
-        if ensemble.watch.expired:
-            raise OutOfTime
+        ensemble.watch.require_time()
         return -ensemble.model.beta * np.concatenate(parts)

@@ -8,43 +8,29 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from threading import Event
 
 import jax
 import numpy as np
 
 from isaxc.analysis.sampling.costs import FEWEST_MEASUREMENTS, FIRST_THIN
-from isaxc.analysis.sampling.irreducibility import scopes
-from isaxc.analysis.sampling.moves.flips import GlobalFlips
-from isaxc.analysis.sampling.moves.jumps import ModeJumps, mode_jumps
 from isaxc.analysis.sampling.moves.patches import PatchRedraws
 from isaxc.analysis.sampling.plan import GibbsPlan
-from isaxc.analysis.sampling.policy import (
-    LADDER_FOR_LOG_Z,
-    cluster_speedup,
-    foreseen_complaint,
-    method_of,
-    stronger,
-    tempering_seconds,
-    with_ladder,
-)
-from isaxc.analysis.terms.simplify import HUGE, met_undefined
-from isaxc.compilation import Compilation, Listener, Runner
+from isaxc.analysis.sampling.policy import LADDER_FOR_LOG_Z, foreseen_complaint, stronger, with_ladder
+from isaxc.analysis.terms.simplify import met_undefined
+from isaxc.compilation import Compilation, Listener, OutOfTime, Runner
 from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.kernels.common.variables import gather_values, scatter_values
 from isaxc.options import DEFAULT_SECONDS
-from isaxc.results import Result, widened
-from isaxc.runtime.chains.shards import concatenated, device_kind, shard_count
-from isaxc.runtime.dynamics.traces import traces_by_report
+from isaxc.results import Result
+from isaxc.runtime.chains.shards import device_kind, shard_count
 from isaxc.runtime.estimates.answers import Answers, doubt, require_comparable
-from isaxc.runtime.estimates.precision import compares_fractions, require_legal, require_weighable
+from isaxc.runtime.estimates.unconverged import keep_unconverged
 from isaxc.runtime.estimates.wanted import Excess, largest_excess
 from isaxc.runtime.multicanonical.handover import HandOver, consider_handing_over, shows_two_phases
-from isaxc.runtime.sampling import checkpoints
-from isaxc.runtime.sampling import tempering as paths
-from isaxc.runtime.sampling.bridging import OutOfTime, Walker
-from isaxc.runtime.sampling.chains import energies_of
+from isaxc.runtime.sampling import checkpoints, judging, patience, reporting
+from isaxc.runtime.sampling.bridging import Walker
 from isaxc.runtime.sampling.controls import Controls
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.modes import Sightings
@@ -52,12 +38,7 @@ from isaxc.runtime.sampling.rounds import Round
 from isaxc.stored import resuming
 
 FIRST_ROUND_NANOSECONDS = 4e7  # a small model gets more precision than convergence needs, for no visible time
-PATIENCE_SECONDS = (
-    1.0  # by the estimate, what the present moves may still cost before stronger moves are worth compiling
-)
 CHECKPOINT_SECONDS = 30.0
-TWO_PHASE_TRIPS = 20  # times as many, since the number of replicas in each phase drifts far more slowly than a trip
-LEAVE_IT_TO_AUTO = "leave out `method`, and isaxc adds the moves that the rule needs"
 
 
 class Sampler(Runner):
@@ -72,7 +53,8 @@ class Sampler(Runner):
         self.chains = min(self.ensemble.chains, len(self.ensemble.places))
         self.round: Round | None = None
         self._walker: Walker | None = None
-        self._finished: Round | None = None  # its trace stands in while the next has none
+        self._finished: Round | None = None
+        self._found: list[Answers] | None = None  # of the last round that gave any
         self.complaints: list[str] = []  # one for each time that the moves were made stronger
         self.last_seen = "the first round did not finish"
         self.controls = Controls(shares_start=bool(self.options.init))
@@ -90,7 +72,8 @@ class Sampler(Runner):
             try:
                 found = self._sample()
                 for result, target in zip(results, self._targets(), strict=True):
-                    self._accept(result, found[target], target)
+                    assert self.round
+                    reporting.add_answers(result, self.ensemble, self.round, found[target], target)
             except InferenceError as error:
                 for result in results:
                     result.refusal, result.next_method = error.diagnostics[0], error.next_method
@@ -111,10 +94,9 @@ class Sampler(Runner):
         return [int(target) for target in np.unique(self.betas, return_inverse=True)[1]]
 
     def _sample(self) -> list[Answers]:
-        options, rule = self.options, self.ensemble.plan.freezing_rule
-        if rule and not options.sweeps:
-            message = f"this rule ties sites together, so `{options.method}` may not reach every legal assignment"
-            raise InferenceError(message, rule.span, LEAVE_IT_TO_AUTO)
+        options = self.options
+        if not options.sweeps:
+            judging.require_irreducible(self.ensemble)
         require_comparable(self.ensemble.chains, options.sweeps)
         if device_kind() == "cpu":  # the estimates of cost say nothing of a GPU
             self.ensemble.costs.require_time(
@@ -129,7 +111,7 @@ class Sampler(Runner):
             found = self._finish(this)
             # An extended round has only just run its last part.
             scale = max(this.schedule.sweeps / max(self.ensemble.sweep - first, this.schedule.sweeps / 16), 1)
-            found = self._require_moving(found, this) if options.sweeps else found
+            found = judging.require_moving(self.ensemble, this, found) if options.sweeps else found
             if found and (any if options.sweeps else all)(each.converged for each in found):
                 self.controls.test(self.ensemble, this, found)
                 if self.watch.stop.is_set():
@@ -149,12 +131,9 @@ class Sampler(Runner):
                 return found
 
     def _walk_to_log_z(self, this: Round, found: Answers) -> None:
-        def is_worth_strengthening(sweeps: float) -> bool:
-            return self._may_strengthen and self._is_worth_strengthening(self._estimated_seconds(sweeps, this))
-
         walker = self._walker = self._walker or Walker(self.ensemble, this.schedule.thin)
         try:
-            walker.add_log_z(found, is_worth_strengthening, self._seconds_to_refine)
+            walker.add_log_z(found, partial(self._is_worth_strengthening, this), self._seconds_to_refine)
         except OutOfTime:
             self.last_seen = walker.last_seen
             raise self._stopped() from None
@@ -168,17 +147,12 @@ class Sampler(Runner):
 
     def _refined(self, this: Round, found: list[Answers], loose: Excess, seconds: float) -> Round | None:
         """The same round made longer, to meet `error`; or a first round with clusters, if they would be far sooner."""
-        ensemble, sweeps = self.ensemble, this.schedule.sweeps
         growth = loose.next_growth(seconds, self._seconds_to_refine())
         if self._walker and found[0].error_from_log_z > loose.wanted:  # the walks have had all the time there is
             return None
         self.last_seen = f"the error of {loose.name} was {loose.error:.2g}"
-        tau = max(each.tau or 0 for each in (found[-1].energy, *found[-1].reports.values()))
-        is_slow = (
-            tau > 2 * this.schedule.thin and self._estimated_seconds(loose.growth * sweeps, this) > PATIENCE_SECONDS
-        )
-        if self._may_strengthen and is_slow and cluster_speedup(ensemble.plan, tau) > 2:
-            starts = self.controls.next_starts(ensemble, this, True)
+        if self._may_strengthen and patience.would_refine_sooner(self.ensemble, this, found[-1], loose.growth):
+            starts = self.controls.next_starts(self.ensemble, this, True)
             self._strengthen(f"{self.last_seen} and fell slowly")
             self.controls.aim_moves(self.ensemble)
             return self._first_round(starts)
@@ -212,32 +186,23 @@ class Sampler(Runner):
                 raise self._stopped()
             self._save()
         self._finished = this
+        self._has_two_phases = cache(partial(shows_two_phases, ensemble, this))
         if this.met_illegal:
             return None
-        found = ensemble.answers(this)
-        ladders = ensemble.chains * (TWO_PHASE_TRIPS if ensemble.ladder and shows_two_phases(ensemble, this) else 1)
-        for target, each in enumerate(found):
-            if not each.marginals:
-                each.verdicts |= doubt("`memory_limit` leaves no room to compare the chains site by site")
-            if ladder := ensemble.ladder:
-                trips = paths.ladder_summary(ensemble, this, ladder)["round_trips"]
-                each.verdicts |= paths.round_trip_verdict(trips, ladders)
-                if self.options.log_z:
-                    log_z, each.verdicts["log Z"] = paths.log_z(ensemble.plan, this, ladder, target)
-                    each.add_log_z(log_z)
-        return found
+        self._found = judging.judged_answers(ensemble, this, self._has_two_phases)
+        return self._found
 
     def _next_round(self, this: Round, found: list[Answers] | None, seconds: float) -> Round:
         """A round twice as long, which takes all before it as warm-up; or a first round with stronger moves."""
         ensemble, sweeps = self.ensemble, this.schedule.sweeps
         worst = max(found, key=lambda each: (not each.converged, each.shortfall)) if found else None
         self.last_seen = worst.complaint() if worst else "some chains found no legal assignment"
-        needed = self._estimated_seconds(2 * sweeps * (worst.shortfall if worst else math.inf), this)
+        needed = 2 * sweeps * (worst.shortfall if worst else math.inf)
         if self.watch.expired:
             raise self._stopped()
-        is_stronger = self._may_strengthen and self._is_worth_strengthening(needed)
-        if needed >= 2 * PATIENCE_SECONDS:
-            self.last_seen += consider_handing_over(ensemble, this, self.options, self.limit, is_stronger)
+        is_stronger = self._is_worth_strengthening(this, needed)
+        if patience.is_long(patience.estimated_seconds(ensemble, this, needed)):
+            self.last_seen += consider_handing_over(ensemble, this, self.limit, is_stronger, self._has_two_phases)
         starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
         if is_stronger:
             self._strengthen(self.last_seen)
@@ -259,23 +224,12 @@ class Sampler(Runner):
         thin = min(2 * this.schedule.thin, ensemble.thin) if is_correlated else this.schedule.thin
         return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
 
-    def _estimated_seconds(self, sweeps: float, this: Round) -> float:
-        cost = self.ensemble.costs
-        return sweeps * (cost.sweep + cost.measurement / this.schedule.thin) * 1e-9
-
-    def _is_worth_strengthening(self, needed_seconds: float) -> bool:
-        plan = self.ensemble.plan
-        if plan.tempering:
-            return bool(self.controls.missed and mode_jumps(self.model)) and not plan.uses(ModeJumps)
-        if plan.uses(PatchRedraws):  # they get as long as tempering would take, which alone might do better
-            spent, tempering = self.ensemble.sweep * self.ensemble.costs.sweep * 1e-9, tempering_seconds(plan)
-            return spent >= min(tempering, self.limit / 4) and tempering <= 3 * self.limit
-        if not plan.uses(GlobalFlips):
-            return needed_seconds >= PATIENCE_SECONDS
-        # Tempering is the last resort, and its cost is known only roughly.
-        tempering = tempering_seconds(plan)
-        patience = max(min(10 * tempering, self.limit / 3), tempering, 2 * PATIENCE_SECONDS)
-        return needed_seconds >= patience and tempering <= 30 * self.limit
+    def _is_worth_strengthening(self, this: Round, sweeps: float) -> bool:
+        """In place of so many more sweeps."""
+        needed, missed = patience.estimated_seconds(self.ensemble, this, sweeps), bool(self.controls.missed)
+        return self._may_strengthen and patience.is_worth_strengthening(
+            self.ensemble, self._found or (), needed, self.limit, missed
+        )
 
     def _strengthen(self, complaint: str) -> None:
         self.complaints.append(complaint)
@@ -288,26 +242,6 @@ class Sampler(Runner):
         self._spent_updates += old.updates
         self._spent_compiling += old.compile_seconds + time.perf_counter() - began
         self.round = self._walker = None
-
-    def _require_moving(self, found: list[Answers] | None, this: Round) -> list[Answers]:
-        if found is None:
-            raise InferenceError(
-                "some chains were still illegal when measured", None, "give a longer `warmup`, or a legal `init`"
-            )
-        plan = self.ensemble.plan
-        if not plan.freezing_rule:
-            return found
-        records = [log.records[0] for log in this.logs]
-        for rule in plan.support.rules:
-            moved = [
-                np.concatenate([each.moved(v.name, sites) for each in records])
-                for v, (_, sites) in scopes(rule).items()
-            ]
-            if found[0].apart or np.any(moved, axis=0).mean() <= 0.5:
-                message = "this rule froze the chains: one site at a time, they cannot reach every legal assignment"
-                raise InferenceError(message, rule.span, LEAVE_IT_TO_AUTO)
-        found[0].verdicts |= doubt(f"single-site moves may not get round line {plan.freezing_rule.span.line}")
-        return found
 
     def _stopped(self) -> InferenceError:
         done = self.ensemble.sweep
@@ -325,45 +259,17 @@ class Sampler(Runner):
             hint = "raise `time_limit`, or give `sweeps`"
         return InferenceError(message, None, hint)
 
-    def _accept(self, result: Result, found: Answers, target: int) -> None:
-        assert self.round
-        records, program = [log.records[target] for log in self.round.logs], self.ensemble.program
-        if self.ensemble.plan.reads_scores or self.ensemble.plan.largest_sum > HUGE:
-            require_weighable(max(self.betas), float(found.energy.value))
-        if records[0].draws:
-            draws = _joined([record.stacked_draws() for record in records])
-            energies = energies_of(program, draws)
-            require_legal(-energies)
-            result.draws, result.trace["draw_energy"] = draws, energies
-        if any(map(compares_fractions, self.ensemble.plan.support.rules)):
-            require_legal(-energies_of(program, {name: own[:, None] for name, own in self._final(target).items()}))
-        result.converged, result.energy = found.converged, found.energy
-        result.reports, result.log_z, result.marginals = found.reports, found.log_z, found.marginals
-        result.marginal_errors = found.marginal_errors
-        if not found.converged:
-            result.notes.append("one chain is never converged" if self.ensemble.chains == 1 else found.complaint())
-        if self.ensemble.ladder:
-            result.tempering = paths.ladder_summary(self.ensemble, self.round, self.ensemble.ladder)
-
     def _describe(self, result: Result, target: int) -> None:
-        """What a refused run keeps too."""
-        ensemble, this = self.ensemble, self.round
-        result.method = method_of(ensemble.plan)
-        result.notes[:0] = [f"added {reason}" for reason in ensemble.plan.reasons]
+        ensemble = self.ensemble
+        reporting.add_history(result, ensemble, self.round, self._finished, target)
         if (self.complaints or ensemble.ladder) and target == self._targets()[0]:
             result.program = ensemble.program
         if ensemble.shards:
-            result.final = self._final(target)
             result.updates = (self._spent_updates + ensemble.updates) // len(self.models)
-        if this:
-            result.sampling = this.schedule.summary()
-        if trace := (this and this.trace(target)) or (self._finished and self._finished.trace(target)):
-            sweeps, measured = trace
-            result.trace |= {"energy": measured["energy"], "sweep": sweeps}
-            result.traced = traces_by_report(ensemble.model, measured) if self.options.trace else {}
-
-    def _final(self, target: int) -> dict[str, np.ndarray]:
-        return _joined([{n: a[target] for n, a in shard.chains.values().items()} for shard in self.ensemble.shards])
+        if result.refusal and self._found:
+            keep_unconverged(result, self.options, self._found[target].marginals, self._found[target].failed_sites)
+        elif result.refusal and self.round and self.watch.expired:
+            keep_unconverged(result, self.options, reporting.rough_marginals(ensemble, self.round, target), None)
 
     @cached_property
     def _identity(self) -> dict[str, object]:
@@ -392,11 +298,8 @@ class Sampler(Runner):
         folder, sweeps = self.options.resume, self.options.sweeps
         if not folder:
             return None
-        if not (path := resuming.checkpoint_path(folder, self.point)).exists():
-            resuming.require_later_point(folder, self.model.declared, vars(self.options))
+        if not (saved := resuming.saved_run(folder, self.point, self.model.declared, self.betas, vars(self.options))):
             return None
-        saved = resuming.load(path)
-        resuming.require_same(folder, saved, self.model.declared, self.betas, vars(self.options))
         if "multicanonical" in saved:
             raise HandOver("the run that it resumes had turned to `multicanonical`")
         saved = checkpoints.regrouped(saved, partial(gather_values, self.model.gathered))
@@ -419,7 +322,3 @@ class Sampler(Runner):
             message = f"the run in `{folder}` has {undone:,} sweeps still to do"
             raise UsageError(message, None, "resume it first with its own `sweeps`")
         return this.extended(sweeps, self.options.draws)
-
-
-def _joined(by_shard: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {name: widened(array) for name, array in concatenated(by_shard).items()}

@@ -14,6 +14,7 @@ from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.rounds import Round
 
 TRIPS_PER_LADDER = 5
+TWO_PHASE_TRIPS = 100  # since the number of replicas in each phase drifts far more slowly than a trip
 
 
 def ladder_summary(ensemble: Ensemble, this: Round, ladder: Ladder) -> dict[str, Any]:
@@ -23,9 +24,9 @@ def ladder_summary(ensemble: Ensemble, this: Round, ladder: Ladder) -> dict[str,
     return {"betas": ladder.betas, **softened, "swap_rates": rates, "round_trips": trips}
 
 
-def round_trip_verdict(trips: int, ladders: int) -> dict[str, Verdict]:
+def round_trip_verdict(trips: int, ladders: int, has_two_phases: bool) -> dict[str, Verdict]:
     """Only a chain that has come all the way from the uniform end is sure to have forgotten its mode."""
-    needed = TRIPS_PER_LADDER * ladders
+    needed = (TWO_PHASE_TRIPS if has_two_phases else TRIPS_PER_LADDER) * ladders
     complaint = f"the ladders made {trips} round trips of the {needed} needed"
     return {complaint: Verdict(math.nan, math.nan, trips >= needed, needed / max(trips, 0.5), True)}
 

@@ -13,6 +13,8 @@ from isaxc.analysis.native.pairwise import PairModel, Squares, pairs_and_squares
 from isaxc.analysis.native.shortening import shortened
 from isaxc.analysis.sampling.moves.move import Cost, Move, Prices
 from isaxc.model import Model, Term
+from isaxc.model.algebra import with_slots
+from isaxc.model.expr import is_wide
 from isaxc.model.objects import Floats
 
 SITES, VALUES = range(256, 2**22 + 1), range(2, 33)
@@ -22,6 +24,8 @@ LENGTHS, LINES = (12, 24, 48), (3, 8, 24)  # of the patches that grow line by li
 PICTURE_PERIOD = 8  # sweeps
 PICTURE_BUDGET, SECTION_BUDGET = 20.0, 4000.0  # nanoseconds for each site in a period
 SLOW, UNAIMED = 8, 0.1  # times the typical site's autocorrelation time; and the share of patches that go anywhere
+LARGEST_LOG_WEIGHT = 300.0
+WEAKEST_DATA = 0.1  # the spread of the log odds that the fields give a site
 RARE = 0.01  # a probability
 MEMBER, LINK, STATE = 200.0, 4.0, 0.2  # nanoseconds
 
@@ -36,7 +40,7 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PatchRedraws(Move):
-    """A picture's patches are drawn whole, between two values. Under squares they grow line by line, among all values."""
+    """A picture's patches are drawn whole, between two values. A section's grow line by line, among all values."""
 
     name, when = "patch redraws", "after each period"
 
@@ -76,7 +80,8 @@ class PatchRedraws(Move):
             )
             for a, length, b, lines, memory in self.shapes
         ]
-        found = (self.pairs.followed_by(self.guide) if self.guide else self.pairs).arrays
+        both = self.pairs.followed_by(self.guide) if self.guide else self.pairs
+        found = both.arrays | {"coldest": np.array([LARGEST_LOG_WEIGHT / both.largest_sum])}
         found |= {"shapes": np.ravel(rows).astype(np.int32), "shape_odds": cumulative_odds(1 / self._costs)}
         return found | {"aims": cumulative_odds(np.ones(self.pairs.fields.shape))}
 
@@ -112,13 +117,14 @@ class PatchRedraws(Move):
 def patch_redraws(model: Model, terms: Sequence[Term]) -> tuple[PatchRedraws, ...]:
     """For near pairs and the squares of short sums, under data that varies from site to site."""
     variable = model.variables[0]
-    if not (variable.size in SITES and variable.domain.size in VALUES and (found := pairs_and_squares(model, terms))):
+    is_sized = variable.size in SITES and variable.domain.size in VALUES
+    if not (is_sized and any(map(_reads_data, terms)) and (found := pairs_and_squares(model, terms))):
         return ()
     local, squares = found
     pairs = local.with_squares(squares) if squares else local
     reach = reaches(variable, pairs.links.own, pairs.links.other)
     is_near = all(2 * far <= side or far <= 1 for far, side in zip(reach, variable.shape, strict=True))
-    if not (is_near and any(reach) and _has_data(local, squares)):
+    if not (is_near and any(reach) and _has_data(local, squares, model.beta)):
         return ()
     if not squares:
         shapes = _fitted(_whole_shapes(reach), variable.shape)
@@ -144,9 +150,18 @@ def cumulative_odds(odds: Floats) -> Floats:
     return np.cumulative_sum(odds.ravel(), include_initial=True)
 
 
-def _has_data(local: PairModel, squares: Squares | None) -> bool:
+def _reads_data(term: Term) -> bool:
+    """Whether a term that is no pair differs from place to place, which can be told without listing it."""
+    if is_wide(term.body):
+        return True
+    (body,), slots = with_slots(term.body)
+    return len(slots) != 2 and not body.free.isdisjoint(term.axes)
+
+
+def _has_data(local: PairModel, squares: Squares | None, beta: float) -> bool:
     """Where nothing pins the sites, the slow changes are as large as the lattice, and no patch holds them."""
-    return bool((local.fields != local.fields[0]).any() or (squares and np.ptp(squares.offsets)))
+    odds = np.diff(np.clip(beta * (local.fields - np.c_[local.fields.max(axis=1)]), -1, 0))
+    return bool(odds.std(axis=0).max() >= WEAKEST_DATA or (squares and np.ptp(squares.offsets)))
 
 
 def _fitted(shapes: Iterable[Shape], sides: Sequence[int]) -> tuple[Shape, ...]:

@@ -1,6 +1,7 @@
 """The native redraws of patches, called from JAX on one variable's codes."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +36,9 @@ def redraw_patches(
     """
     ((name, variable),) = variables.items()
     size, sites = len(variable.values), codes[name][0].size
-    given = {key.removeprefix("patches."): each for key, each in tables.items() if key.startswith("patches.")}
+    given: dict[str, Any] = {
+        key.removeprefix("patches."): each for key, each in tables.items() if key.startswith("patches.")
+    }
     with jax.enable_x64(True):
         words = jnp.stack(noise(key, stream, jnp.uint32(0), chain), 1)
         given |= {
