@@ -21,6 +21,7 @@ from isaxc.applicable import asks_only_for_exact
 from isaxc.batches.grouping import Batch, Memo, batches
 from isaxc.batches.jobs import compile_examples
 from isaxc.batches.learning import compile_fit
+from isaxc.batches.lengths import with_length
 from isaxc.batches.rewriting import without_gaps
 from isaxc.batches.samples import SampleScan, averaged_parameter
 from isaxc.batches.tables import compile_tables
@@ -127,14 +128,18 @@ class LoadedModel:
         """Do what the model's `run` statement says."""
         return self._single_or_scan(self.task_for(options), options)
 
-    def compile(self, **options: Any) -> Program:
-        """The emitted program, for the first point of any scan."""
+    def compile(self, *, length: str | None = None, **options: Any) -> Program:
+        """The emitted program, for the first point of any scan. The size that `length` names becomes a param."""
         if options.get("examples") is not None:
             raise UsageError("a compiled program takes no `examples`", None, "map it over them with `jax.vmap`")
         task = self.task_for(options)
         if task == "fit" or (options.get("method") and not _only_task(options)):
             task = "infer"
         model = self._driven(self.lowered, {**self.bindings, **self._first[0]}, task, options)
+        if length is not None:
+            if options.setdefault("method", "exact") != "exact":
+                raise UsageError("only a contraction takes a `length`", None, "leave out `method`")
+            model = with_length(self.file, {**self.bindings, **self._first[0]}, model, length)
         compiled = partial(compile_model, without_gaps(model), task, options, device_kind())
         try:
             compilation = compiled(is_embedded=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from isaxc.diagnostics import IsaxcError, ModelError
 from isaxc.frontend.lowering.examples import Column, Examples, past_ends
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model import Model, Term
-from isaxc.model.algebra import is_truth
-from isaxc.model.expr import Aggregate, Expr, Lookup, Op, inputs_of, walk
+from isaxc.model.algebra import is_truth, substitute
+from isaxc.model.expr import Aggregate, Expr, Index, Lookup, Op, inputs_of, walk
 from isaxc.model.objects import Bools, Floats, Input, Ints, Variable
+from isaxc.model.padding import reading_padding
+from isaxc.model.rewriting import rewritten
 
 Memo = dict[object, Any]  # what one call has worked out, for the next with examples of the same shapes
 
@@ -33,10 +35,13 @@ class Batch:
     model: Model
     data: Mapping[Input, Floats] = field(default_factory=dict)
     seen: Mapping[Variable, Floats] = field(default_factory=dict)  # values, or NaN where a site is free
-    ragged: Mapping[Variable, Sequence[int]] = field(default_factory=dict)  # the axes that are padded
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def ragged(self) -> Mapping[Variable, Sequence[int]]:
+        return self.model.ragged
 
     def take(self, rows: Ints | slice) -> Batch:
         data, seen = ({key: values[rows] for key, values in part.items()} for part in (self.data, self.seen))
@@ -66,11 +71,29 @@ class Batch:
         model = observing(model, {v: item for v, item in inputs.items() if v not in dropped})
         return replace(self, model=model, data={**self.data, **{inputs[v]: own for v, own in values.items()}}, seen={})
 
+    def by_length(self) -> list[Batch]:
+        """With patterns that read no padding, as the moves of a sampler need. That takes a batch for each length."""
+        if not any(reading_padding(part, self.model.padding) for part in walk(*roots_of(self.model))):
+            return [self]
+
+        def shortened(gap: int, expr: Expr) -> Expr | None:
+            if not (line := reading_padding(expr, self.model.padding)):
+                return None
+            axis = Index(line.axes[0].name, line.axes[0].size - gap)
+            return replace(line, axes=(axis,), body=substitute(line.body, {line.axes[0]: axis}))
+
+        gaps = self.data[PADDING].astype(int)
+        return [
+            replace(self.take(np.flatnonzero(gaps == gap)), model=rewritten(self.model, partial(shortened, gap)))
+            for gap in np.unique(gaps).tolist()
+        ]
+
     def single(self, row: int) -> Batch:
         """One example, with nothing left to vary."""
-        whole = self.take(slice(row, row + 1)).observed()
+        whole = self.take(slice(row, row + 1)).by_length()[0].observed()
         syndromes = set(inputs_of(*(term.body for term in self.model.terms if term.hard and parity_equation(term))))
-        model = replace(whole.model, tunable=tuple(item for item in whole.model.tunable if item not in syndromes))
+        tunable = tuple(item for item in whole.model.tunable if item not in syndromes)
+        model = replace(whole.model, tunable=tunable, padding=None, ragged={})
         return Batch(whole.numbers, with_values(model, {item: own[0] for item, own in whole.data.items()}))
 
 
@@ -81,7 +104,6 @@ class Template:
     checked: Model  # before its filters became conditions
     model: Model
     inputs: Mapping[str, Input]
-    ragged: Mapping[Variable, Sequence[int]]
 
     @cached_property
     def is_guarding(self) -> bool:
@@ -155,16 +177,16 @@ def _batch(examples: Examples, numbers: Ints, memo: Memo) -> Batch:
         for number in numbers:  # which says more exactly what is wrong, and where
             examples.model(number)
         raise Unshared from None
-    return Batch(numbers, template.model, data, _seen(examples, numbers, template.model), template.ragged)
+    return Batch(numbers, template.model, data, _seen(examples, numbers, template.model))
 
 
 def _template(examples: Examples, numbers: Ints, padding: Ints) -> Template:
     model = examples.model(int(numbers[padding.argmin()]))
-    inputs = _inputs(examples, model)
+    inputs = inputs_given(examples, model)
     if not padding.any():
-        return Template(model, taking(model, inputs.values()) if inputs else model, inputs, {})
-    padded = _padded(examples, numbers, padding, model)
-    return Template(padded.model, taking(padded.model, [*inputs.values(), PADDING]), inputs, padded.axes)
+        return Template(model, taking(model, inputs.values()) if inputs else model, inputs)
+    padded = padded_model(examples, numbers, padding, model, Lookup(PADDING, ()))
+    return Template(padded, taking(padded, [*inputs.values(), PADDING]), inputs)
 
 
 def roots_of(model: Model) -> list[Expr]:
@@ -181,7 +203,7 @@ def _cut(column: Column, numbers: Ints) -> Floats:
     return column.values[(rows, *map(slice, column.shapes[numbers].max(axis=0)))]
 
 
-def _inputs(examples: Examples, model: Model) -> dict[str, Input]:
+def inputs_given(examples: Examples, model: Model) -> dict[str, Input]:
     """Those that examples replace. Raises `Unshared` if the model has consumed the values of one."""
     read = {item.name: item for item in inputs_of(*roots_of(model))}
     in_rules = inputs_of(*(part for term in model.terms if term.hard for part in _shaping_parts(term, model)))
@@ -209,7 +231,8 @@ def _filled(column: Column, numbers: Ints, longest: Floats) -> Floats:
     return values
 
 
-def _padded(examples: Examples, numbers: Ints, padding: Ints, longest: Model) -> Padded:
+def padded_model(examples: Examples, numbers: Ints, padding: Ints, longest: Model, as_read: Expr) -> Model:
+    """`padding` has that of each example, and `as_read` stands for it in the model."""
     statements = examples.file.statements
     declared = (node for node in statements if isinstance(node, ast.Data) and node.name.text in examples.data)
     columns = {node.name.text: node for node in declared}
@@ -224,12 +247,12 @@ def _padded(examples: Examples, numbers: Ints, padding: Ints, longest: Model) ->
     gaps, rows = (each[1:] for each in np.unique(padding, return_index=True))
     checked = slice(None) if uses_sizes(statements, sizes) else slice(-1, None)
     first, *others = (
-        Padded(longest, examples.model(int(numbers[row])), int(gap), examples.data)
+        Padded(longest, examples.model(int(numbers[row])), int(gap), examples.data, as_read)
         for gap, row in zip(gaps[checked], rows[checked], strict=True)
     )
     if any(other.pattern != first.pattern for other in others):
         raise Unshared
-    return first
+    return first.model
 
 
 def is_consumed(statements: Sequence[ast.Statement], name: str, is_structure: bool) -> bool:

@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 from isaxc.analysis.exact import TooLarge
-from isaxc.analysis.exact.network import network
 from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, plan_within
 from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
@@ -15,7 +14,6 @@ from isaxc.applicable import rules_out_exact
 from isaxc.batches.decoding import Words, words
 from isaxc.batches.evidence import IN_BUCKETS, Cases, cases
 from isaxc.batches.grouping import Batch, Memo, sound_batches
-from isaxc.batches.padding import with_whole_bonds
 from isaxc.compilation import Compilation
 from isaxc.compiler import choose_method, options_for
 from isaxc.diagnostics import MOST_NAMED, IsaxcError, ModelError, UsageError
@@ -37,7 +35,6 @@ class Stack:
     batch: Batch
     compilation: Compilation
     plan: ExactPlan
-    by_length: bool  # its terms between neighbours run to the longest length, so its kernel must be told each one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +54,9 @@ def compile_examples(
     if options.resume:
         raise UsageError("a run with `examples` cannot be resumed", None, "run it again with a longer `time_limit`")
     exact = options.method == "exact" or (options.method == "auto" and not rules_out_exact(task, options))
-    stackable = exact and not found[0].model.reports and not (options.draws or options.top or options.query)
+    stackable = exact and not found[0].model.reports and not (options.top or options.query)
     shown = cache(partial(_first_single, found, task, options, device))
-    if stackable and len(found) == 1 and (own := cases(found[0], task, shown)):
+    if stackable and not options.draws and len(found) == 1 and (own := cases(found[0], task, shown)):
         reason, job = "the examples differ only in what they observe", (found[0], own)
         return BatchCompilation(
             found[0].model, task, options, IN_BUCKETS, own, reason, started, jobs=(job,), errors=errors
@@ -149,10 +146,10 @@ def stack(
         return None
     started, known = time.perf_counter(), {} if memo is None else memo
     reason = "it was asked for" if options.method == "exact" else "it is cheap"
-    for whole, by_length in _forms(batch):
-        key = (by_length, *(variable.name for variable in whole.model.variables))
+    for whole in _forms(batch):
+        key = tuple(variable.name for variable in whole.model.variables)
         if key not in known:
-            made = _contraction(whole.model, task, options, seconds, by_length)
+            made = _contraction(whole.model, task, options, seconds)
             fits = made and made.has_best and made.network.structure.isdisjoint(whole.data)
             known[key] = (
                 Compilation(whole.model, task, options, EXACT, made, reason, started) if made and fits else None
@@ -165,26 +162,19 @@ def stack(
             return None
         if plan.schedule.unrolled_steps > len(batch) * passes:
             return None  # each of its steps would have to be compiled
-        return Stack(whole, known[key], plan, by_length)
+        return Stack(whole, known[key], plan)
     return None
 
 
-def _forms(batch: Batch) -> Iterator[tuple[Batch, bool]]:
+def _forms(batch: Batch) -> Iterator[Batch]:
     """The ways to put a batch, from the cheapest to the most general."""
-    whole = batch.observed(drop_variables=True)
-    variable, *others = whole.model.variables
-    if not others and len(variable.shape) == 1 and batch.ragged.get(variable):
-        yield replace(whole, model=with_whole_bonds(whole.model)), True
-    yield whole, False
+    yield (whole := batch.observed(drop_variables=True))
     if whole.model.variables != batch.model.variables:
-        yield batch.observed(), False
+        yield batch.observed()
 
 
-def _contraction(model: Model, task: str, options: Options, seconds: float, only_markov: bool) -> ExactPlan | None:
+def _contraction(model: Model, task: str, options: Options, seconds: float) -> ExactPlan | None:
     try:
-        problem = normalise(model, task, options, "cpu")
-        if only_markov and not plan_markov(network(model, problem.terms, problem.support)):
-            return None
-        return plan_within(problem, seconds)
+        return plan_within(normalise(model, task, options, "cpu"), seconds)
     except TooLarge, ModelError:  # an example on its own then shows what is wrong, if anything is
         return None

@@ -18,7 +18,6 @@ from isaxc.analysis.fitting.normalised import is_bayesian_network
 from isaxc.analysis.fitting.pseudo import Incidences, conditionals, incidences, local_terms
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
-from isaxc.batches.padding import inside
 from isaxc.batches.rewriting import with_values, without_gaps
 from isaxc.batches.scales import Scales, scales
 from isaxc.compilation import Compilation
@@ -28,6 +27,7 @@ from isaxc.model import Model, Observation, Term
 from isaxc.model.algebra import each_site, op, position_in
 from isaxc.model.expr import ONE, ExternCall, Lookup, inputs_of, walk
 from isaxc.model.objects import Floats, Input, Ints, Tilt, Variable
+from isaxc.model.padding import inside
 from isaxc.options import Options
 
 CONTRACTION_SECONDS = 2.0  # for one example; a fit makes a hundred of them or more
@@ -63,6 +63,8 @@ class FitCompilation(Compilation):
     has_hidden: bool
     scales: Scales
     em: EmPlan | None = None
+    needs_em: bool = False  # whether the options allow no other optimiser
+    is_pseudo: bool = False
     incidences: Incidences | None = None  # if native loops work out the pseudo-likelihood
 
     @property
@@ -92,6 +94,7 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
                 raise
             em, reason = None, f"exact gradients are not cheap: {error.diagnostics[0].message.partition(': ')[2]}"
     if not phases:
+        found = [part for batch in found for part in batch.by_length()]
         phases = [_sampled(*side, options, device) for batch in found for side in _sides(_without_gaps(batch))]
         size = min(options.batch or DEFAULT_BATCH, len(weights))
         options = replace(options, chains=options.chains or DEFAULT_BATCH)
@@ -106,6 +109,8 @@ def compile_fit(found: Sequence[Batch], given: Mapping[str, Any], device: str) -
         has_hidden=has_hidden,
         scales=measures,
         em=em,
+        needs_em=options.method == "em",
+        is_pseudo=options.method == "pseudo",
         incidences=listed,
     )
 
@@ -157,7 +162,8 @@ def _is_normalised(model: Model) -> bool:
 def _visits(batch: Batch, variable: Variable) -> Term:
     axes, site = each_site(variable)
     tilt = Lookup(Tilt(VISITS + variable.name, np.zeros(variable.domain.size)), (position_in(variable.domain, site),))
-    is_real = op("and", *(inside(axes[axis]) for axis in batch.ragged.get(variable, ())))
+    padding = batch.model.padding
+    is_real = op("and", *(inside(axes[k], padding) for k in batch.ragged.get(variable, ()))) if padding else ONE
     assert variable.span
     return Term(axes, ONE, op("where", is_real, tilt, 0), variable.span)
 

@@ -12,33 +12,30 @@ import numpy as np
 from isaxc.batches.rewriting import Unshared
 from isaxc.model import Model, Report, Term
 from isaxc.model.algebra import each_site, minus, op, substitute
-from isaxc.model.expr import ONE, Aggregate, Const, Derived, Expr, Index, Lookup, Op, fresh, inputs_of, sites_of
+from isaxc.model.expr import ONE, Aggregate, Const, Derived, Expr, Index, Lookup, Match, fresh, sites_of, walk
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Input, Variable
+from isaxc.model.padding import inside, skipping_padding
 
 PADDING = Input("examples.padding", np.zeros(()))  # how much shorter than the longest an example is
-
-
-def inside(axis: Index) -> Expr:
-    return op("<", axis, minus(axis.size, Lookup(PADDING, ())))
 
 
 class Padded:
     """Raises `Unshared` unless every size and number is the same in both models, or differs by `gap`."""
 
-    def __init__(self, long: Model, short: Model, gap: int, examples: Collection[str]) -> None:
-        self.gap, self.examples = gap, examples
+    def __init__(self, long: Model, short: Model, gap: int, examples: Collection[str], padding: Expr) -> None:
+        self.gap, self.examples, self.padding = gap, examples, padding
         self.pattern: list[bool] = []  # for each size and number in turn, whether it follows the length
         self._merged: dict[object, Expr] = {}
         self._arrays: dict[Derived, Derived] = {}
-        self.axes = {a: self._ragged(a, b) for a, b in _pairs(long.variables, short.variables)}
+        ragged = {a: self._ragged(a, b) for a, b in _pairs(long.variables, short.variables)}
         for a, b in _pairs(long.observations, short.observations):
             same = np.array_equal(a.sites, b.sites) and np.array_equal(a.positions, b.positions)
-            _require(same and self.axes[a.variable] in ([], [0]))
+            _require(same and ragged[a.variable] in ([], [0]))
         terms = [self._term(a, b) for a, b in _pairs(long.terms, short.terms)]
-        terms += [_fixed_past_end(variable, axes) for variable, axes in self.axes.items() if axes]
+        terms += [_fixed_past_end(variable, axes, padding) for variable, axes in ragged.items() if axes]
         reports = tuple(self._report(a, b) for a, b in _pairs(long.reports, short.reports))
-        self.model = replace(long, terms=tuple(terms), reports=reports, names={})
+        self.model = replace(long, terms=tuple(terms), reports=reports, names={}, padding=padding, ragged=ragged)
 
     def _follows(self, long: float, short: float) -> bool:
         _require(long == short or long - short == self.gap)
@@ -51,7 +48,7 @@ class Padded:
         return axes
 
     def _mask(self, long: Term | Aggregate | Report, short: Term | Aggregate | Report) -> Expr:
-        ends = [inside(a) for a, b in _pairs(long.axes, short.axes) if self._follows(a.size, b.size)]
+        ends = [inside(a, self.padding) for a, b in _pairs(long.axes, short.axes) if self._follows(a.size, b.size)]
         return op("and", *ends, self._expr(long.mask, short.mask))
 
     def _term(self, long: Term, short: Term) -> Term:
@@ -60,7 +57,7 @@ class Padded:
             at: length
             for site in sites_of(term.body)
             for at, length in zip(site.subscripts, site.variable.shape, strict=True)
-            if PADDING in inputs_of(at)
+            if self.padding in walk(at)
         }
         if len(late) != 1 or next(iter(late)).free:
             return term
@@ -83,12 +80,17 @@ class Padded:
         match long, short:
             case Const(a), Const(b):
                 same = (np.isnan(a) and np.isnan(b)) or not self._follows(a, b)
-                return long if same else minus(long, Lookup(PADDING, ()))
+                return long if same else minus(long, self.padding)
             case Index(a), Index(b):
                 _require(a == b)
                 return long
             case Lookup(Input(_, a), ()), Lookup(Input(name, b), ()) if name not in self.examples:
-                return minus(float(a), Lookup(PADDING, ())) if self._follows(float(a), float(b)) else long
+                return minus(float(a), self.padding) if self._follows(float(a), float(b)) else long
+            case Match() as a, Match() as b:
+                parts = ((getattr(each.automaton, name) for each in (a, b)) for name in ("moves", "start", "accepting"))
+                _require(all(np.array_equal(*both) for both in parts) and a.mask == b.mask == ONE)
+                line = replace(a, body=self._expr(a.body, b.body))
+                return skipping_padding(line, self.padding) if self._follows(a.axes[0].size, b.axes[0].size) else line
             case Aggregate() as a, Aggregate() as b:
                 mask = self._mask(a, b)
                 return replace(a, mask=mask, body=self._expr(a.body, b.body), **self._others(a, b, "axes"))
@@ -111,24 +113,14 @@ class Padded:
         return merged
 
 
-def _fixed_past_end(variable: Variable, ragged: Sequence[int]) -> Term:
+def _fixed_past_end(variable: Variable, ragged: Sequence[int], padding: Expr) -> Term:
     """A site past the end has one value, so that it adds nothing to Z."""
     axes, site = each_site(variable)
-    formula = op("or", op("and", *(inside(axes[k]) for k in ragged)), op("==", site, variable.domain.numbers[0]))
+    formula = op(
+        "or", op("and", *(inside(axes[k], padding) for k in ragged)), op("==", site, variable.domain.numbers[0])
+    )
     assert variable.span
     return Term(axes, ONE, formula, variable.span, hard=True)
-
-
-def with_whole_bonds(model: Model) -> Model:
-    """For a kernel that is told each chain's length: terms between neighbours need not know it too."""
-
-    def whole(term: Term) -> Term:
-        match term.body:
-            case Op("where", (condition, body, _)) if term.axes and condition == inside(term.axes[-1]):
-                return replace(term, body=body) if len(sites_of(body)) == 2 else term
-        return term
-
-    return replace(model, terms=tuple(map(whole, model.terms)))
 
 
 def _pairs[T](long: Sequence[T], short: Sequence[T]) -> list[tuple[T, T]]:

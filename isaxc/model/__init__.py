@@ -1,6 +1,6 @@
 """The central form. Front ends make a `Model`, and analysis reads nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -87,6 +87,8 @@ class Model:
     schedule: Mapping[str, Floats] = field(default_factory=dict)  # of `evolve`: a parameter's value at each time
     ungathered: Model | None = None  # if some variables have been gathered into arrays
     learning: Mapping[str, Learning] = field(default_factory=dict)  # for each of `learned`, by name
+    padding: Expr | None = None  # if it serves many lengths: how much shorter than its arrays the line in use is
+    ragged: Mapping[Variable, Sequence[int]] = field(default_factory=dict)  # the axes that are then padded
 
     @property
     def declared(self) -> Model:

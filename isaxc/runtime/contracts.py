@@ -27,6 +27,7 @@ class ModelProgram(Protocol):
 class ContractionProgram(ModelProgram, Protocol):
     def factors(self, inputs: Inputs, /) -> Factors: ...
     def weights(self, inputs: Inputs, /) -> Factors: ...
+    def length(self, inputs: Inputs, /) -> Array: ...  # only of a Markov chain that serves many lengths
 
 
 class ChainProgram(ModelProgram, Protocol):

@@ -11,10 +11,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 lazy import numba
 
 from isaxc.backend.native.source import kernel_source, native_module
 from isaxc.cache import cache_folder
+
+CACHE_LINE = 8  # doubles
 
 _compiling = threading.Lock()
 
@@ -60,3 +63,11 @@ def _file_for(name: str, source: str) -> Path | None:
                 path.write_text(source, encoding="utf-8")
             return path
     return None
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """A copy on cache lines of its own, so that no vector straddles two and no thread writes to the other's."""
+    room = np.empty(array.size + 2 * CACHE_LINE)
+    copy = room[-room.ctypes.data // 8 % CACHE_LINE :][: array.size].reshape(array.shape)
+    copy[...] = array
+    return copy

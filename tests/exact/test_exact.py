@@ -12,6 +12,8 @@ from scipy.special import comb, logsumexp, softmax
 from scipy.stats import chisquare
 
 import isaxc
+from isaxc.kernels.exact.scaled import scaled_rows
+from isaxc.runtime.exact.forward_backward import native_rows
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -121,7 +123,7 @@ def forward_backward(fields, pair):
     ("strength", "weights"),
     [
         (1, [[0.5, 0.3, 0.2], [0.1, 0.8, 0.1], [0.3, 0.3, 0.4]]),  # forgets quickly
-        (0.02, np.eye(3) + 1e-5),  # forgets too slowly for pieces
+        (0.02, np.eye(3) + 1e-5),  # forgets slowly
         (1, [[0.9, 0.1, 0], [0, 0.9, 0.1], [0, 0, 1]]),  # never forgets, and underflows
         (400, np.eye(3)),
     ],
@@ -145,12 +147,29 @@ def test_a_value_of_tiny_weight_can_still_be_the_likely_one(length):
     np.testing.assert_allclose(result.marginals["z"], forward_backward(fields, pair)[1], atol=1e-12)
 
 
-def test_rows_in_blocks_and_pieces(monkeypatch):
-    monkeypatch.setattr("isaxc.kernels.exact.lanes.BLOCK_NUMBERS", 1)
+@pytest.mark.parametrize("pass_rows", [scaled_rows, native_rows])
+def test_a_scaled_pass_is_right_wherever_it_says_so(pass_rows):
+    """In the first row, the likely path underflows in both directions. The others have dead ends and huge gaps."""
+    fields = np.random.default_rng(0).normal(0, 1, (40, 9, 3)) * np.geomspace(1, 2000, 40)[:, None, None]
+    fields[0], fields[1:, -1, 2] = (
+        np.array([-500, -500, 500, 500, 500, 500, 500, -500, -500])[:, None] * [1, 0, 0],
+        -np.inf,
+    )
+    pair = np.array([[0, -np.inf, -np.inf], [-np.inf, -1, -2], [-np.inf, -np.inf, 0]])
+    with np.errstate(all="ignore"):
+        found = pass_rows(fields, pair, np.full(40, 9), with_tables=True)
+    assert not found.is_trusted[0] and found.is_trusted[1:20].all()
+    for row in np.flatnonzero(found.is_trusted):
+        log_z, marginals = forward_backward(fields[row], pair)
+        assert found.log_z[row] == pytest.approx(log_z, rel=1e-13) and not found.marginals[row, :, 2].any()
+        np.testing.assert_allclose(found.marginals[row], marginals, atol=1e-11)
+        np.testing.assert_allclose(np.diag(found.uses[row]), marginals[1:].sum(axis=0), atol=1e-10)
+
+
+def test_several_long_rows():
     random = np.random.default_rng(0)
     fields, weights = random.normal(size=(7, 3001, 3)), random.random((3, 3)) + np.eye(3)
     text = "data h[m, n, 3] data W[3, 3] var z[m, n] in range(3) field h on z chain W on z"
-    monkeypatch.setattr("isaxc.kernels.exact.scaled.BLOCK_NUMBERS", 1)
     result = isaxc.loads(text, h=fields, W=weights).infer(method="exact")
     log_z, marginals = zip(*(forward_backward(row, np.log(weights)) for row in fields[[0, 3, 6]]), strict=True)
     np.testing.assert_allclose(result.marginals["z"][[0, 3, 6]], marginals, atol=1e-10)

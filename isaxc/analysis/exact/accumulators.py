@@ -39,6 +39,7 @@ class Accumulator:
     values: Floats
     size: int  # roughly how many states it has
     in_order: bool = False
+    suits_any_length: bool = True  # whether its outcomes are still right if it reads only the first few items
 
 
 def total(items: Sequence[Items], classes: Callable[[Floats], Ints]) -> Accumulator:
@@ -64,7 +65,17 @@ def total(items: Sequence[Items], classes: Callable[[Floats], Ints]) -> Accumula
         return np.where(sums < first, sums, first + (sums - first) % period)
 
     values = (least if sign > 0 else most) + sign * unit_size * np.arange(first + period)
-    return Accumulator(tuple(items), tuple(symbols), 0, advance, lambda states: states, values, first + period)
+    is_from_zero = sign > 0 and not any(low.any() for low in lows)
+    return Accumulator(
+        tuple(items),
+        tuple(symbols),
+        0,
+        advance,
+        lambda states: states,
+        values,
+        first + period,
+        suits_any_length=is_from_zero,
+    )
 
 
 def _lasso(classes: Ints) -> tuple[int, int]:
@@ -98,6 +109,7 @@ def _sparse_total(items: Sequence[Items], symbols: Sequence[Ints], least: float,
         sums.searchsorted,
         least + unit * sums,
         len(sums),
+        suits_any_length=False,
     )
 
 

@@ -56,6 +56,7 @@ class Network:
     given: tuple[Given, ...] = ()
     probes: frozenset[Factor] = frozenset()
     hidden: tuple[Variable, ...] = ()  # the last variables, which the model does not declare
+    length: Expr | None = None  # of a Markov chain whose tables run on past its end
     may_prune: bool = False  # whether it is only summed, so that barren sites may be dropped
     wanted: Ints | None = None  # the only sites whose marginals are needed
     frozen: frozenset[Input] | None = None  # if it is right only at this beta, and these values of some tunable inputs

@@ -14,6 +14,7 @@ from isaxc.analysis.exact.barren import QUICK_SECONDS, PrunedPlan
 from isaxc.analysis.exact.effort import effort, planning
 from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
+from isaxc.analysis.exact.lengths import as_markov_chain, with_hidden_length
 from isaxc.analysis.exact.network import Budget as Budget
 from isaxc.analysis.exact.network import ContractionPlan, Network, as_tables, network
 from isaxc.analysis.exact.noisy_or import with_chains
@@ -125,6 +126,12 @@ def _forms(
     # The cores of a train give sums of its entries, but neither other powers of them nor the largest.
     is_linear = summing and model.beta == 1
     wide = [term for term in terms if is_wide(term.body)]
+    if chain := as_markov_chain(model, terms, restrictions):
+        yield lambda: chain, True
+        return
+    if model.padding and wide:
+        yield partial(with_hidden_length, model, terms, restrictions, is_linear), True
+        return
     # Many automata take long to build, and a step of theirs costs more than one of a table.
     tables_first = sum(volume(term.axes) for term in wide) > MANY_AUTOMATA
     if tables_first and (tables := as_tables(terms)):

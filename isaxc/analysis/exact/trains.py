@@ -13,6 +13,7 @@ from isaxc.analysis.exact.diagram import Cores, build_cores
 from isaxc.analysis.exact.effort import OutOfEffort, effort
 from isaxc.analysis.exact.layers import Layers, layers
 from isaxc.analysis.exact.network import ContractionPlan, Network
+from isaxc.analysis.exact.product import Product, product_chain
 from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.wiring import Wiring
 from isaxc.analysis.rows import Catalogue, packed
@@ -26,6 +27,7 @@ SECONDS_PER_STEP = 3e-6
 SECONDS_TO_BUILD = 150e-9  # for each entry of a distinct core
 KEPT_NUMBERS = 2**25
 PIECES_KEPT = 4
+MOST_PRODUCT_STATES = 200
 MOST_SEGMENTS = 24
 MOST_UNPADDED, LARGE_BONDS = 1000, 2**18  # steps; the states of all bonds, from which padding costs more than calls
 LONG_SHOT, LONG_SHOT_ENTRIES = 1e8, 2**24  # bonds that may be so many times too large get only so many entries
@@ -36,38 +38,51 @@ class MarkovPlan(ContractionPlan):
     kernel = "Markov"
     network: Network
     tables: list[list[int]]  # for each: its start, whether its two sites are swapped, and its shape
+    product: Product | None = None  # if it has rules
+
+    @property
+    def states(self) -> int:
+        return len(self.product.values) if self.product else self.network.numbering.widest
 
     @property
     def seconds(self) -> float:
-        numbering = self.network.numbering
-        return numbering.count * (50 + numbering.widest**2) * 1e-9
+        return self.network.numbering.count * (50 + self.states**2) * 1e-9
 
     @property
     def numbers(self) -> float:
-        (variable,), values = self.network.numbering.variables, self.network.numbering.widest
+        (variable,), values = self.network.numbering.variables, self.states
         step = 1.5 * math.prod(variable.shape[:-1]) * values**2 * bool(self.tables)  # all rows at once, in logarithms
         return 7.0 * variable.size * values + step + 4 * self.network.entry_count
 
     @property
     def arrays(self) -> dict[str, Ints]:
         (variable,) = self.network.numbering.variables
-        return packed("markov.steps", [np.array(variable.shape), *map(np.array, self.tables)])
+        arrays = packed("markov.steps", [np.array(variable.shape), *map(np.array, self.tables)])
+        if own := self.product:
+            arrays |= packed(
+                "product.steps", [part.astype(int) for part in (own.values, own.starts, own.ends, own.follows)]
+            )
+        return arrays
 
     def describe(self) -> Iterator[tuple[str, list[str]]]:
-        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {self.network.numbering.widest}"]
+        yield "schedule", [f"a Markov chain along the last axis, with bonds of size {self.states}"]
+        yield "automata", [f"line {rule.term.span.line}: held in the chain's states" for rule in self.network.formulas]
 
     def bond_sizes(self, label: str) -> dict[str, Ints]:
         (variable,) = self.network.numbering.variables
-        return {"a Markov chain": np.pad(np.full(variable.shape[-1] - 1, variable.domain.size), 1, constant_values=1)}
+        return {"a Markov chain": np.pad(np.full(variable.shape[-1] - 1, self.states), 1, constant_values=1)}
 
 
 def plan_markov(network: Network) -> MarkovPlan | None:
-    """Applies to one variable whose terms join all neighbours along its last axis, and nothing else."""
+    """Applies to one variable whose terms join all neighbours along its last axis, and nothing else.
+
+    A line may have rules too, if they add no states or if it serves many lengths. Otherwise a sparse train is better.
+    """
     variable, *others = network.numbering.variables
     if others or not variable.shape or variable.shape[-1] < 2 or (not network.factors and variable.domain.size > 16):
         return None
     tables = []
-    for table in network.factors:
+    for table in network.tables:
         if not isinstance(table, Table) or len(table.sites) != 2 or table.term.mask != ONE:
             return None
         axes = table.term.axes
@@ -79,7 +94,11 @@ def plan_markov(network: Network) -> MarkovPlan | None:
             return None
         shape = [axis.size if axis in table.axes else 1 for axis in axes]
         tables.append([network.starts[table], int(reads != ends), *shape, *table.sizes])
-    return MarkovPlan(network, tables)
+    if not network.formulas:
+        return MarkovPlan(network, tables)
+    most = MOST_PRODUCT_STATES if network.length else min(variable.domain.size, MOST_PRODUCT_STATES)
+    product = product_chain(network.formulas, variable.size, variable.domain.size, most)
+    return MarkovPlan(network, tables, product) if product and len(variable.shape) == 1 else None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The wiring of an exact program: the model's log weights, in the order that its schedule reads them."""
 
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -24,6 +25,9 @@ from isaxc.model.expr import Op, inputs_of, sites_of, walk
 
 def emit_contraction(plan: ExactPlan) -> Emitted:
     inputs = model_inputs(plan, plan.network.structure)
+    if plan.model.padding:  # the rules that fix the sites past the end are for Z alone, so `score` takes any padding
+        fixing = [variable.span for variable in plan.model.ragged]
+        plan = replace(plan, terms=tuple(term for term in plan.terms if not (term.hard and term.span in fixing)))
     return emit("exact/contraction.py.j2", plan, inputs, writer=ContractionWriter(plan, inputs))
 
 
@@ -67,6 +71,9 @@ class ContractionWriter:
             total = op("where", family_total(term), 0, -np.inf) if term.hard else family_total(term)
             is_settled = term.hard and inputs.tunable.isdisjoint(inputs_of(total))  # then it is known to hold
             printer.write("constant +=", "0" if is_settled else printer.print(total).text)
+        own = Printer(inputs)
+        length = network.length and own.print(network.length).cast("int").text
+        self.length = [*own.body, f"return {length}"] if length else []
         inputs.values.update(plan.schedule.arrays)
         self.trains = [comment(span) for span in dict.fromkeys(given.term.span for given in network.given)]
         self.tables = list(dict.fromkeys(comment(table.term.span) for table in network.tables))

@@ -50,14 +50,17 @@ def fitted(vector: Tensor, length: int, fill: float) -> Tensor:
 
 
 def scan(step: Callable[[Any, Any], Any], carry: Any, items: Any, reverse: bool = False) -> Any:
-    """`lax.scan` over a tuple of arrays, with one array or None as each step's output."""
+    """`lax.scan` over a tuple of arrays, with an array, a tuple of them or None as each step's output."""
     if isinstance(jax.tree.leaves(carry)[0], jax.Array):
         return lax.scan(step, carry, items, reverse=reverse)
     outputs = []
     for item in zip(*(array[::-1] if reverse else array for array in items), strict=True):
         carry, output = step(carry, item)
         outputs.append(output)
-    return carry, None if outputs[0] is None else np.stack(outputs[::-1] if reverse else outputs)
+    outputs = outputs[::-1] if reverse else outputs
+    if isinstance(outputs[0], tuple):
+        return carry, tuple(map(np.stack, zip(*outputs, strict=True)))
+    return carry, None if outputs[0] is None else np.stack(outputs)
 
 
 def compiled_on_jax(function: Callable[..., Any], one_core: bool = False) -> Callable[..., Any]:
@@ -84,6 +87,13 @@ def compiled_for_one_core(function: Callable[..., Any]) -> Callable[..., Any]:
 def is_traced(arrays: Any) -> bool:
     """Whether a transformation such as `jit` is under way, so that no value can be looked at."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))
+
+
+def in_every_example(truth: Tensor) -> Tensor:
+    """One answer for all of a `vmap`. A `cond` on it then runs one branch, where it would otherwise run both."""
+    shared = jax.custom_batching.custom_vmap(lambda truth: truth)
+    shared.def_vmap(lambda _, __, truths: (in_every_example(truths.all(axis=0)), False))
+    return shared(truth)
 
 
 def largest(logs: Tensor, axis: int) -> Tensor:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from isaxc.kernels.common.arrays import is_traced
-from isaxc.kernels.exact.contraction import Factors, contracting
+from isaxc.kernels.common.arrays import in_every_example, is_traced
+from isaxc.kernels.exact.contraction import Factors, at_length, contracting
 
 
 def log_weight(weight: Array) -> Array:
@@ -31,7 +31,9 @@ def log_with_stand_in(stand_in: float, slope: Any, weight: Array) -> Array:
     return logs + jnp.where(is_zero, slope, 0) * weight
 
 
-def zero_weight_slopes(schedule: Any, factors: Callable[..., Factors], params: Any, beta: Any) -> Array:
+def zero_weight_slopes(
+    schedule: Any, factors: Callable[..., Factors], params: Any, beta: Any, length: Any = None
+) -> Array:
     """0, with the part of the gradient of log Z that goes through weights of 0, whose beliefs say nothing of it.
 
     Z is linear near such a weight, so a second contraction with a small stand-in for 0 gives the slope. It is NaN
@@ -43,27 +45,32 @@ def zero_weight_slopes(schedule: Any, factors: Callable[..., Factors], params: A
     def logs(slope: Any, params: Any) -> tuple[Array, Array]:
         return factors(params, partial(log_with_stand_in, stand_in, slope))[:2]
 
-    def beliefs(raised: Factors) -> tuple[Array, Array]:
+    def beliefs(length: Any, raised: Factors) -> tuple[Array, Array]:
         with contracting(schedule, raised) as ready:
-            found = schedule.beliefs(ready, with_tables=True)
+            found = at_length(schedule, length).beliefs(ready, with_tables=True)
         return jnp.asarray(found.sites), jnp.asarray(found.tables)
 
     @jax.custom_jvp
-    def zero(params: Any, beta: Any) -> Array:
+    def zero(params: Any, beta: Any, length: Any) -> Array:
         return jnp.zeros(())
 
     @zero.defjvp
     def _(primals: Any, tangents: Any) -> tuple[Array, Array]:
-        params, beta = lax.stop_gradient(primals)
+        params, beta, length = lax.stop_gradient(primals)
         raised = factors(params, partial(log_with_stand_in, stand_in, 0))
         # An entry has a weight of 0 in it if it follows the stand-in.
         others = factors(params, partial(log_with_stand_in, 2 * stand_in, 0))
         has_zero = [(a != b) & (a > -jnp.inf) for a, b in zip(raised[:2], others[:2], strict=True)]
         is_needed = (has_zero[0].any() | has_zero[1].any()) & (beta == 1)
         if is_traced(is_needed):
-            uses = lax.cond(is_needed, beliefs, lambda parts: tuple(map(jnp.zeros_like, parts[:2])), raised)
+            uses = lax.cond(
+                in_every_example(~is_needed),
+                lambda parts: tuple(map(jnp.zeros_like, parts[:2])),
+                partial(beliefs, length),
+                raised,
+            )
         elif is_needed or beta < 1:
-            uses = beliefs(raised)
+            uses = beliefs(length, raised)
         else:
             return jnp.zeros(()), jnp.zeros(())
         uses = [jnp.where(own, each, 0) for own, each in zip(has_zero, uses, strict=True)]
@@ -72,4 +79,4 @@ def zero_weight_slopes(schedule: Any, factors: Callable[..., Factors], params: A
         uses = [jnp.where(is_linear, each, 0) for each in uses]
         return jnp.zeros(()), jnp.vdot(uses[0], changes[0]) + jnp.vdot(uses[1], changes[1])
 
-    return zero(params, beta)
+    return zero(params, beta, length)

@@ -94,20 +94,25 @@ def contracting(schedule: Any, factors: Factors, *others: Any) -> Iterator[Facto
         yield factors if is_ready else jax.tree.map(as_array, factors)
 
 
-def log_partition(schedule: Any, factors: Factors) -> Array:
+def at_length(schedule: Any, length: Tensor | None) -> Any:
+    """A function with a derivative of its own cannot close over a traced length, so it takes that as an argument."""
+    return schedule if length is None else schedule._replace(length=length)
+
+
+def log_partition(schedule: Any, factors: Factors, length: Tensor | None = None) -> Array:
     """log Z. Autodiff would give NaN at a weight of 0, so the gradient is the beliefs themselves."""
 
     @jax.custom_jvp
-    def log_z(factors: Factors) -> Array:
+    def log_z(factors: Factors, length: Tensor | None) -> Array:
         with contracting(schedule, factors) as ready:
-            return jnp.asarray(schedule.log_z(ready))
+            return jnp.asarray(at_length(schedule, length).log_z(ready))
 
     @log_z.defjvp
-    def _(primals: tuple[Factors], tangents: tuple[Factors]) -> tuple[Array, Array]:
-        with contracting(schedule, *primals) as ready:
-            beliefs, (change,) = schedule.beliefs(ready, with_tables=True), tangents
+    def _(primals: tuple[Factors, Tensor | None], tangents: tuple[Factors, Any]) -> tuple[Array, Array]:
+        with contracting(schedule, primals[0]) as ready:
+            beliefs, change = at_length(schedule, primals[1]).beliefs(ready, with_tables=True), tangents[0]
         return jnp.asarray(beliefs.log_z), jnp.vdot(beliefs.sites, change.sites) + jnp.vdot(
             beliefs.tables, change.tables
         ) + change.constant
 
-    return log_z(factors)
+    return log_z(factors, length)

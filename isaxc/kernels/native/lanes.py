@@ -181,6 +181,11 @@ def entries_at(_: Any, array: Any, places: Any) -> Any:
 
 
 @intrinsic
+def lanes_of(_: Any, number: Any) -> Any:
+    return LaneVector(number)(number), lambda _, builder, __, given: from_items(builder, [given[0]] * LANES)
+
+
+@intrinsic
 def lanes_where(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     def code(on: Any, builder: Any, _: Any, given: Any) -> Any:
         return builder.select(given[0], given[1], in_every_lane(on, builder, given[2], otherwise, then))

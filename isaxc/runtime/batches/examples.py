@@ -18,13 +18,16 @@ from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import MOST_NAMED, InferenceError, ModelError
+from isaxc.kernels.common import streams
 from isaxc.kernels.exact.counting import ROUNDED_BITS
 from isaxc.model.objects import Bools, Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, padding_value, widened
 from isaxc.runtime.batches.decoding import BatchDecoding
 from isaxc.runtime.batches.joining import BY_SITE, joined, with_leading_axis
+from isaxc.runtime.batches.mapping import mapped_for
 from isaxc.runtime.batches.stacks import Stacked
+from isaxc.runtime.estimates.precision import compares_fractions
 from isaxc.runtime.exact.buckets import Buckets
 from isaxc.runtime.exact.evidence import MOST_ENTRIES, WANTED, result_of
 from isaxc.runtime.exact.offsets import LARGEST_TIED
@@ -54,7 +57,9 @@ class ExampleRun(Runner):
             elif isinstance(stack, Cases):
                 rows = self._eliminate(stack)
             else:
-                rows = self._contract(batch, stack) if stack else np.arange(len(batch))
+                # An example on its own checks each draw against the rules that rounding could decide.
+                is_checked = stack and self.options.draws and any(map(compares_fractions, stack.plan.support.rules))
+                rows = self._contract(batch, stack) if stack and not is_checked else np.arange(len(batch))
             self.singles += [(batch, row) for row in rows.tolist()]
         # Each is a point of a scan, which runs side by side those that cannot fill the cores.
         points = [partial(self._compile, *single) for single in self.singles]
@@ -77,7 +82,9 @@ class ExampleRun(Runner):
 
     def _contract(self, batch: Batch, stack: Stack) -> Ints:
         """Gives the rows whose total is huge or not finite. On their own they keep their digits, or say why not."""
-        totals, found = Stacked(stack).answers("best" if self.task == "optimize" else "marginals")
+        self.options.require_memory(32 * self.options.draws * len(batch) * batch.model.site_count, "draws")
+        stacked = Stacked(stack, mapped_for(stack))
+        totals, found = stacked.answers("best" if self.task == "optimize" else "marginals")
         is_left = ~(abs(totals) < (HUGE if self.task == "optimize" else LARGEST_TIED))
         counts = self.task == "infer" and has_only_rules(batch.model, batch.model.terms)
         is_left |= counts and totals > ROUNDED_BITS * np.log(2)
@@ -85,6 +92,12 @@ class ExampleRun(Runner):
         if len(own := batch.take(rows)):
             result = _exact_result(own, totals[rows], {name: array[rows] for name, array in found.items()}, self.task)
             result.count = [str(round(each)) for each in np.exp(totals[rows]).tolist()] if counts else None
+            if self.options.draws:
+                random = streams.generator("exact", self.options.seed, self.point, int(batch.numbers[0]))
+                drawn = stacked.draws(
+                    random.random((len(batch), stack.plan.network.numbering.count, self.options.draws))
+                )
+                _add_draws(result, own, {name: array[rows] for name, array in drawn.items()}, self.options.draws)
             self.parts.append((own.numbers, _trimmed(result, own)))
         return self._left(batch, totals, is_left)
 
@@ -174,6 +187,12 @@ def _exact_result(batch: Batch, totals: Floats, found: Mapping[str, NDArray[Any]
             for v in model.variables
         }
     return result
+
+
+def _add_draws(result: Result, batch: Batch, drawn: Mapping[str, NDArray[Any]], count: int) -> None:
+    for v in batch.model.variables:
+        draws = widened(drawn[v.name]) if v.name in drawn else _values(v, batch)[:, None].repeat(count, axis=1)
+        result.draws[v.name], result.final[v.name] = draws[:, None], draws[:, -1:].copy()
 
 
 def _values(variable: Variable, batch: Batch) -> NDArray[Any]:

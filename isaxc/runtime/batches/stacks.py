@@ -9,32 +9,33 @@ import numpy as np
 
 from isaxc.batches.jobs import Stack
 from isaxc.batches.padding import PADDING
-from isaxc.kernels.exact.lanes import block_width
 from isaxc.model.objects import Floats, Ints
-from isaxc.runtime.batches.mapping import Arrays, MappedChains, mapped_for
+from isaxc.runtime.batches.mapping import UNIFORMS, Arrays, Mapped, MappedChains
 from isaxc.runtime.chains.shards import device_kind, in_parallel, local_places
 from isaxc.runtime.program import program_inputs
 
 CHUNK_NUMBERS = {"cpu": 2**21, "gpu": 2**26}  # on a CPU, a chunk's messages should stay in the cache
+CHAIN_NUMBERS, CHAIN_LANES = 2**18, 32  # of Markov chains in a chunk: their fields, and a multiple of their count
 VECTOR = 16  # a multiple of this leaves the vector unit no remainder
 
 
 class Stacked:
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, mapped: Mapped) -> None:
         schedule, emitted = stack.plan.schedule, stack.compilation.emitted
-        self.mapped = mapped_for(stack)
+        self.mapped = mapped
         self.own = {item.name: values for item, values in stack.batch.data.items()}
         self.shared = {key: value for key, value in program_inputs(emitted).items() if key not in self.own}
         self.places = local_places()
         self.workers = len(self.places)
         wanted = CHUNK_NUMBERS[device_kind()] / schedule.numbers
         if isinstance(self.mapped, MappedChains) and device_kind() == "cpu":
-            wanted = block_width(stack.plan.model.site_count * stack.plan.network.numbering.widest)
+            fields = stack.plan.model.site_count * stack.plan.network.numbering.widest
+            wanted = max(CHAIN_NUMBERS // fields // CHAIN_LANES, 1) * CHAIN_LANES
         self.most = max(1, int(min(wanted, stack.plan.budget.memory / 16 / self.workers / schedule.numbers)))
         self.count = len(stack.batch)
 
     def answers(self, name: str) -> tuple[Floats, Arrays]:
-        """`marginals` or `best`, for every example."""
+        """`marginals`, `best` or `draws`, for every example."""
         by_length = np.argsort(self.own.get(PADDING.name, np.zeros(self.count)), kind="stable")
         chunks, whole, lock = self._chunks(by_length, self.count), list[Any](), threading.Lock()
 
@@ -48,6 +49,12 @@ class Stacked:
         self._run(name, chunks, lambda _: (), store)
         joined: tuple[Floats, Arrays] = jax.tree.unflatten(whole[0], whole[1:])
         return joined
+
+    def draws(self, uniforms: Floats) -> Arrays:
+        """From [examples, sites, draws] uniform numbers."""
+        self.own[UNIFORMS] = uniforms
+        self.most = max(1, min(self.most, CHUNK_NUMBERS[device_kind()] // uniforms[0].size))
+        return self.answers("draws")[1]
 
     def gradient(self, learned: Arrays, rows: Ints, weights: Floats, most_rows: int) -> tuple[Floats, Arrays]:
         """log Z of each row, and the gradient of their weighted sum."""

@@ -47,7 +47,7 @@ from isaxc.runtime.estimates.reports import (
     weighted_report,
 )
 from isaxc.runtime.exact.expectations import Expectations
-from isaxc.runtime.exact.kernels import contradiction, kernel_of, refusing_signs
+from isaxc.runtime.exact.kernels import compile_loops, contradiction, kernel_of, refusing_signs
 from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
 from isaxc.runtime.program import call, shared_module
 
@@ -79,6 +79,8 @@ class Contractor(Runner):
     def run(self) -> list[Result]:
         self.watch.progress(0, "contracting")
         answer = self._optimize if self.is_maximising else self._infer if self.plan.queried is None else self._query
+        if not self.is_maximising:
+            compile_loops(self.plan.schedule)
         with jax.enable_x64(True), np.errstate(all="ignore"):
             factors = call(self.emitted, "factors" if self.is_maximising else "weights")
             started = time.perf_counter()

@@ -8,6 +8,7 @@ import numpy as np
 
 from isaxc.analysis.exact.network import ContractionPlan
 from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
+from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.analysis.terms.simplify import negative_train
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.diagnostics import InferenceError, ModelError, Span
@@ -19,14 +20,24 @@ from isaxc.kernels.exact.hybrid import Cancellation, Hybrid, NegativeWeight
 from isaxc.kernels.exact.markov import Markov
 from isaxc.kernels.exact.pruned import Pruned
 from isaxc.model import Model
+from isaxc.runtime.exact.forward_backward import loops_for, native_rows
 from isaxc.runtime.program import call
 
 Kernel = Markov | Diagram | Elimination | Conditioned | Pruned | Hybrid
 
 
-def kernel_of(schedule: ContractionPlan) -> Kernel:
+def kernel_of(schedule: ContractionPlan, passes: int = 1) -> Kernel:
+    """`passes` says how often it will run, and so whether native loops repay compiling."""
     kernel: Kernel = {kind.__name__: kind for kind in get_args(Kernel)}[schedule.kernel].read(schedule.arrays)
+    if isinstance(kernel, Markov) and (passes > 1 or not kernel.suits_numpy):
+        return kernel._replace(pass_rows=native_rows)
     return kernel
+
+
+def compile_loops(schedule: ContractionPlan) -> None:
+    """Ahead of their first call, so that the time counts as compiling."""
+    if isinstance(schedule, MarkovPlan) and not Markov.read(schedule.arrays).suits_numpy:
+        loops_for(schedule.states)
 
 
 @contextmanager

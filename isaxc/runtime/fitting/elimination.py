@@ -21,6 +21,11 @@ def suits_numpy(mapped: Mapped) -> bool:
     return len(kernel.batches) > MOST_COMPILED and kernel.shared <= 1 and all(b.role != BARREN for b in kernel.batches)
 
 
+def on_numpy(mapped: Mapped) -> Mapped:
+    """If it suits NumPy."""
+    return MappedElimination(**vars(mapped)) if suits_numpy(mapped) else mapped
+
+
 @dataclass(frozen=True)
 class MappedElimination(Mapped):
     kernel: Elimination = field(compare=False)

@@ -1,8 +1,6 @@
 """The gradient of log Z by contraction."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,19 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from isaxc.analysis.exact.plan import ExactPlan
-from isaxc.batches.learning import Phase
+from isaxc.batches.learning import LIKELY_PASSES, Phase
 from isaxc.kernels.common.compiling import staged
-from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting
+from isaxc.kernels.exact.contraction import contracting
 from isaxc.kernels.exact.lanes import over_values
-from isaxc.kernels.exact.markov import Markov
 from isaxc.model.objects import Floats, Ints
-from isaxc.runtime.batches.mapping import Arrays, MappedChains
+from isaxc.runtime.batches.mapping import Arrays, mapped_for
 from isaxc.runtime.batches.stacks import Stacked
 from isaxc.runtime.contracts import ContractionProgram
 from isaxc.runtime.exact.kernels import kernel_of, refusing_signs
 from isaxc.runtime.fitting.counting import counted, is_countable
-from isaxc.runtime.fitting.elimination import MappedElimination, suits_numpy
-from isaxc.runtime.fitting.markov import forward_backward
+from isaxc.runtime.fitting.elimination import on_numpy
 from isaxc.runtime.program import jitted, program_inputs
 
 
@@ -31,11 +27,8 @@ class Contracted:
         plan = phase.compilation.plan
         assert isinstance(plan, ExactPlan)
         self.phase, self.plan, self.logic = phase, plan, phase.compilation.emitted.logic
-        self.stacked, self.kernel = phase.stack and Stacked(phase.stack), kernel_of(plan.schedule)
-        if self.stacked and isinstance(self.stacked.mapped, MappedChains):
-            self.stacked.mapped = replace(self.stacked.mapped, pass_rows=forward_backward)
-        elif self.stacked and suits_numpy(mapped := self.stacked.mapped):
-            self.stacked.mapped = MappedElimination(**vars(mapped))
+        self.stacked = phase.stack and Stacked(phase.stack, on_numpy(mapped_for(phase.stack, LIKELY_PASSES)))
+        self.kernel = kernel_of(plan.schedule, LIKELY_PASSES)
         self.is_countable = bool(self.stacked) and is_countable(phase.batch)
         self.pullbacks: dict[tuple[str, ...], Any] = {}
         with jax.enable_x64(True):
@@ -59,7 +52,7 @@ class Contracted:
             # On its own, the kernel can run on NumPy, or in native loops.
             span = next((given.term.span for given in network.given), None)
             with refusing_signs(span), contracting(self.kernel, self._call("weights", inputs)) as ready:
-                found = self._along_chains(ready) or self.kernel.beliefs(ready, with_tables=True)
+                found = self.kernel.beliefs(ready, with_tables=True)
             log_z, gradient = found.log_z, self._call(_pulled_back, back, found.sites, found.tables)
         else:
             log_z, gradient = self._call(_of_independent_sites, inputs, back)
@@ -76,17 +69,6 @@ class Contracted:
 
     def _call(self, function: str | Callable[..., Any], *arguments: Any) -> Any:
         return jitted(self.logic, function)(*arguments)
-
-    def _along_chains(self, factors: Factors) -> Beliefs | None:
-        """For Markov chains that have one matrix."""
-        kernel = self.kernel
-        if not (isinstance(kernel, Markov) and (pairs := kernel.pairs(factors)).shape[:2] == (1, 1)):
-            return None
-        lengths = np.full(math.prod(kernel.shape[:-1]), kernel.shape[-1], np.int32)
-        if not (rows := forward_backward(factors.sites, pairs[0, 0], lengths, with_tables=True)):
-            return None
-        log_z, uses = rows.log_z.sum() + np.asarray(factors.constant), rows.uses.sum(axis=0)[None, None]
-        return Beliefs(log_z, rows.marginals.reshape(factors.sites.shape), kernel.entries(uses))
 
 
 def _pullback_of(program: ContractionProgram, inputs: Arrays, moving: Arrays) -> Any:

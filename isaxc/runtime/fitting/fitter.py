@@ -95,7 +95,7 @@ class Fitter(Runner):
             self.averaging = Averaging(self.objective, self.starts.start(0), self._stepped)
             self._require_possible(self.averaging.measure().objective)
             return self.averaging
-        if self.options.method == "em" and not self.climber.by_em:
+        if self.compilation.needs_em and not self.climber.by_em:
             raise InferenceError("EM does not apply: Z depends on what is learned", None, "leave out `--method em`")
         self.race = Race(self.climber, self.starts, self._stepped)
         self._require_possible(self.race.leader.last.objective)
@@ -110,7 +110,7 @@ class Fitter(Runner):
             assert isinstance(plan, ExactPlan)
             model = phase.batch.single(row).model
             error = contradiction(model, plan.budget) if log_z == -np.inf else met_undefined(plan.terms)
-            if not self.options.examples or (phase.sign < 0 and self.options.method != "pseudo"):
+            if not self.options.examples or (phase.sign < 0 and not self.compilation.is_pseudo):
                 raise error
             with blaming_example(example):
                 raise error
@@ -143,7 +143,7 @@ class Fitter(Runner):
         return {name: value for name, value in model.parameters.items() if name not in moving}
 
     def _result(self, refusal: InferenceError | None) -> Result:
-        chains, is_pseudo = self.objective.chains, self.options.method == "pseudo"
+        chains, is_pseudo = self.objective.chains, self.compilation.is_pseudo
         by_em = self.race and self.race.leader.last.statistics is not None
         method = "gibbs" if chains else "pseudo" if is_pseudo else "em" if by_em else "exact"
         result = Result.of(self.model, method, exact=not (chains or refusal or is_pseudo))

@@ -1,16 +1,8 @@
-"""The pseudo-likelihood of many examples that share every table, and its gradient, in native loops.
+"""The pseudo-likelihood of many examples that share every table, and its gradient, in native loops."""
 
-A site's logits are a sum of one row from each of its incidences. A row is one vector of the processor, and the examples
-go in blocks that keep their logits in the cache.
-"""
-
-from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
 from isaxc.analysis.fitting.coordinates import Values
 from isaxc.analysis.fitting.pseudo import Incidences
@@ -19,8 +11,8 @@ from isaxc.kernels.common.host import core_count
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.chains.shards import in_parallel
 from isaxc.runtime.fitting.arrays import CompiledArrays
+from isaxc.runtime.native import aligned, compiled_kernel
 
-BLOCK = 128  # examples
 MOST_THREADS = 8  # each has a gradient of its own
 
 
@@ -30,7 +22,11 @@ class Conditionals:
         self.tables = CompiledArrays(model, [(table.entry, (*table.axes, *table.slots)) for table in listed.tables])
         seen = (v.domain.positions_of(phase.batch.seen[v]).reshape(len(phase.batch), -1) for v in model.variables)
         self.positions = np.ascontiguousarray(np.hstack(list(seen)).T, np.int32)
-        self.loops = _loops(-(-int(listed.sizes.max()) // 4) * 4)
+        self.loops = compiled_kernel("run_conditionals", STATE_COUNT=int(listed.sizes.max()), LANES=4)
+        arrays = {
+            name: getattr(listed, name) for name in ("sizes", "starts", "others", "radices", "row_starts", "strides")
+        }
+        self.structure = {name: np.int32(array) for name, array in (arrays | {"offsets": listed.entries}).items()}
 
     def gradient(self, learned: Values, held: Values, rows: Ints, weights: Floats, most: int) -> tuple[Floats, Values]:
         """The log pseudo-likelihood of each row, and the gradient of their weighted sum."""
@@ -38,14 +34,30 @@ class Conditionals:
         entries = entries if beta == 1 else np.where(entries == -np.inf, entries, beta * entries)
         positions, threads = self.positions.take(rows, axis=1), min(core_count(), MOST_THREADS)
         logs, slopes = np.zeros((threads, len(rows))), np.zeros((threads, len(entries)))
-        structure = listed.sizes, listed.starts, listed.others, listed.radices, listed.row_starts, listed.entries
+        given = {
+            "site_step": threads,
+            "site_count": len(listed.sizes),
+            "example_count": len(rows),
+            "other_count": listed.others.shape[1],
+            "entries": entries,
+            "positions": positions,
+            "example_weights": beta * weights,
+        }
 
         def work(k: int) -> None:
-            sites = np.arange(k, len(listed.sizes), threads)
-            self.loops(sites, *structure, listed.strides, entries, positions, beta * weights, logs[k], slopes[k])
+            own = {"first_site": k, "log_chances": logs[k], "slopes": slopes[k]} | self._work_arrays()
+            structure = self.loops.HostStructure(self.loops.SiteConditionals, self.structure | given | own)
+            self.loops.run_conditionals.ctypes(structure.words.ctypes.data)
 
         in_parallel(work, range(threads))
         return logs.sum(axis=0), self.tables.pullback(learned, slopes.sum(axis=0))
+
+    def _work_arrays(self) -> dict[str, Any]:
+        listed, width, block = self.listed, self.loops.STATE_VECTORS * self.loops.LANES, self.loops.EXAMPLE_BLOCK
+        most_rows = np.diff(listed.row_starts[listed.starts]).max()
+        rows = {"site_rows": most_rows, "row_slopes": most_rows, "logits": block}
+        found: dict[str, Any] = {name: aligned(np.zeros(count * width)) for name, count in rows.items()}
+        return found | {"picked.size": np.diff(listed.starts).max() * block}
 
     def is_read(self, learned: Values, random: np.random.Generator) -> dict[str, Any]:
         """Which cells have a slope in some entry that a term uses, at values that are in no way special."""
@@ -56,71 +68,3 @@ class Conditionals:
             slopes[first : first + table.size].reshape(-1, table.choices)[table.uses[0]] = 1
         found = self.tables.pullback(learned, slopes * random.random(len(slopes)))
         return {name: part != 0 for name, part in found.items()}
-
-
-@cache
-def _loops(width: int) -> Any:
-    def typed_row_sum(_: Any, *kinds: Any) -> Any:
-        """`target[i] += source[j]` as one operation, where numba would make a short loop with tests for overlap."""
-
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-            given, row = [builder.extract_value(values[0], k) for k in range(4)], ir.VectorType(ir.DoubleType(), width)
-
-            def pointer(k: int) -> Any:
-                data = context.make_array(kinds[k])(context, builder, given[k]).data
-                offset = builder.mul(given[k + 1], given[k + 1].type(width))
-                return builder.bitcast(builder.gep(data, [offset]), row.as_pointer())
-
-            target, source = pointer(0), pointer(2)
-            builder.store(builder.fadd(builder.load(target, align=8), builder.load(source, align=8)), target, align=8)
-
-        return numba.void(numba.types.StarArgTuple(kinds)), generate
-
-    add_row = intrinsic(typed_row_sum)
-
-    @numba.njit(nogil=True, error_model="numpy")
-    def loops(  # type: ignore[no-untyped-def]
-        sites, sizes, starts, others, radices, row_starts, offsets, strides, entries, positions, weights, logs, slopes
-    ):
-        for site in sites:
-            size, first, stop = sizes[site], starts[site], starts[site + 1]
-            base, rows = row_starts[first], row_starts[stop] - row_starts[first]
-            table, changes = np.zeros((rows, width)), np.zeros((rows, width))
-            logits, picked = np.zeros((BLOCK, width)), np.zeros((stop - first, BLOCK), np.int64)
-            for term in range(first, stop):
-                for row in range(row_starts[term], row_starts[term + 1]):
-                    for value in range(size):
-                        table[row - base, value] = entries[offsets[row] + value * strides[term]]
-            for start in range(0, len(weights), BLOCK):
-                count = min(BLOCK, len(weights) - start)
-                logits.fill(0.0)
-                for term in range(first, stop):
-                    own = picked[term - first]
-                    own.fill(row_starts[term] - base)
-                    for k in range(others.shape[1]):
-                        values, radix = positions[others[term, k]][start:], radices[term, k]
-                        for n in range(count):
-                            own[n] += radix * values[n]
-                    for n in range(count):
-                        add_row(logits, n, table, own[n])
-                for n in range(count):
-                    seen, weight, top, total = positions[site, start + n], weights[start + n], -np.inf, 0.0
-                    for value in range(size):
-                        top = max(top, logits[n, value])
-                    log_weight = logits[n, seen] - top if logits[n, seen] != -np.inf else -np.inf
-                    for value in range(size):
-                        logits[n, value] = np.exp(logits[n, value] - top)
-                        total += logits[n, value]
-                    logs[start + n] += log_weight - np.log(total) if log_weight != -np.inf else -np.inf
-                    for value in range(size):
-                        logits[n, value] *= -weight / total
-                    logits[n, seen] += weight
-                for term in range(stop - first):
-                    for n in range(count):
-                        add_row(changes, picked[term, n], logits, n)
-            for term in range(first, stop):
-                for row in range(row_starts[term], row_starts[term + 1]):
-                    for value in range(size):
-                        slopes[offsets[row] + value * strides[term]] += changes[row - base, value]
-
-    return loops

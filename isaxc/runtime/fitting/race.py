@@ -7,6 +7,7 @@ import numpy as np
 
 from isaxc.analysis.fitting.coordinates import Values
 from isaxc.batches.learning import VISITS
+from isaxc.output.rows import member_text
 from isaxc.runtime.fitting.ascents import Climber
 from isaxc.runtime.fitting.em import Step
 from isaxc.runtime.fitting.lbfgs import CONVERGED
@@ -104,7 +105,6 @@ def dead_state(objective: Objective, latent: Collection[str], learned: Values) -
         if is_dead.any():  # at a beta near 0, only the rules keep a state from being taken
             is_dead &= objective.expectations(learned, tilts, beta=1e-200)[1][name] > 0
         if is_dead.any():
-            state, variable = hidden[name].domain.members[is_dead.argmax()], hidden[name].name
-            shown = state if isinstance(state, str) else f"{state:g}"
-            return f"no site of `{variable}` takes the value {shown}, so it needs fewer states or more `starts`"
+            state, variable = member_text(hidden[name].domain.members[is_dead.argmax()]), hidden[name].name
+            return f"no site of `{variable}` takes the value {state}, so it needs fewer states or more `starts`"
     return None
