@@ -9,7 +9,7 @@ from types import ModuleType
 from isaxc.api import LoadedModel, load, loads
 from isaxc.diagnostics import InferenceError, ModelError, UsageError
 from isaxc.results import Estimate, Result, Results
-from isaxc.stored.reading import read
+lazy from isaxc.stored.reading import read
 
 __all__ = [
     "Estimate",

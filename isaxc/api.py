@@ -18,13 +18,6 @@ import numpy as np
 from isaxc import limits
 from isaxc.analysis.terms.observables import initial_reports
 from isaxc.applicable import asks_only_for_exact
-from isaxc.batches.grouping import Batch, Memo, batches
-from isaxc.batches.jobs import compile_examples
-from isaxc.batches.learning import compile_fit
-from isaxc.batches.lengths import with_length
-from isaxc.batches.rewriting import without_gaps
-from isaxc.batches.samples import SampleScan, averaged_parameter
-from isaxc.batches.tables import compile_tables
 from isaxc.compilation import Compilation, Listener
 from isaxc.compiler import compile_model, options_for
 from isaxc.diagnostics import (
@@ -43,16 +36,23 @@ from isaxc.frontend.importers.lines import ForeignFile
 from isaxc.frontend.importers.networks.network import NetworkFile
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.bindings import Typed, Unbound
-from isaxc.frontend.lowering.driven import driven_model
-from isaxc.frontend.lowering.examples import examples_in_run, read_examples, with_columns
 from isaxc.frontend.lowering.lower import ModelFile, require_bindable
 from isaxc.methods import METHODS
 from isaxc.model import Model
 from isaxc.options import read_options
-from isaxc.output.explain import explanation
-from isaxc.output.notebook import Explanation
 from isaxc.results import Result, Results
 from isaxc.schedules import curves_of, sweeps_to_evolve
+lazy from isaxc.batches.grouping import Batch, Memo, batches
+lazy from isaxc.batches.jobs import compile_examples
+lazy from isaxc.batches.learning import compile_fit
+lazy from isaxc.batches.lengths import with_length
+lazy from isaxc.batches.rewriting import without_gaps
+lazy from isaxc.batches.samples import SampleScan, averaged_parameter
+lazy from isaxc.batches.tables import compile_tables
+lazy from isaxc.frontend.lowering.driven import driven_model
+lazy from isaxc.frontend.lowering.examples import examples_in_run, read_examples, with_columns
+lazy from isaxc.output.explain import explanation
+lazy from isaxc.output.notebook import Explanation
 lazy from isaxc.runtime.batches.samples import run_samples
 lazy from isaxc.runtime.chains.shards import device_kind
 lazy from isaxc.runtime.exact.evidence import Queries

@@ -11,7 +11,7 @@ from isaxc.methods import METHODS, ROWS
 from isaxc.model import Run
 from isaxc.options import Options, read_options
 from isaxc.schedules import NamedCurves
-from isaxc.stored.resuming import sampled_every_point
+lazy from isaxc.stored.resuming import sampled_every_point
 
 BY_EVERY_METHOD = {
     "infer": {"likelihood", "average"},

@@ -21,7 +21,7 @@ from isaxc.model import Model
 from isaxc.model.gathering import with_gathered_variables
 from isaxc.model.log_z import reads_log_z, with_log_z
 from isaxc.options import Options
-from isaxc.stored.resuming import kept_options, require_resumable
+lazy from isaxc.stored.resuming import kept_options, require_resumable
 
 LAST_RESORT_EFFORT = 3  # times the usual allowance for planning
 

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from isaxc.data import Expected, read_array
+from isaxc.data import Expected
 from isaxc.diagnostics import UsageError
 from isaxc.model.objects import Floats, Ints
+lazy from isaxc.data.formats import read_array
 
 TIMES_IN_A_DECADE = 10
 

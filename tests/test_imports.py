@@ -43,7 +43,7 @@ def test_there_are_no_cycles(imports):
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_a_stage_imports_only_earlier_ones(imports, package):
-    assert set(imports[package]) <= {"diagnostics", "extras", "limits", *MAY_IMPORT[package]}
+    assert set(imports[package]) <= {"cache", "diagnostics", "extras", "limits", *MAY_IMPORT[package]}
 
 
 def test_every_method_has_a_runner():
@@ -54,3 +54,16 @@ def test_check_imports_no_jax():
     code = "import sys; from isaxc import cli; cli.exit_code(['check', sys.argv[1]]); print('jax' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code, ROOT / "examples" / "ising.isx"], text=True)
     assert printed.endswith("False\n")
+
+
+def test_small_exact_runs_import_neither_jax_nor_scipy():
+    code = """if True:
+        import sys
+        from isaxc import cli
+        for task in ("infer", "optimize"):
+            for file in sys.argv[1:]:
+                assert cli.exit_code([task, file]) == 0
+        print({"jax", "numba", "scipy"} & sys.modules.keys())
+    """
+    files = [ROOT / "examples" / "pump.bif", ROOT / "examples" / "hmm.isx"]
+    assert subprocess.check_output([sys.executable, "-c", code, *files], text=True).endswith("set()\n")

@@ -8,8 +8,8 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any, Protocol
 
-import jinja2
 from numpy.typing import NDArray
+lazy import jinja2
 
 from isaxc.analysis.terms.observables import uses_twin
 from isaxc.analysis.terms.support import Support
@@ -18,11 +18,13 @@ from isaxc.backend.model_functions import ModelFunctions
 from isaxc.backend.printing.code import as_tuple
 from isaxc.backend.printing.names import Inputs, is_short, number, quoted
 from isaxc.backend.printing.wrapping import WIDTH, wrap
+from isaxc.cache import cache_folder
 from isaxc.diagnostics import printable
 from isaxc.model import Model, Term
 from isaxc.model.externs import Extern
 from isaxc.model.log_z import reads_log_z
 from isaxc.model.objects import Input, Variable
+lazy from isaxc.backend.kept_templates import KeptTemplates
 
 SPECIFICATIONS = ("Variable", "Lattice", "Stencil", "Family", "Count")  # constants use these, so they come first
 
@@ -170,6 +172,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
+        bytecode_cache=KeptTemplates(str(folder)) if (folder := cache_folder()) else None,
     )
     environment.filters["quoted"] = quoted
     environment.tests["reading_inputs"] = _reads_inputs

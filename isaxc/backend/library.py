@@ -3,11 +3,12 @@
 import ast
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
+from symtable import symtable
 
 from isaxc.backend.specialising import specialised
 
@@ -53,6 +54,8 @@ from pathlib import Path
 # Parsing every kernel would add a third of a second to each run, so only those that a program reaches are parsed.
 DOCSTRING = re.compile(r'\A""".*?"""', re.DOTALL)
 IMPORT = re.compile(r"^(?:lazy )?(?:import|from) (?!isaxc).*", re.MULTILINE)
+TEXT = re.compile(r'(\bf"[^"\n]*")|""".*?"""|#[^\n]*|(["\'])(?:\\.|[^\\\n])*?\2', re.DOTALL)  # the first holds code
+ATTRIBUTE = re.compile(r"\.[A-Za-z_]\w*")
 DEFINITION = re.compile(r"^((?:@.*\n)*(?:def |class |(?=\w+ = ))(\w+).*\n(?:(?:[ )\]}].*)?\n)*)", re.MULTILINE)
 
 
@@ -61,12 +64,11 @@ class _Definition:
     """A function, a constant, one method, or a class without its methods."""
 
     text: str
-    node: ast.AST
     needs: frozenset[str]  # for a method, the attribute that code must read for it to be copied
 
     @cached_property
     def uses(self) -> set[str]:
-        return _used(self.node)
+        return _used(self.text)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Library:
         """A class is followed by its methods."""
         if name not in self._parsed:
             text = specialised(self.definitions[name], self.known) if self.known else self.definitions[name]
-            self._parsed[name] = [part for node in ast.parse(text).body for part in _parts(node, text.splitlines())]
+            self._parsed[name] = _parts(text)
         return self._parsed[name]
 
     def reached(self, code: str) -> tuple[dict[str, str], list[str]]:
@@ -92,7 +94,7 @@ class Library:
 
         Types are not followed, so a class keeps each method whose name is read from any object.
         """
-        used, found = set[str](), _used(ast.parse(code))
+        used, found = set[str](), _used(code)
         while not found <= used:
             used |= found
             kept = {
@@ -137,9 +139,17 @@ def native_library(features: frozenset[str]) -> Library:
     return replace(_library_of(_native_sources()), known=known)
 
 
+def definitions_reached(program: str, name: str, without: Collection[str]) -> tuple[list[str], list[str]]:
+    """What one function of a program needs, but for some definitions: the text of each, and the import lines."""
+    whole = _library_of([program])
+    kept = {own: text for own, text in whole.definitions.items() if own not in without}
+    texts, imports = replace(whole, definitions=kept).reached(name)
+    return list(texts.values()), imports
+
+
 def native_fields(features: frozenset[str]) -> list[str]:
     """Those of the native kernels' `Chain`."""
-    nodes = ast.walk(native_library(features).parts("Chain")[0].node)
+    nodes = ast.walk(ast.parse(native_library(features).parts("Chain")[0].text))
     return [ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)]
 
 
@@ -163,37 +173,35 @@ def _library_of(sources: Iterable[str]) -> Library:
     return found
 
 
-def _parts(node: ast.stmt, lines: list[str]) -> list[_Definition]:
-    def part(node: ast.stmt, *needs: str) -> _Definition:
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        return _Definition("\n".join(lines[first - 1 : node.end_lineno]), node, frozenset(needs))
+@cache
+def _parts(text: str) -> list[_Definition]:
+    """Of one definition, which may be empty. Only a class is parsed, since that is slow."""
+    whole = [_Definition(text.rstrip(), frozenset())] if text.strip() else []
+    if not re.match(r"(@.*\n)*class ", text):
+        return whole
+    (node,), lines = ast.parse(text).body, text.splitlines()
+    assert isinstance(node, ast.ClassDef)
 
-    if not isinstance(node, ast.ClassDef):
-        return [part(node)]
+    def part(node: ast.stmt, end: int | None, *needs: str) -> _Definition:
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        return _Definition("\n".join(lines[first - 1 : end]), frozenset(needs))
+
     head = list(takewhile(lambda each: not isinstance(each, ast.FunctionDef), node.body))
     methods = [each for each in node.body if isinstance(each, ast.FunctionDef)]
     # Python itself calls special methods.
     if not head or head + methods != node.body or any(each.name.startswith("__") for each in methods):
-        return [part(node)]
-    node.body, node.end_lineno = head, head[-1].end_lineno
-    return [part(node), *(part(each, f".{each.name}") for each in methods)]
+        return whole
+    return [part(node, head[-1].end_lineno), *(part(each, each.end_lineno, f".{each.name}") for each in methods)]
 
 
-def _used(node: ast.AST) -> set[str]:
+def _used(code: str) -> set[str]:
     """The global names that some code reads, and its attributes, each with its dot."""
-    return _names_used(node) | {f".{part.attr}" for part in ast.walk(node) if isinstance(part, ast.Attribute)}
-
-
-def _names_used(node: ast.AST) -> set[str]:
-    """The global names that some code reads."""
-    if isinstance(node, ast.Name):
-        return {node.id}
-    used = set[str]().union(*map(_names_used, ast.iter_child_nodes(node)))
-    if not isinstance(node, ast.FunctionDef):
-        return used
-    inner = list(ast.walk(node))
-    local = {part.arg for part in inner if isinstance(part, ast.arg)}
-    return used - local - {part.id for part in inner if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+    used = set(ATTRIBUTE.findall(TEXT.sub(r"\1", code)))
+    scopes = [symtable(f"if 1:\n{code}" if code[:1] == " " else code, "", "exec")]
+    for scope in scopes:
+        scopes += scope.get_children()
+        used.update(each.get_name() for each in scope.get_symbols() if each.is_referenced() and each.is_global())
+    return used
 
 
 def _import_order(entry: tuple[str, str]) -> tuple[str, bool, str]:

@@ -1,5 +1,6 @@
 """The command line's cache of compiled code."""
 
+import os
 import re
 import warnings
 from collections.abc import Callable
@@ -8,15 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-lazy import jax
-
 from isaxc.cache import cache_folder
 
 
 def cache_compiled_code() -> None:
+    """JAX reads this when it is imported, which a small exact run never does."""
     if folder := cache_folder():
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=str(folder), JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
         warnings.showwarning = partial(_mend_cache, folder, warnings.showwarning)
 
 

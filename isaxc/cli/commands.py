@@ -80,11 +80,11 @@ def run(
         require_unused(shown["output"])
     if shown["plot"]:
         import_extra("matplotlib", "--plot")
+    cache_compiled_code()  # before an extern's file can import JAX
     model, options = _opened(task=task, **arguments)
     task = task or model.task_for(options)
     if coordinator:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # XLA's warnings about other hosts would bury our own
-    cache_compiled_code()
     if not (coordinator and processes):
         _record(model, task, options, **shown)
         return

@@ -18,10 +18,10 @@ from isaxc.diagnostics import UsageError, printable
 from isaxc.format_number import FORMAT
 from isaxc.output.rows import rows_of
 from isaxc.results import Result
-from isaxc.stored import resuming
 from isaxc.stored.files import write_arrays, write_text, write_train
-from isaxc.stored.reading import read
 from isaxc.stored.writing import as_json, as_members, write_unfinished
+lazy from isaxc.stored import resuming
+lazy from isaxc.stored.reading import read
 
 SHORTEST_WAIT, LONGEST_WAIT = 0.5, 20.0  # seconds between two saves of the list of points
 LISTED_AT_ONCE = 4  # of the first points, so that a disk that is nearly full still gets a folder that opens

@@ -1,6 +1,7 @@
 """A run from the command line: its progress bar, and its folder filled as the points finish."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,8 +9,8 @@ from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from isaxc.analysis.exact.plan import CHEAP_SECONDS
 from isaxc.cli.folder import RunFolder, new_folder
@@ -29,27 +30,18 @@ class Recording(Listener):
     def __init__(self, file: ModelFile, task: str, chosen: Path | None, points: int) -> None:
         self.file, self.task, self.chosen, self.points = file, task, chosen, points
         self.folder: RunFolder | None = None
-        console = Console(stderr=True)
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-        )
-        self.bar = Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-        )
-        self._line = self.bar.add_task("compiling", total=None)
+        self.bar = _progress_bar() if sys.stderr.isatty() else None
         self._shares: dict[int, float] = {}
         self._failed: dict[int, Result] = {}  # the points before the first that compiled
         self._improving = Lock()  # a search reports from each of its threads
 
     def __enter__(self) -> Recording:
-        self.bar.start()
+        if self.bar:
+            self.bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self.bar.disable:
+        if self.bar:
             self.bar.stop()
         if self.folder:
             self.folder.close()
@@ -67,12 +59,14 @@ class Recording(Listener):
         return self.folder
 
     def progressed(self, point: int, share: float, doing: str) -> None:
+        if not self.bar:
+            return
         self._shares[point] = share
         done = len(self.folder.results if self.folder else ())
         under_way = sum(self._shares.get(k, 0) for k in range(done, point + 2))
         where = f"point {done + 1} of {self.points}: " * (self.points > 1)
         self.bar.update(
-            self._line,
+            self.bar.task_ids[0],
             description=where + doing,
             total=self.points,
             completed=min(done + under_way, self.points - 1e-6),
@@ -105,6 +99,13 @@ class Recording(Listener):
         for kind, text in uai_answers(result, self.file.sizes).items() if isinstance(self.file, UaiFile) else ():
             name = Path(self.file.source.name).name + f"-{point}" * (self.points > 1)
             yield write_text, self.folder.path / f"{name}.{kind}", text
+
+
+def _progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("compiling", total=None)
+    return bar
 
 
 def _as_answer(result: Result) -> Result:

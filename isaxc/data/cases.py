@@ -11,12 +11,12 @@ import numpy as np
 from isaxc.data.columns import Columns
 from isaxc.data.declared import Array, Expected, find_name, fold, listing, pick_name
 from isaxc.data.files import locate
-from isaxc.data.formats import with_table
-from isaxc.data.kinds import DataFile
 from isaxc.data.sheets import Sheet
 from isaxc.data.spelling import MISSING, TEXT, spell
-from isaxc.data.tables import INDEX_NAMES, sheets_of
 from isaxc.diagnostics import ModelError, suggestion
+lazy from isaxc.data.formats import with_table
+lazy from isaxc.data.kinds import DataFile
+lazy from isaxc.data.tables import INDEX_NAMES, sheets_of
 
 
 @dataclass(frozen=True)

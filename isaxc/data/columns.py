@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from isaxc import limits
 from isaxc.data.declared import Array, Expected, find_name
-from isaxc.data.layouts import Layout
 from isaxc.data.sheets import Body, Sheet
 from isaxc.data.spelling import EXACT_INTEGERS, TEXT, Text, spell
-from isaxc.data.tables import Reading, require_two_axes
+lazy from isaxc.data.layouts import Layout
+lazy from isaxc.data.tables import Reading, require_two_axes
 
 GAP = "<NA>"  # a row of empty cells could be taken for a spacer
 

@@ -83,12 +83,16 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
     """The text of a file, with `\\n` for every line break and no byte-order mark."""
     with open_file(path, limit) as file:
         content = _unpacked(file, path, limit) if path.suffix.lower() in PACKINGS else file.read()
+    text = content.decode() if content.isascii() and b"\0" not in content else _decoded(content)
+    if text is None or "\0" in text:
+        raise ModelError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252", None, "save it as UTF-8 text")
+    # Python's csv writer ends rows in \r\r\n on Windows unless told otherwise.
+    return text.lstrip("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(content: bytes) -> str | None:
     # Formulas and tables look like noise to the library, hence the threshold.
     matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False)
     # The library's own ranking can prefer cp1252 for valid UTF-8 that holds Greek or a minus sign.
     match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if match is None or "\0" in (text := str(match)):
-        hint = "save it as UTF-8 text"
-        raise ModelError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252", None, hint)
-    # Python's csv writer ends rows in \r\r\n on Windows unless told otherwise.
-    return text.lstrip("\ufeff").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return None if match is None else str(match)

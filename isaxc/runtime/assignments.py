@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
+lazy import jax
 
 from isaxc.analysis.terms.observables import observables, uses_twin
 from isaxc.compilation import Compilation

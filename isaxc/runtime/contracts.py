@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
-from jax import Array
+lazy from jax import Array
 
 from isaxc.kernels.common.variables import Variable
 from isaxc.kernels.exact.contraction import Factors

@@ -7,17 +7,17 @@ from functools import cached_property, lru_cache, partial
 from types import ModuleType
 from typing import Any
 
-import jax
-import jax.numpy as jnp
+lazy import jax
+lazy import jax.numpy as jnp
 
 from isaxc.backend.emit import Emitted
 from isaxc.compilation import Method
 from isaxc.diagnostics import UsageError
-from isaxc.kernels.common.compiling import xla_options
 from isaxc.kernels.common.variables import scatter_values
 from isaxc.model.externs import BY_HANDLE
-from isaxc.output.notebook import Explanation
-from isaxc.runtime.native import compiled_loops
+lazy from isaxc.kernels.common.compiling import xla_options
+lazy from isaxc.output.notebook import Explanation
+lazy from isaxc.runtime.native import compiled_loops
 
 
 def load_module(source: str, defaults: Callable[[], dict[str, Any]]) -> ModuleType:

@@ -10,21 +10,20 @@ from threading import Event
 
 import numpy as np
 
-from isaxc.batches.jobs import BatchCompilation
-from isaxc.batches.learning import FitCompilation
-from isaxc.batches.tables import TablesCompilation
 from isaxc.compilation import FALLBACK, Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, IsaxcError, refusing_out_of_memory
 from isaxc.results import Result
 from isaxc.runtime.chains import hosts
-from isaxc.runtime.chains.shards import CALL_SECONDS, device_kind, places, shard_count
+from isaxc.runtime.chains.shards import CALL_SECONDS, device_kind, place_count, shard_count
 from isaxc.runtime.estimates.wanted import held_to_error
-from isaxc.runtime.optima.bounded import with_bound
-from isaxc.runtime.top import with_top
-from isaxc.stored.resuming import require_run
+lazy from isaxc.batches.jobs import BatchCompilation
+lazy from isaxc.batches.learning import FitCompilation
 lazy from isaxc.runtime.batches.examples import ExampleRun
 lazy from isaxc.runtime.fitting.fitter import Fitter
 lazy from isaxc.runtime.fitting.tables import TableFitter
+lazy from isaxc.runtime.optima.bounded import with_bound
+lazy from isaxc.runtime.top import with_top
+lazy from isaxc.stored.resuming import require_run
 
 MOST_SHARING = 256  # points that are compiled ahead, to see which can share a run
 SAMPLES_PER_PLACE = 2  # a short run spends much of its time in Python, which only one thread can run at once
@@ -44,7 +43,7 @@ def run_scan(
     With a `sample_size`, each stretch of so many points is a sample of an average, and no run is shared between two.
     """
     stretches = batched(enumerate(points), sample_size or len(points) or 1, strict=False)
-    room = len(places()) * (SAMPLES_PER_PLACE if sample_size else 1)
+    room = place_count() * (SAMPLES_PER_PLACE if sample_size else 1)
     with ThreadPoolExecutor(room) as pool:
         scan = _Scan(listener, failed, pool, room)
         try:
@@ -199,11 +198,16 @@ def _is_refusal(result: Result) -> bool:
 
 
 def _runner(compilation: Compilation) -> type[Runner]:
+    if _is_single(compilation):
+        return compilation.method.runner()
     if isinstance(compilation, FitCompilation):
         return Fitter
-    if isinstance(compilation, TablesCompilation):
-        return TableFitter
-    return ExampleRun if isinstance(compilation, BatchCompilation) else compilation.method.runner()
+    return ExampleRun if isinstance(compilation, BatchCompilation) else TableFitter
+
+
+def _is_single(compilation: Compilation) -> bool:
+    """Fits and batches have classes of their own, which need not be imported to tell."""
+    return type(compilation) is Compilation
 
 
 def _add_to(groups: Groups, number: int, compilation: Compilation) -> None:
@@ -216,8 +220,7 @@ def _add_to(groups: Groups, number: int, compilation: Compilation) -> None:
 
 
 def _shares_betas(compilation: Compilation) -> bool:
-    is_single = not isinstance(compilation, FitCompilation | BatchCompilation)
-    return is_single and compilation.method.shares_betas(compilation.plan, compilation.options)
+    return _is_single(compilation) and compilation.method.shares_betas(compilation.plan, compilation.options)
 
 
 def _differ_in_beta_only(first: Compilation, second: Compilation) -> bool:

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
+lazy import jax
 
 from isaxc.compilation import Compilation
 from isaxc.kernels.common.streams import generator
 from isaxc.model.expr import Aggregate, volume, walk
 from isaxc.model.objects import Ints
 from isaxc.results import Assignment, Result
-from isaxc.runtime.assignments import reports_at, site_positions, site_values
 from isaxc.runtime.program import call
+lazy from isaxc.runtime.assignments import reports_at, site_positions, site_values
 
 MOST_WORK, WORK_AT_ONCE = 2**28, 2**22  # assignments that are scored, times the sites and items of each
 MOST_SCORED, MOST_AT_ONCE = 2**18, 512

@@ -21,6 +21,7 @@ SECONDS_PER_SITE = 60e-6  # to order and schedule it
 SECONDS_PER_LISTED, NUMBERS_PER_LISTED = 20e-9, 3  # to list the place in the pool of one entry of one term
 FEWEST_TRIES, MOST_TRIES = 24, 200  # past the fewest, tries go on only while they keep gaining
 MOST_SECONDS_ORDERING = 8.0
+QUICK_ENTRIES, QUICK_PAIRS, QUICK_ORDER_SECONDS = 2**21, 3000, 0.05
 MOST_COUNTED = 200  # sites, up to which an order is finished however large it turns out
 MOST_MERGED = 50_000  # pairs of sites, up to which the width is bounded one merge at a time
 HOPELESS = 1e4  # times the limit
@@ -134,6 +135,19 @@ def plan_within_budget(
     if not plan or queried or plan.entries > most_entries(budget):
         return plan
     return _conditioned(plan, budget.memory, budget.seconds if budget.seconds < math.inf else LONGEST_CONDITIONED)
+
+
+def plan_if_quick(network: Network) -> EliminationPlan | None:
+    """The first order, if contracting along it takes less time than a search among other orders and trains would."""
+    if network.formulas or network.given:
+        return None
+    scopes = Scopes.of(network)
+    if scopes.pairs.shape[1] > QUICK_PAIRS:
+        return None
+    bits = np.log2(scopes.sizes).tolist()
+    order, entries, _ = orders.greedy_order(scopes.graph, bits, 0, QUICK_ENTRIES, QUICK_ORDER_SECONDS)
+    is_quick = len(order) == len(scopes.free) and entries <= QUICK_ENTRIES
+    return EliminationPlan(scopes, order, entries, "least fill") if is_quick else None
 
 
 def _conditioned(plan: EliminationPlan, memory: float, seconds: float) -> EliminationPlan:

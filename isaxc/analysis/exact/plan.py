@@ -13,8 +13,6 @@ from isaxc.analysis.exact import TooLarge, barren, elimination, trains
 from isaxc.analysis.exact.barren import QUICK_SECONDS, PrunedPlan
 from isaxc.analysis.exact.effort import effort, planning
 from isaxc.analysis.exact.elimination import EliminationPlan
-from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
-from isaxc.analysis.exact.lengths import as_markov_chain, with_hidden_length
 from isaxc.analysis.exact.network import Budget as Budget
 from isaxc.analysis.exact.network import ContractionPlan, Network, as_tables, network
 from isaxc.analysis.exact.noisy_or import with_chains
@@ -34,6 +32,8 @@ from isaxc.model.algebra import affine
 from isaxc.model.bounds import all_values, bounds
 from isaxc.model.expr import TrainEntry, inputs_of, is_wide, volume, walk
 from isaxc.model.objects import Ints
+lazy from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
+lazy from isaxc.analysis.exact.lengths import as_markov_chain, with_hidden_length
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
 MOST_BLAMED = 24
@@ -221,7 +221,10 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
         require_fits(_lattice_bond(found), 0, budget)
     require_fits(0, 0.2 * (count + terms) * trains.SECONDS_PER_STEP, budget)
     _require_values(found)
-    wiring = trains.best_wiring(found)
+    by_axes = trains.along_axes(found)
+    if by_axes[1] and count <= ALWAYS_SEARCHED and (quick := elimination.plan_if_quick(found)) and budget.fits(quick):
+        return quick
+    wiring = trains.best_wiring(found, by_axes)
     by_line = trains.seconds_along(wiring)
     if (
         by_line > QUICK_SECONDS

@@ -183,14 +183,20 @@ def abridged(bonds: Ints) -> str:
     return f"{abridged(bonds[:10])} ... {abridged(bonds[-10:])} (largest {bonds.max():,})"
 
 
-def best_wiring(network: Network) -> Wiring:
-    """The order along which the bonds promise to be smallest."""
+def along_axes(network: Network) -> tuple[Wiring, bool]:
+    """The best order along the axes, and whether one that follows the graph might be much better."""
     numbering = network.numbering
     best = min((Wiring(network, order) for order in orders.axis_orders(numbering)), key=Wiring.states)
     # What the widest table and the automata need anyway, no other order can improve on.
     floor = max((math.prod(table.sizes[1:]) for table in network.tables), default=1)
     floor *= max((each.size for formula in network.formulas for each in formula.accumulators), default=1)
-    if best.states() > max(4 * floor * numbering.count, 2**14):
+    return best, best.states() > max(4 * floor * numbering.count, 2**14)
+
+
+def best_wiring(network: Network, known: tuple[Wiring, bool] | None = None) -> Wiring:
+    """The order along which the bonds promise to be smallest. `known` is from `along_axes`."""
+    numbering, (best, may_improve) = network.numbering, known or along_axes(network)
+    if may_improve:
         found = (
             Wiring(network, order)
             for order in orders.graph_orders(orders.neighbour_pairs(network, lines=True), numbering.count)

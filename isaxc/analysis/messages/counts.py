@@ -7,11 +7,11 @@ import numpy as np
 
 from isaxc.analysis.exact.tables import Numbering
 from isaxc.analysis.messages.parities import Parities
-from isaxc.analysis.native.tables import MOST_ENTRIES, Tables, joined
-from isaxc.analysis.native.totals import Totals
 from isaxc.analysis.terms.families import score_of
 from isaxc.model import Term
 from isaxc.model.objects import Bools, Floats, Ints, Variable
+lazy from isaxc.analysis.native.tables import MOST_ENTRIES, Tables, joined
+lazy from isaxc.analysis.native.totals import Totals
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from isaxc.analysis.exact.tables import MOST_LISTED, Numbering, Table
 from isaxc.analysis.messages.counts import Counts, as_counts
 from isaxc.analysis.messages.parities import Parities, by_parity, listed_parities
 from isaxc.analysis.messages.tables import Factors, merged_factors
-from isaxc.analysis.native.tables import Points
 from isaxc.analysis.terms.families import score_of
 from isaxc.analysis.terms.pairs import pair_by_pair
 from isaxc.analysis.terms.simplify import met_undefined, unrolled_reduction
@@ -21,6 +20,7 @@ from isaxc.model.algebra import op, rewrite, substitute
 from isaxc.model.evaluate import evaluate, site_numbers
 from isaxc.model.expr import Const, Expr, is_wide, sites_of, volume
 from isaxc.model.objects import Floats, Ints, Variable
+lazy from isaxc.analysis.native.tables import Points
 
 SMALL_TABLE = 2**8  # entries; a term with more is first read as a count or an agreement
 MOST_ENTRIES = 2**26  # in the tables of one statement

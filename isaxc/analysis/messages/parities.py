@@ -11,13 +11,13 @@ import numpy as np
 lazy from scipy.sparse import coo_array, vstack
 
 from isaxc.analysis.exact.tables import Numbering
-from isaxc.analysis.native.tables import Points, joined
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op, renamed_apart, substitute
 from isaxc.model.bounds import ENUMERATION_LIMIT, bounds
 from isaxc.model.evaluate import evaluate, site_numbers, tabulate
 from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, Op, Position, Reduce, Site, ordered, volume
 from isaxc.model.objects import Bools, Floats, Ints
+lazy from isaxc.analysis.native.tables import Points, joined
 
 
 @dataclass(frozen=True)

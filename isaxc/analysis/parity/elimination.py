@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from isaxc.analysis.parity.equations import Equations
 from isaxc.model.objects import Ints
+lazy from isaxc.analysis.parity.equations import Equations
 
 Words = NDArray[np.uint64]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-lazy from scipy.linalg import hadamard
 
 from isaxc.analysis.messages.graph import FactorGraph, factor_graph
 from isaxc.analysis.messages.parities import Parities
@@ -36,12 +35,23 @@ def equations_apart(
     return Equations(rules.members, rules.logs[:, 0] == -np.inf), rest
 
 
+def has_equations(variables: Sequence[Variable], rules: Sequence[Term]) -> bool:
+    """As `equations_apart` would find, but with no sparse array unless a rule is written as a parity."""
+    graph = factor_graph(variables, rules, Support({}, {}, ()))
+    is_written = any((each.logs == -np.inf).any() for each in graph.parities)
+    return is_written or any(_holding(block)[1][:, 1:].any() for block in graph.tables)
+
+
+def _hadamard(size: int) -> Floats:
+    return np.where(np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) % 2, -1.0, 1.0)
+
+
 def walsh_transform(tables: Floats) -> Floats:
     """Along the last axis, which has an entry for each assignment of some bits."""
     size = tables.shape[-1]
     low = min(size, 2**8)
-    found = (tables.reshape(-1, low) @ hadamard(low, float)).reshape(-1, size // low, low)
-    return np.asarray(hadamard(size // low, float) @ found if size > low else found).reshape(tables.shape)
+    found = (tables.reshape(-1, low) @ _hadamard(low)).reshape(-1, size // low, low)
+    return np.asarray(_hadamard(size // low) @ found if size > low else found).reshape(tables.shape)
 
 
 def subsets(block: Factors, coefficients: Floats, site_count: int) -> Parities:
@@ -52,15 +62,19 @@ def subsets(block: Factors, coefficients: Floats, site_count: int) -> Parities:
     return Parities.of(owners, block.sites[places, terms[owners]], logs, site_count)
 
 
-def _implied(block: Factors, graph: FactorGraph) -> tuple[Parities, Factors]:
-    """The parities that are the same wherever a table is legal, and the terms that say more than those do.
+def _holding(block: Factors) -> tuple[Floats, Bools]:
+    """The Walsh spectrum of each table's legal entries, and which parities are the same at all of those.
 
-    Such a parity's Walsh coefficient is as large as the number of legal entries.
+    Such a parity's coefficient is as large as the number of legal entries, which is the first coefficient.
     """
-    logs = block.flat()
-    is_legal = logs > -np.inf
-    spectrum, legal = walsh_transform(is_legal.astype(float)), is_legal.sum(axis=1)
-    holds = (abs(spectrum) == legal[:, None]) & (legal[:, None] > 0)
+    spectrum = walsh_transform((block.flat() > -np.inf).astype(float))
+    return spectrum, (abs(spectrum) == spectrum[:, :1]) & (spectrum[:, :1] > 0)
+
+
+def _implied(block: Factors, graph: FactorGraph) -> tuple[Parities, Factors]:
+    """The parities that are the same wherever a table is legal, and the terms that say more than those do."""
+    logs, (spectrum, holds) = block.flat(), _holding(block)
+    is_legal, legal = logs > -np.inf, spectrum[:, 0]
     basis = np.zeros_like(holds)
     for low in 2 ** np.arange(len(block.sizes)):  # one with each leading site
         among = holds[:, low : 2 * low]

@@ -10,10 +10,7 @@ import numpy as np
 from isaxc.analysis.exact import TooLarge
 from isaxc.analysis.exact.effort import effort
 from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, blame, plan_within
-from isaxc.analysis.messages.graph import FactorGraph
-from isaxc.analysis.messages.parities import by_parity
 from isaxc.analysis.parity.elimination import Solutions, solve
-from isaxc.analysis.parity.equations import Equations, equations_apart
 from isaxc.analysis.parity.spectrum import MOST_WEIGHED, Spectrum, spectrum_of
 from isaxc.analysis.problem import Problem, Unsuitable
 from isaxc.analysis.rows import distinct
@@ -25,6 +22,9 @@ from isaxc.model import Model, Term
 from isaxc.model.algebra import affine
 from isaxc.model.expr import is_wide, sites_of, volume
 from isaxc.model.objects import Variable
+lazy from isaxc.analysis.messages.graph import FactorGraph
+lazy from isaxc.analysis.messages.parities import by_parity
+lazy from isaxc.analysis.parity.equations import Equations, equations_apart, has_equations
 
 MOST_SITES, MOST_RULES, ALWAYS_LISTED = 2**20, 2**21, 2**12
 MOST_GENERATOR_BITS, MOST_MEMBERS = 2**31, 2**23
@@ -110,7 +110,7 @@ def parity_rules(problem: Problem, terms: Sequence[Term], are_known: bool = Fals
 
 @lru_cache(maxsize=1)  # several methods ask in turn
 def _has_parities(variables: tuple[Variable, ...], rules: tuple[Term, ...]) -> bool:
-    return len(equations_apart(variables, rules, Support({}, {}, ()))[0].odd) > 0
+    return has_equations(variables, rules)
 
 
 def _plan(problem: Problem, most_seconds: float) -> ParityPlan:

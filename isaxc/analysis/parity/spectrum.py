@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isaxc.analysis.messages.counts import Counts
-from isaxc.analysis.messages.graph import FactorGraph
-from isaxc.analysis.messages.parities import Parities
-from isaxc.analysis.messages.tables import Factors
 from isaxc.analysis.parity.elimination import Solutions, Words, parity_rows
-from isaxc.analysis.parity.equations import subsets, walsh_transform
 from isaxc.model.objects import Floats, Ints
+lazy from isaxc.analysis.messages.counts import Counts
+lazy from isaxc.analysis.messages.graph import FactorGraph
+lazy from isaxc.analysis.messages.parities import Parities
+lazy from isaxc.analysis.messages.tables import Factors
+lazy from isaxc.analysis.parity.equations import subsets, walsh_transform
 
 MOST_WEIGHED = 40  # bits; no time limit would allow for more
 MOST_TOTALS = 16

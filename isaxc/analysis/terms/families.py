@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from isaxc.analysis.terms.simplify import HUGE, floored_log, is_large, scale_and_rest
-from isaxc.analysis.terms.violations import violation
 from isaxc.diagnostics import Span
 from isaxc.model import Term
 from isaxc.model.algebra import COMPARISONS, affine, is_truth, minus, op, rewrite, substitute, with_slots
@@ -35,6 +34,7 @@ from isaxc.model.expr import (
 )
 from isaxc.model.objects import Domain, Input
 from isaxc.model.rounding import error_of, is_exact, typical_step
+lazy from isaxc.analysis.terms.violations import violation
 
 MOST_MONOMIALS = 40
 MOST_INTERPOLATED_SITES = 4

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from isaxc.analysis.terms.simplify import family_total
-from isaxc.analysis.transforms.parts import Transform
-from isaxc.analysis.transforms.rewriter import with_transforms
 from isaxc.model import Model, Report, Term
 from isaxc.model.algebra import op, rewrite
 from isaxc.model.central_moments import choices
@@ -25,6 +23,8 @@ from isaxc.model.expr import (
     volume,
     walk,
 )
+lazy from isaxc.analysis.transforms.parts import Transform
+lazy from isaxc.analysis.transforms.rewriter import with_transforms
 
 
 @dataclass(frozen=True)

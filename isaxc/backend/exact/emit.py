@@ -5,8 +5,6 @@ from itertools import groupby
 
 import numpy as np
 
-from isaxc.analysis.approximate.cross import CrossPlan
-from isaxc.analysis.boundary.plan import BoundaryPlan
 from isaxc.analysis.exact.formulas import Formula
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.exact.tables import Enumerated, Table
@@ -17,10 +15,12 @@ from isaxc.backend.printing.code import CHAIN, as_tuple
 from isaxc.backend.printing.fields import write_field
 from isaxc.backend.printing.names import Inputs, comment, quoted
 from isaxc.backend.printing.printer import Printer
-from isaxc.backend.sampling.writer import Function
 from isaxc.model.algebra import op
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Op, inputs_of, sites_of, walk
+lazy from isaxc.analysis.approximate.cross import CrossPlan
+lazy from isaxc.analysis.boundary.plan import BoundaryPlan
+lazy from isaxc.backend.sampling.writer import Function
 
 
 def emit_contraction(plan: ExactPlan) -> Emitted:
@@ -33,7 +33,8 @@ def emit_contraction(plan: ExactPlan) -> Emitted:
 
 class ContractionWriter:
     def __init__(self, plan: ExactPlan | CrossPlan | BoundaryPlan, inputs: Inputs) -> None:
-        self.inputs, self.functions = inputs, list[Function]()
+        self.inputs = inputs
+        self.functions: list[Function] = []
         logs = walk(*(term.body for term in plan.terms), into_arrays=True)
         weights = inputs_of(*(part for part in logs if isinstance(part, Op) and part.name == "log"))
         self.has_tunable_weights = not inputs.tunable.isdisjoint(weights)

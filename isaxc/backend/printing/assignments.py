@@ -1,11 +1,11 @@
 """The printer of what is worked out for whole assignments, again and again."""
 
-from isaxc.analysis.transforms.parts import Correlation, FourierSum, Transform
 from isaxc.backend.printing.code import CHAIN, Code, as_tuple
 from isaxc.backend.printing.printer import Printer
 from isaxc.model.algebra import with_slots
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Expr, Index, Lookup, Op, Position, Site, inputs_of, ordered, volume, walk
+lazy from isaxc.analysis.transforms.parts import Correlation, FourierSum, Transform
 
 LARGEST_WAVE_TABLE = 2**17
 

@@ -9,18 +9,18 @@ from pathlib import Path
 from isaxc import limits
 from isaxc.data import read_text
 from isaxc.data.files import PACKINGS, kind_of
-from isaxc.data.kinds import DIMACS, kind_by_suffix
 from isaxc.diagnostics import Diagnostic, ModelError, Source, UsageError, suggestion
-from isaxc.frontend.importers.alist import read_alist
-from isaxc.frontend.importers.bqm import VARTYPE_LINE, read_bqm, read_coo
-from isaxc.frontend.importers.dimacs import read_dimacs
-from isaxc.frontend.importers.gset import QUBO_ADVICE, read_gset
-from isaxc.frontend.importers.networks.bif import read_bif
-from isaxc.frontend.importers.networks.hugin import read_net
-from isaxc.frontend.importers.networks.xmlbif import read_xmlbif
-from isaxc.frontend.importers.qubo import read_qubo
-from isaxc.frontend.importers.uai import read_uai
 from isaxc.frontend.lowering.lower import ModelFile
+lazy from isaxc.data.kinds import DIMACS, kind_by_suffix
+lazy from isaxc.frontend.importers.alist import read_alist
+lazy from isaxc.frontend.importers.bqm import VARTYPE_LINE, read_bqm, read_coo
+lazy from isaxc.frontend.importers.dimacs import read_dimacs
+lazy from isaxc.frontend.importers.gset import QUBO_ADVICE, read_gset
+lazy from isaxc.frontend.importers.networks.bif import read_bif
+lazy from isaxc.frontend.importers.networks.hugin import read_net
+lazy from isaxc.frontend.importers.networks.xmlbif import read_xmlbif
+lazy from isaxc.frontend.importers.qubo import read_qubo
+lazy from isaxc.frontend.importers.uai import read_uai
 
 QUADRATIC = ("qubo", "bqm", "coo", "coo-spin", "coo-binary")
 FORMATS = ("isx", "uai", "lg", "bif", "xmlbif", "net", "gset", *QUADRATIC, "cnf", "wcnf", "alist")

@@ -12,10 +12,10 @@ import numpy as np
 from isaxc import limits
 from isaxc.diagnostics import Diagnostic, ModelError, Source, Span, plural
 from isaxc.frontend.lowering.lower import ModelFile
-from isaxc.frontend.syntax.parser import parse
 from isaxc.frontend.syntax.tree import Statement
 from isaxc.model import Model
 from isaxc.model.objects import Floats, Ints
+lazy from isaxc.frontend.syntax.parser import parse
 
 
 @dataclass(frozen=True)

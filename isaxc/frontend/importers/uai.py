@@ -11,12 +11,12 @@ import numpy as np
 from isaxc import limits
 from isaxc.diagnostics import Diagnostic, ModelError, Source, Span, plural
 from isaxc.frontend.importers.lines import number_or_nan
-from isaxc.frontend.importers.stream import Numbers
 from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.model import Model, Observation, Term
 from isaxc.model.algebra import op
 from isaxc.model.expr import ONE, Const, Index, Lookup, Site, inputs_of
 from isaxc.model.objects import Floats, Input, Ints, Variable
+lazy from isaxc.frontend.importers.stream import Numbers
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from isaxc.data.cases import Cases
 from isaxc.data.spelling import TRUTH, parse_number
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, suggestion
 from isaxc.frontend.syntax import tree as ast
-from isaxc.frontend.syntax.parser import parse_expression
 from isaxc.model.objects import Domain, Ints, Variable
+lazy from isaxc.frontend.syntax.parser import parse_expression
 
 AT_RANDOM = -2  # the position of a site that `init` wants drawn at random in every chain
 
@@ -142,6 +142,8 @@ def _typed_sites(value: Typed, domain: Domain) -> object:
     def word(text: str) -> object:
         return None if text == "NA" and text not in domain.positions else text
 
+    if value.text.isascii() and value.text.isdecimal() and not domain.labelled:  # this needs no parser
+        return float(value.text)
     match node := None if value.text in domain.positions else value.expression():
         case ast.Unary("+", ast.Number(number)):
             return number

@@ -9,8 +9,6 @@ import numpy as np
 
 from isaxc import data
 from isaxc.data.files import locate
-from isaxc.data.formats import stored_array
-from isaxc.data.stored import StoredArray
 from isaxc.diagnostics import ModelError
 from isaxc.frontend.checks.validate import validated
 from isaxc.frontend.lowering import bindings, expressions, labels
@@ -20,6 +18,8 @@ from isaxc.frontend.syntax import tree as ast
 from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import Const, Expr, inputs_of
 from isaxc.model.objects import Floats
+lazy from isaxc.data.formats import stored_array
+lazy from isaxc.data.stored import StoredArray
 
 GENERATORS = {
     "normal": "mean, sd, seed",

@@ -13,8 +13,6 @@ from isaxc import limits
 from isaxc.data import Expected
 from isaxc.data.declared import Origin, check_shape
 from isaxc.diagnostics import ModelError, UsageError, suggestion
-from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import bindings, contents, expressions, labels, learning, sets, subscripts
 from isaxc.frontend.lowering.bindings import Bundled, Typed
 from isaxc.frontend.lowering.scope import Array, Scope
 from isaxc.frontend.syntax import tree as ast
@@ -23,6 +21,8 @@ from isaxc.model.evaluate import tabulate, tabulate_fully
 from isaxc.model.expr import ONE, Const, Derived, Expr, Index, inputs_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import BITS, SPINS, Domain, Floats, Input, Train, Variable
+lazy from isaxc.frontend.checks.validate import validated
+lazy from isaxc.frontend.lowering import bindings, contents, expressions, labels, learning, sets, subscripts
 
 FOREIGN_TYPES = ("float", "real", "double", "integer", "bool", "str", "string", "Int")
 

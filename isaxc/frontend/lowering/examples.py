@@ -15,16 +15,16 @@ from isaxc.data import Array, Expected, read_text
 from isaxc.data.cases import Cases, read_cases
 from isaxc.data.declared import ShapeError
 from isaxc.data.files import kind_of, locate
-from isaxc.data.formats import read_json
-from isaxc.data.kinds import FASTA, kind_by_suffix
-from isaxc.data.sequences import read_sequences
 from isaxc.diagnostics import ModelError, UsageError, plural, suggestion
-from isaxc.frontend.lowering import bindings, contents, runs
 from isaxc.frontend.lowering.lower import Lowering, ModelFile
 from isaxc.frontend.lowering.scope import Declarations, Scope
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model import Model
 from isaxc.model.objects import Bools, Floats, Ints, Variable
+lazy from isaxc.data.formats import read_json
+lazy from isaxc.data.kinds import FASTA, kind_by_suffix
+lazy from isaxc.data.sequences import read_sequences
+lazy from isaxc.frontend.lowering import bindings, contents, runs
 
 
 @dataclass(frozen=True)

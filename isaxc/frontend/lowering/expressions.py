@@ -6,13 +6,13 @@ from itertools import groupby, pairwise
 from isaxc.diagnostics import ModelError, plural
 from isaxc.frontend.checks import sizes
 from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import calls, labels, subscripts
 from isaxc.frontend.lowering.scope import CONSTANTS, Scope, Value
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model.algebra import op, substitute
 from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import Const, Energy, Expr, Index, LogZ, fresh, has_moment
 from isaxc.model.objects import Domain
+lazy from isaxc.frontend.lowering import calls, labels, subscripts
 
 INDEX_NAMES = "ijklmnpqrtuv"
 

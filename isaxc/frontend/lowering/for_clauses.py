@@ -10,7 +10,6 @@ from isaxc import limits
 from isaxc.diagnostics import ModelError, Span
 from isaxc.frontend.checks import sizes
 from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import expressions, ranges, sets
 from isaxc.frontend.lowering.scope import Scope, Value
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model.algebra import member_at, minus, op, shifted
@@ -18,6 +17,7 @@ from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import ONE, Const, Expr, Index, Lookup, fresh, inputs_of, ordered, volume
 from isaxc.model.linear import factors_of
 from isaxc.model.objects import Domain, Floats, Input
+lazy from isaxc.frontend.lowering import expressions, ranges, sets
 
 
 @dataclass

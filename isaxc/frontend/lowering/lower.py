@@ -10,19 +10,28 @@ from pathlib import Path
 from isaxc import limits
 from isaxc.data.declared import ShapeError
 from isaxc.diagnostics import MOST_ERRORS, Diagnostic, ModelError, Source, Span, UsageError, combined, suggestion
-from isaxc.frontend.checks import lints
-from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import automata, expressions, for_clauses, lets, observations, reports, runs, short_forms
 from isaxc.frontend.lowering.bindings import Unbound
 from isaxc.frontend.lowering.declarations import Declarer
-from isaxc.frontend.lowering.learning import UNSTARTED
 from isaxc.frontend.lowering.scope import AlreadyReported, Broken, Declarations, Scope
 from isaxc.frontend.syntax import tree as ast
-from isaxc.frontend.syntax.parser import parse
 from isaxc.model import Model, Observation, Report, Run, Term
 from isaxc.model.algebra import op
 from isaxc.model.expr import TWIN, Energy, LogZ, Lookup, Moment, Site, inputs_of, walk
 from isaxc.model.objects import Variable
+lazy from isaxc.frontend.checks import lints
+lazy from isaxc.frontend.checks.validate import validated
+lazy from isaxc.frontend.lowering import (
+    automata,
+    expressions,
+    for_clauses,
+    lets,
+    observations,
+    reports,
+    runs,
+    short_forms,
+)
+lazy from isaxc.frontend.lowering.learning import UNSTARTED
+lazy from isaxc.frontend.syntax.parser import parse
 
 QUICKLY_FILLED = 2**24  # cells
 

@@ -10,9 +10,6 @@ import numpy as np
 
 from isaxc.data.declared import truth_label
 from isaxc.diagnostics import ModelError, Span, UsageError, suggestion
-from isaxc.frontend.checks import sizes
-from isaxc.frontend.checks.validate import validated
-from isaxc.frontend.lowering import bindings, contents, expressions, for_clauses, labels
 from isaxc.frontend.lowering.scope import Declarations, Scope
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model import Model, Observation, Term
@@ -20,6 +17,9 @@ from isaxc.model.algebra import each_site, op, position_in
 from isaxc.model.evaluate import evaluate, list_points, site_numbers
 from isaxc.model.expr import ONE, Const, Lookup, Site
 from isaxc.model.objects import Domain, Floats, Input, Ints, Variable
+lazy from isaxc.frontend.checks import sizes
+lazy from isaxc.frontend.checks.validate import validated
+lazy from isaxc.frontend.lowering import bindings, contents, expressions, for_clauses, labels
 
 
 def observation(node: ast.Observe, scope: Scope) -> Observation:

@@ -4,16 +4,16 @@ import re
 from functools import cache
 
 import numpy as np
-from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 lazy from automata.fa.dfa import DFA
+lazy from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from isaxc import limits
 from isaxc.diagnostics import ModelError, Span, suggestion
 from isaxc.frontend.lowering import expressions
 from isaxc.frontend.lowering.scope import Scope
 from isaxc.frontend.syntax import tree as ast
-from isaxc.frontend.syntax.parser import grammar_text
 from isaxc.model.objects import Automaton, Bools, Domain, Ints
+lazy from isaxc.frontend.syntax.parser import parser_of
 
 TOO_BIG = "use smaller repeats, or count with `count(...)`"
 OTHER = -1  # stands for every value that the pattern does not name
@@ -48,7 +48,7 @@ def automaton(pattern: ast.String, domain: Domain, scope: Scope) -> Automaton:
 
 @cache
 def _parser() -> Lark:
-    return Lark(grammar_text("pattern.lark"), parser="lalr", lexer="basic")
+    return parser_of("pattern.lark")
 
 
 class _Nondeterministic:

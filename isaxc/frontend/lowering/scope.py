@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from isaxc.diagnostics import ModelError, Span, suggestion
-from isaxc.frontend.checks.validate import validated
 from isaxc.frontend.syntax import tree as ast
 from isaxc.model.algebra import op, rewrite, site_at
 from isaxc.model.bounds import bounds
@@ -13,6 +12,7 @@ from isaxc.model.evaluate import tabulate
 from isaxc.model.expr import Const, Derived, Expr, Index, Lookup, has_moment, inputs_of
 from isaxc.model.externs import Extern
 from isaxc.model.objects import Automaton, Domain, Floats, Input, Ints, Train, Variable
+lazy from isaxc.frontend.checks.validate import validated
 
 CONSTANTS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "pi": 3.141592653589793}
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from isaxc import limits
+from isaxc.cache import cache_folder
 from isaxc.diagnostics import MOST_ERRORS, ModelError, Source, Span, combined
 from isaxc.frontend.syntax import errors as syntax_errors
 from isaxc.frontend.syntax import tree as ast
@@ -141,7 +142,13 @@ def parse_expression(source: Source) -> ast.Expr | None:
 
 @cache
 def _parser() -> Lark:
-    return Lark(grammar_text("isx.lark"), parser="lalr", lexer="basic", transformer=_Builder())
+    return parser_of("isx.lark", transformer=_Builder())
+
+
+def parser_of(grammar: str, **options: Any) -> Lark:
+    """Lark keeps its tables in the cache folder, and builds them again if they are stale or damaged."""
+    kept = str(folder / f"{grammar}.tables") if (folder := cache_folder()) else False
+    return Lark(grammar_text(grammar), parser="lalr", lexer="basic", cache=kept, **options)
 
 
 def _parse_from(skim: Skimmed, start: int, progress: Progress, lead: str = "") -> tuple[ast.Statement, ...]:

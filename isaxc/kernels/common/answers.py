@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jax
 import numpy as np
+lazy import jax
 
 from isaxc.kernels.common.params import ParamsError
 

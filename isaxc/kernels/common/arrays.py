@@ -3,28 +3,39 @@
 JAX compiles each distinct step, which for a small or irregular model costs far more than running it.
 """
 
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from math import prod
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import lax
 
 from isaxc.kernels.common.compiling import xla_options
 
 Tensor = Any  # a NumPy or a JAX array
 
 
+def on_jax(array: Tensor) -> bool:
+    """Asking does not import JAX, which a run on NumPy can do without."""
+    return "jax" in sys.modules and isinstance(array, jax.Array)
+
+
+def leaves_of(arrays: Any) -> list[Any]:
+    """Those that may be JAX's."""
+    return jax.tree.leaves(arrays) if "jax" in sys.modules else []
+
+
 def namespace(array: Tensor) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
+    return jnp if on_jax(array) else np
 
 
 def add_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
     """A NumPy array is changed in place."""
-    if isinstance(array, jax.Array):
+    if on_jax(array):
         return array.at[index].add(values)
     if isinstance(index, slice):
         array[index] += values
@@ -38,7 +49,7 @@ def add_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
 
 def set_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
     """A NumPy array is changed in place."""
-    if isinstance(array, jax.Array):
+    if on_jax(array):
         return array.at[index].set(values)
     array[index] = values
     return array
@@ -51,7 +62,7 @@ def fitted(vector: Tensor, length: int, fill: float) -> Tensor:
 
 def scan(step: Callable[[Any, Any], Any], carry: Any, items: Any, reverse: bool = False) -> Any:
     """`lax.scan` over a tuple of arrays, with an array, a tuple of them or None as each step's output."""
-    if isinstance(jax.tree.leaves(carry)[0], jax.Array):
+    if any(map(on_jax, leaves_of(carry)[:1])):
         return lax.scan(step, carry, items, reverse=reverse)
     outputs = []
     for item in zip(*(array[::-1] if reverse else array for array in items), strict=True):
@@ -72,8 +83,7 @@ def compiled_on_jax(function: Callable[..., Any], one_core: bool = False) -> Cal
 
     @wraps(function)
     def call(*arguments: Any, **static: Any) -> Any:
-        leaves = jax.tree.leaves(arguments)
-        concrete = any(isinstance(leaf, jax.Array) for leaf in leaves) and not is_traced(arguments)
+        concrete = any(map(on_jax, leaves_of(arguments))) and not is_traced(arguments)
         return (jitted(*static) if concrete else function)(*arguments, **static)
 
     return call
@@ -86,7 +96,7 @@ def compiled_for_one_core(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def is_traced(arrays: Any) -> bool:
     """Whether a transformation such as `jit` is under way, so that no value can be looked at."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves_of(arrays))
 
 
 def in_every_example(truth: Tensor) -> Tensor:

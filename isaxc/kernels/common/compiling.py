@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array, lax
 
 
 def xla_options(barriers: bool = True) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from math import prod
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array, lax
 
 from isaxc.kernels.common.compiling import staged
 

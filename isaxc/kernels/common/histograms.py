@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jax import Array
+lazy from jax import Array
 
 
 def bins_of(values: np.ndarray, relative: float, absolute: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,9 @@
 """Random bits that fuse into whatever consumes them."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array
+lazy from jax.typing import ArrayLike
 
 Noise = tuple[Array, Array]
 

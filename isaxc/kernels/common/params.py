@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array, lax
 
 CHECKED = "params.checked"  # a key of inputs, which a program's functions pass to each other in place of `params`
 FLOAT32_RANGE = 2.0**15  # float32 keeps a term to 0.4% beside a sum this many times as large

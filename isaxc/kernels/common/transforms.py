@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-import jax.numpy as jnp
-from jax import Array
+lazy import jax.numpy as jnp
+lazy from jax import Array
 
 
 def correlate(near: Array, far: Array, lengths: Sequence[int], summed: int = 0) -> Array:

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
+lazy import jax.numpy as jnp
+lazy from jax import Array
+lazy from jax.typing import ArrayLike
 
 from isaxc.kernels.common.arrays import namespace
-from isaxc.kernels.common.expressions import position_of
-from isaxc.kernels.common.noise import noise, uniform_below
+lazy from isaxc.kernels.common.expressions import position_of
+lazy from isaxc.kernels.common.noise import noise, uniform_below
 
 # A state has each variable's codes under its name, each chain's number under "chain", and perhaps these parts.
 CLAMPED = "sweep.clamped"  # a packed mask of the sites that each chain keeps as they are

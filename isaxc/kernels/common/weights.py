@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array, lax
 
 from isaxc.kernels.common.arrays import in_every_example, is_traced
 from isaxc.kernels.exact.contraction import Factors, at_length, contracting

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from math import prod
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+lazy import jax
+lazy import jax.numpy as jnp
+lazy from jax import Array
 
 from isaxc.kernels.common.arrays import Tensor, is_traced, namespace
 from isaxc.kernels.common.variables import Variable, decode, encode
@@ -91,7 +91,7 @@ def contracting(schedule: Any, factors: Factors, *others: Any) -> Iterator[Facto
     with np.errstate(all="ignore"):
         is_ready = not on_numpy and all(isinstance(part, Array) for part in factors)
         as_array: Any = np.asarray if on_numpy else jnp.asarray
-        yield factors if is_ready else jax.tree.map(as_array, factors)
+        yield factors if is_ready else Factors(*map(as_array, factors))
 
 
 def at_length(schedule: Any, length: Tensor | None) -> Any:

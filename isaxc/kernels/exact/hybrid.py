@@ -7,9 +7,9 @@ values, a chain costs n r^3 + n^2 r^2 for each site and state of its automata.
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+lazy import jax
+lazy import jax.numpy as jnp
 
 from isaxc.kernels.common.arrays import Tensor, chosen, largest, unpacked
 from isaxc.kernels.common.host import on_host

@@ -2,9 +2,9 @@
 
 from functools import reduce
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+lazy import jax.numpy as jnp
+lazy from jax import lax
 
 from isaxc.kernels.common.arrays import Tensor
 from isaxc.kernels.common.compiling import held

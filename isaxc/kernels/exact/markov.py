@@ -5,9 +5,9 @@ from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+lazy import jax.numpy as jnp
+lazy from jax import lax
 
 from isaxc.kernels.common.arrays import Tensor, add_at, chosen, in_every_example, is_traced, namespace, unpacked
 from isaxc.kernels.exact.beam import Beam

@@ -1,10 +1,10 @@
 """The plan of a contraction in words."""
 
-from isaxc.analysis.approximate.cross import CrossPlan
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.compilation import Sections
 from isaxc.diagnostics import in_bytes, plural
 from isaxc.options import Options
+lazy from isaxc.analysis.approximate.cross import CrossPlan
 
 
 def describe_exact(plan: ExactPlan, options: Options) -> Sections:

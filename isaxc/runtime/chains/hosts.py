@@ -19,9 +19,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
-from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
+lazy import jax
+lazy from jax._src import api, distributed  # the store has no public name, and nor has JAX's exit handler
 
 from isaxc.diagnostics import InferenceError, UsageError
 from isaxc.stored.files import as_arrays, from_arrays

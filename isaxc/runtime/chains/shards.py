@@ -2,23 +2,25 @@
 and a place: a core or a GPU, on this host or another.
 """
 
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, cast
 
-import jax
 import numpy as np
-from jax import Array
+lazy import jax
+lazy from jax import Array
 
 from isaxc.compilation import Compilation
 from isaxc.kernels.common.host import core_count
 from isaxc.model import Model
 from isaxc.runtime.chains.hosts import LINES, Line, digest
-from isaxc.runtime.contracts import Arrays, ChainProgram, Inputs, State
 from isaxc.runtime.program import jitted
+lazy from isaxc.runtime.contracts import Arrays, ChainProgram, Inputs, State
 
 CALL_SECONDS = 0.2  # so that progress shows, and Ctrl-C and the time limit are heard
 
@@ -33,8 +35,17 @@ def concatenated(parts: Sequence[Mapping[str, np.ndarray]], axis: int = 0) -> di
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
+def _has_only_cpu() -> bool:
+    """Without a plugin JAX has no other device, which can be known without importing it."""
+    return "jax" not in sys.modules and not any(map(find_spec, ("jax_plugins", "libtpu")))
+
+
 def device_kind() -> str:
-    return "cpu" if jax.default_backend() == "cpu" else "gpu"
+    return "cpu" if _has_only_cpu() or jax.default_backend() == "cpu" else "gpu"
+
+
+def place_count() -> int:
+    return core_count() if _has_only_cpu() else len(places())
 
 
 def local_places() -> list[Any]:

@@ -13,8 +13,8 @@ from isaxc.model.log_z import reads_log_z
 from isaxc.model.objects import Floats
 from isaxc.options import Options
 from isaxc.results import Estimate, Result
-from isaxc.runtime.estimates.answers import Answers
-from isaxc.runtime.estimates.unconverged import keep_unconverged
+lazy from isaxc.runtime.estimates.answers import Answers
+lazy from isaxc.runtime.estimates.unconverged import keep_unconverged
 
 MARGIN = 1.15  # an error is itself an estimate
 MOST_GROWTH = 16  # in one step, since some errors fall faster than the square root of the work

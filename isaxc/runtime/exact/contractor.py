@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from threading import Event
 
-import jax
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge
@@ -16,13 +16,14 @@ from isaxc.analysis.exact.elimination import EliminationPlan
 from isaxc.analysis.exact.plan import Budget, ExactPlan, plan_exact
 from isaxc.analysis.terms.observables import Observable, measured_numbers, observables, uses_twin
 from isaxc.analysis.terms.simplify import HUGE, LARGE, met_undefined
+from isaxc.backend.emit import Emitted
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.compilation import Compilation, Listener, Runner
 from isaxc.diagnostics import InferenceError, Span, plural
 from isaxc.kernels.common import streams
-from isaxc.kernels.common.arrays import Tensor
+from isaxc.kernels.common.arrays import namespace
 from isaxc.kernels.common.variables import scatter_values
-from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting, marginals_in, values_at
+from isaxc.kernels.exact.contraction import Beliefs, Factors, marginals_in, values_at
 from isaxc.kernels.exact.counting import WRAPPED_BITS, solution_count
 from isaxc.kernels.exact.elimination import QUERIED, Elimination
 from isaxc.kernels.exact.hybrid import Hybrid
@@ -34,9 +35,12 @@ from isaxc.model.log_z import with_log_z
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Assignment, Best, Estimate, Result, in_decimal, padding_value, widened
-from isaxc.runtime.estimates.drawn import drawn_reports
-from isaxc.runtime.estimates.precision import compares_fractions, require_legal
-from isaxc.runtime.estimates.reports import (
+from isaxc.runtime.exact.functions import log_weights, of_assignments, variables_of
+from isaxc.runtime.exact.kernels import compile_loops, contracting_in_float64, contradiction, kernel_of, refusing_signs
+from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
+lazy from isaxc.runtime.estimates.drawn import drawn_reports
+lazy from isaxc.runtime.estimates.precision import compares_fractions, require_legal
+lazy from isaxc.runtime.estimates.reports import (
     Rounded,
     axes_of,
     moments_of,
@@ -46,10 +50,7 @@ from isaxc.runtime.estimates.reports import (
     support_of,
     weighted_report,
 )
-from isaxc.runtime.exact.expectations import Expectations
-from isaxc.runtime.exact.kernels import compile_loops, contradiction, kernel_of, refusing_signs
-from isaxc.runtime.exact.offsets import may_swamp, relative_to, require_no_large_ties
-from isaxc.runtime.program import call, shared_module
+lazy from isaxc.runtime.exact.expectations import Expectations
 
 MOST_ENUMERATED = 2**22  # assignments times sites, for reports that cannot be contracted
 NUMBERS_AT_ONCE = 2**23  # sites times draws
@@ -64,7 +65,8 @@ class Contractor(Runner):
         self.plan: ExactPlan = self.compilation.plan
         self.emitted, self.kernel = self.compilation.emitted, kernel_of(self.plan.schedule)
         self.written, self.offset = self.emitted, 0.0  # the program before any offset is taken out of its score
-        self.variables = shared_module(self.emitted.logic).VARIABLES
+        self.variables = variables_of(self.emitted)
+        self.contexts = ExitStack()  # they last as long as the run
         self.result, self.deadline = Result.of(self.model, "exact"), math.inf
         self.is_maximising = self.compilation.task == "optimize" and self.plan.queried is None
 
@@ -81,13 +83,13 @@ class Contractor(Runner):
         answer = self._optimize if self.is_maximising else self._infer if self.plan.queried is None else self._query
         if not self.is_maximising:
             compile_loops(self.plan.schedule)
-        with jax.enable_x64(True), np.errstate(all="ignore"):
-            factors = call(self.emitted, "factors" if self.is_maximising else "weights")
+        with self.contexts, np.errstate(all="ignore"):
+            factors = log_weights(self.plan, self.emitted, "factors" if self.is_maximising else "weights")
             started = time.perf_counter()
             self.deadline = started + (self.options.time_limit or DEFAULT_SECONDS[self.compilation.task])
             try:
                 span = next((given.term.span for given in self.plan.network.given), None)
-                with refusing_signs(span), contracting(self.kernel, factors) as ready:
+                with refusing_signs(span), contracting_in_float64(self.kernel, factors) as ready:
                     answer(ready)
             except InferenceError as error:
                 self.result = Result(self.result.params, self.result.variables, "exact", refusal=error.diagnostics[0])
@@ -116,8 +118,8 @@ class Contractor(Runner):
                     emit_contraction(rebuilt),
                 )
                 self.kernel = kernel_of(rebuilt.schedule)
-                with contracting(self.kernel, call(self.emitted, "factors" if optimizing else "weights")) as ready:
-                    factors = ready
+                factors = log_weights(rebuilt, self.emitted, "factors" if optimizing else "weights")
+                factors = self.contexts.enter_context(contracting_in_float64(self.kernel, factors))
         require_no_large_ties(self.kernel, factors, self.plan, optimizing)
         return factors
 
@@ -137,7 +139,7 @@ class Contractor(Runner):
         values = {name: widened(np.asarray(array)) for name, array in values_at(self.variables, positions).items()}
         copies = 1 + uses_twin(self.model)
         series = self._measure({name: np.repeat(array[:1], copies, axis=0) for name, array in values.items()})
-        scores = np.asarray(call(self.written, "score", values)) if len(totals) > 1 else -series["energy"][:1]
+        scores = self._score(self.written, values) if len(totals) > 1 else -series["energy"][:1]
         require_legal(scores)
         self._rank(self.offset + totals if self.emitted is not self.written else scores, values)
         self.result.reports = {
@@ -239,7 +241,7 @@ class Contractor(Runner):
             }
             if any(map(compares_fractions, self.plan.support.rules)):  # other rules are exact, and so is contraction
                 for chunk in chunks:
-                    require_legal(np.asarray(call(self.written, "score", chunk)))
+                    require_legal(self._score(self.written, chunk))
             result.final = {name: array[:, -1] for name, array in result.draws.items()}
         found = self._contracted_reports(factors, beliefs) if self.model.reports else {}
         if left := [report for report in self.model.reports if report.name not in found]:
@@ -291,7 +293,7 @@ class Contractor(Runner):
         series = self._measure(values := values_at(self.variables, positions))
         energy = series["energy"]
         if self.emitted is not self.written:
-            energy = series["energy less its offset"] = -np.asarray(call(self.emitted, "score", values))[: len(energy)]
+            energy = series["energy less its offset"] = -self._score(self.emitted, values)[: len(energy)]
         energy = energy[:: count if twins else 1]
         if np.isnan(energy).any():  # a train's negative entry has no logarithm
             return {}
@@ -309,12 +311,14 @@ class Contractor(Runner):
         sites = self.plan.network.numbering.count
         most = max(2, NUMBERS_AT_ONCE // max(sites, self.plan.network.numbering.widest) // 2 * 2)
         for start in range(0, count, most):
-            uniforms: Tensor = self.random.random((sites, min(most, count - start)))
-            uniforms = jax.numpy.asarray(uniforms) if isinstance(factors.sites, jax.Array) else uniforms
+            uniforms = namespace(factors.sites).asarray(self.random.random((sites, min(most, count - start))))
             yield values_at(self.variables, np.asarray(self.kernel.assignments(factors, uniforms)[1]))
 
     def _measure(self, values: Mapping[str, np.ndarray]) -> dict[str, Floats]:
-        return {name: np.asarray(array) for name, array in call(self.written, "measure", values).items()}
+        return dict(of_assignments(self.plan, self.written, "measure", values))
+
+    def _score(self, emitted: Emitted, values: Mapping[str, np.ndarray]) -> Floats:
+        return np.asarray(of_assignments(self.plan, emitted, "score", values))
 
 
 def _padded(variable: Variable, values: Floats) -> np.ndarray:

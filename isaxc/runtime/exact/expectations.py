@@ -18,7 +18,7 @@ from isaxc.analysis.rows import distinct
 from isaxc.analysis.terms.observables import Observable, with_energy_as_terms
 from isaxc.analysis.terms.simplify import scale_and_rest, split
 from isaxc.diagnostics import Span
-from isaxc.kernels.exact.contraction import Beliefs, Factors, contracting
+from isaxc.kernels.exact.contraction import Beliefs, Factors
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op, row_major, substitute
 from isaxc.model.bounds import bounds
@@ -45,7 +45,7 @@ from isaxc.model.objects import Floats, Input
 from isaxc.model.rounding import typical_step
 from isaxc.runtime.estimates.precision import SUMMING, TOLERANCE, loses_digits
 from isaxc.runtime.estimates.reports import Rounded, histogram_bins
-from isaxc.runtime.exact.kernels import kernel_of
+from isaxc.runtime.exact.kernels import contracting_in_float64, kernel_of
 
 STEP = 1e-20  # of the complex step, which differentiates with no subtraction and so with no loss of digits
 
@@ -249,7 +249,7 @@ class Expectations:
         budget = replace(self.budget, memory=self.budget.memory / (1 + np.iscomplexobj(factors.sites)))
         is_new = probes or isinstance(self.plan.schedule, PrunedPlan)
         kernel = kernel_of(schedule(network, budget, self.plan.schedule) if is_new else self.plan.schedule)
-        with contracting(kernel, factors) as ready:
+        with contracting_in_float64(kernel, factors) as ready:
             found = kernel.beliefs(ready, with_tables=bool(probes))
         uses = np.asarray(found.tables)
         shapes = (

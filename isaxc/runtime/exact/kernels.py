@@ -1,10 +1,11 @@
 """A planned schedule as the kernel that runs it, and the errors that a contraction can end in."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import get_args
 
 import numpy as np
+lazy import jax
 
 from isaxc.analysis.exact.network import ContractionPlan
 from isaxc.analysis.exact.plan import Budget, ExactPlan, conflict
@@ -13,15 +14,15 @@ from isaxc.analysis.terms.simplify import negative_train
 from isaxc.backend.exact.emit import emit_contraction
 from isaxc.diagnostics import InferenceError, ModelError, Span
 from isaxc.kernels.exact.conditioned import Conditioned
-from isaxc.kernels.exact.contraction import contracting
+from isaxc.kernels.exact.contraction import Factors, contracting
 from isaxc.kernels.exact.diagram import Diagram
 from isaxc.kernels.exact.elimination import Elimination
 from isaxc.kernels.exact.hybrid import Cancellation, Hybrid, NegativeWeight
 from isaxc.kernels.exact.markov import Markov
 from isaxc.kernels.exact.pruned import Pruned
 from isaxc.model import Model
-from isaxc.runtime.exact.forward_backward import loops_for, native_rows
-from isaxc.runtime.program import call
+from isaxc.runtime.exact.functions import log_weights
+lazy from isaxc.runtime.exact.forward_backward import loops_for, native_rows
 
 Kernel = Markov | Diagram | Elimination | Conditioned | Pruned | Hybrid
 
@@ -38,6 +39,13 @@ def compile_loops(schedule: ContractionPlan) -> None:
     """Ahead of their first call, so that the time counts as compiling."""
     if isinstance(schedule, MarkovPlan) and not Markov.read(schedule.arrays).suits_numpy:
         loops_for(schedule.states)
+
+
+@contextmanager
+def contracting_in_float64(kernel: Kernel, factors: Factors) -> Iterator[Factors]:
+    """JAX is imported only if the kernel runs on it."""
+    with nullcontext() if kernel.suits_numpy else jax.enable_x64(True), contracting(kernel, factors) as ready:
+        yield ready
 
 
 @contextmanager
@@ -61,6 +69,7 @@ def contradiction(model: Model, budget: Budget) -> ModelError:
 
 def _is_impossible(plan: ExactPlan) -> bool:
     kernel = kernel_of(plan.schedule)
-    with suppress(ArithmeticError), contracting(kernel, call(emit_contraction(plan), "factors")) as ready:
+    factors = log_weights(plan, emit_contraction(plan), "factors")
+    with suppress(ArithmeticError), contracting_in_float64(kernel, factors) as ready:
         return bool(kernel.log_z(ready) == -np.inf)
     return False  # a train's signs leave it open

@@ -10,15 +10,15 @@ import numpy as np
 from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.terms.simplify import LARGE
 from isaxc.diagnostics import InferenceError
-from isaxc.kernels.exact.contraction import Factors, contracting, tempered
+from isaxc.kernels.exact.contraction import Factors, tempered
 from isaxc.model import Term
 from isaxc.model.algebra import minus, op
 from isaxc.model.bounds import bounds
 from isaxc.model.evaluate import tabulate_fully
 from isaxc.model.expr import Const, Lookup
 from isaxc.model.objects import Floats, Input
-from isaxc.runtime.exact.kernels import Kernel
-from isaxc.runtime.violated import _fixed
+from isaxc.runtime.exact.kernels import Kernel, contracting_in_float64
+lazy from isaxc.runtime.violated import _fixed
 
 LARGEST_TIED = 2.0**28  # log weights that cancel at this size leave seven decimals
 SHARPEST = 2.0**40  # at this size, rounding cannot yet hide a tie
@@ -58,7 +58,7 @@ def require_no_large_ties(kernel: Kernel, factors: Factors, plan: ExactPlan, opt
     if (largest := float(sizes.max())) <= limit:
         return
     for scale in {1, min(1, SHARPEST / largest)}:
-        with contracting(kernel, tempered(factors, scale)) as ready:
+        with contracting_in_float64(kernel, tempered(factors, scale)) as ready:
             beliefs = kernel.beliefs(ready, with_tables=True)
         assert beliefs.tables is not None
         uses = np.concatenate([np.ravel(beliefs.sites), np.ravel(beliefs.tables)])

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from isaxc.analysis.optima.ceiling import ceiling
 from isaxc.analysis.terms.simplify import simple_terms
 from isaxc.model import Model
 from isaxc.results import Result
+lazy from isaxc.analysis.optima.ceiling import ceiling
 
 
 def with_bound(result: Result, model: Model) -> Result:

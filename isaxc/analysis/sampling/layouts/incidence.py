@@ -10,12 +10,12 @@ import numpy as np
 
 from isaxc import limits
 from isaxc.analysis.rows import distinct
-from isaxc.analysis.terms.clauses import Clause, true_literals
 from isaxc.analysis.terms.families import Agreement, Family, General, Opaque, Product
 from isaxc.diagnostics import Span
 from isaxc.model.evaluate import list_points, site_numbers
 from isaxc.model.expr import Expr, Index, Site, volume
 from isaxc.model.objects import Ints, Variable
+lazy from isaxc.analysis.terms.clauses import Clause, true_literals
 
 DENSE_SHARE, FEWEST_DENSE_NEIGHBOURS = 0.25, 48
 MOST_SELECTS = 32

@@ -14,7 +14,6 @@ from isaxc import limits
 from isaxc.data.spelling import parse_number, spell
 from isaxc.diagnostics import ModelError, Source, Span, UsageError, plural, suggestion
 from isaxc.frontend.importers.lines import number_or_nan
-from isaxc.frontend.lowering import contents
 from isaxc.frontend.lowering.bindings import Typed, expected
 from isaxc.frontend.lowering.lower import ModelFile, require_bindable
 from isaxc.frontend.lowering.scope import Declarations, Scope
@@ -23,6 +22,7 @@ from isaxc.model import Model, Term
 from isaxc.model.algebra import position_in, site_at
 from isaxc.model.expr import ONE, Lookup, inputs_of
 from isaxc.model.objects import Domain, Floats, Input, Variable
+lazy from isaxc.frontend.lowering import contents
 
 ROUNDING = 0.021  # how far from 1 a row may add up, if its entries have two digits
 
