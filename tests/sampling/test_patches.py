@@ -86,6 +86,7 @@ def test_exact_samples_stay_exact(text, shapes, monkeypatch, unoptimised):
     pairs, guide = (local.with_squares(squares), shortened(local, squares, 1, 1)) if squares else (local, None)
     assert bool(guide) == bool(squares)
     monkeypatch.setattr("isaxc.analysis.sampling.moves.patches.PICTURE_BUDGET", 400)
+    monkeypatch.setattr("isaxc.analysis.sampling.moves.patches.SMALL_PICTURE", 0)
     monkeypatch.setattr("isaxc.analysis.sampling.moves.patches.SECTION_BUDGET", 600)
     plan = replace(plan, moves=(PatchRedraws(pairs, tuple(shapes), not squares, guide),))
     emitted = emit_sampler(plan)

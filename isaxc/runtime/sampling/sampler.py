@@ -220,7 +220,10 @@ class Sampler(Runner):
             raise self._stopped()
         self._save_if_due()
         # A round that nearly passed lacks only measurements, and spacing them out would give it no more.
-        is_correlated = affordable >= 2 * sweeps and not (worst and worst.shortfall <= 2)
+        nearly_passed = bool(worst and worst.shortfall <= 2)
+        if nearly_passed and ensemble.plan.uses(PatchRedraws) and not starts:  # among so many sites, one often fails
+            return this.lengthened(1 + min(affordable / sweeps, 1))
+        is_correlated = affordable >= 2 * sweeps and not nearly_passed
         thin = min(2 * this.schedule.thin, ensemble.thin) if is_correlated else this.schedule.thin
         return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
 

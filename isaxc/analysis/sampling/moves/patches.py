@@ -14,8 +14,8 @@ from isaxc.analysis.native.shortening import shortened
 from isaxc.analysis.sampling.moves.move import Cost, Move, Prices
 from isaxc.model import Model, Term
 from isaxc.model.algebra import with_slots
-from isaxc.model.expr import is_wide
-from isaxc.model.objects import Floats
+from isaxc.model.expr import inputs_of, is_wide
+from isaxc.model.objects import Floats, Input
 
 SITES, VALUES = range(256, 2**22 + 1), range(2, 33)
 WHOLE_PATCHES = ((9, 14), (12, 20))  # the sites that the messages remember, and the lines
@@ -23,7 +23,8 @@ MOST_LINE_STATES = 2**8
 LENGTHS, LINES = (12, 24, 48), (3, 8, 24)  # of the patches that grow line by line
 PICTURE_PERIOD = 8  # sweeps
 PICTURE_BUDGET, SECTION_BUDGET = 20.0, 4000.0  # nanoseconds for each site in a period
-SLOW, UNAIMED = 8, 0.1  # times the typical site's autocorrelation time; and the share of patches that go anywhere
+SMALL_PICTURE = 2**15  # sites; a smaller one gets as many patches, since its islands are no easier
+SLOW, UNAIMED = 4, 0.1  # times the typical site's autocorrelation time; and the share of patches that go anywhere
 LARGEST_LOG_WEIGHT = 300.0
 WEAKEST_DATA = 0.1  # the spread of the log odds that the fields give a site
 RARE = 0.01  # a probability
@@ -49,6 +50,7 @@ class PatchRedraws(Move):
     is_whole: bool
     guide: PairModel | None = None  # proposes the lines that are longer than their memory
     replaces_sweeps: bool = False  # since single sites are far dearer through their sums than through their pairs
+    inputs: tuple[Input, ...] = ()  # of the terms
 
     def cost(self, prices: Prices) -> Cost:
         return Cost(self.counts["attempts"] * self._attempt + 2 * prices.score, memory=8 * self.pairs.variable.size)
@@ -56,6 +58,11 @@ class PatchRedraws(Move):
     @property
     def period(self) -> int:
         return PICTURE_PERIOD if self.is_whole else 1
+
+    @property
+    def structure(self) -> set[Input]:
+        """Stale pairs are only a poor proposal, unless nothing else moves the sites."""
+        return set(self.inputs) if self.replaces_sweeps else set()
 
     @property
     def choices(self) -> int:
@@ -88,7 +95,8 @@ class PatchRedraws(Move):
     @property
     def counts(self) -> dict[str, int]:
         """The attempts in a period, and the most that a patch has of each thing that needs room."""
-        budget = self.pairs.variable.size * (PICTURE_BUDGET if self.is_whole else SECTION_BUDGET)
+        sites = self.pairs.variable.size
+        budget = max(sites, SMALL_PICTURE) * PICTURE_BUDGET if self.is_whole else sites * SECTION_BUDGET
         steps = [shape.length * (shape.lines if self.is_whole else 1) + 1 for shape in self.shapes]
         states = [self.choices**shape.memory for shape in self.shapes]
         return {
@@ -131,7 +139,8 @@ def patch_redraws(model: Model, terms: Sequence[Term]) -> tuple[PatchRedraws, ..
         return (PatchRedraws(pairs, shapes, True),) if shapes else ()
     memory = max(int(math.log(MOST_LINE_STATES + 0.5, variable.domain.size)), 1)
     shapes = _fitted(_grown_shapes(reach, memory), variable.shape)
-    return (PatchRedraws(pairs, shapes, False, shortened(local, squares, shapes[0].along, memory), squares.is_exact),)
+    guide, inputs = shortened(local, squares, shapes[0].along, memory), inputs_of(*(term.body for term in terms))
+    return (PatchRedraws(pairs, shapes, False, guide, squares.is_exact, tuple(inputs)),)
 
 
 def odds_of_slow_sites(marginals: Floats, errors: Floats, earlier: Floats | None) -> Floats:
@@ -141,7 +150,7 @@ def odds_of_slow_sites(marginals: Floats, errors: Floats, earlier: Floats | None
     """
     shares, errors = (each.reshape(-1, each.shape[-1]) for each in (marginals, errors))
     slowness = (errors**2 / np.maximum(shares * (1 - shares), RARE)).max(axis=1)
-    excess = np.maximum(slowness - SLOW * np.median(slowness), 0)
+    excess = np.log(np.maximum(slowness / (SLOW * np.median(slowness)), 1))  # so that the slowest do not take all
     odds = np.c_[excess + UNAIMED * (excess.mean() or 1)] * (shares + RARE)
     return np.asarray(odds / odds.sum() if earlier is None else (odds / odds.sum() + earlier) / 2)
 
