@@ -37,7 +37,7 @@ from isaxc.frontend.importers.networks.network import NetworkFile
 from isaxc.frontend.importers.uai import UaiFile
 from isaxc.frontend.lowering.bindings import Typed, Unbound
 from isaxc.frontend.lowering.lower import ModelFile, require_bindable
-from isaxc.methods import METHODS
+from isaxc.methods import EXACT, METHODS
 from isaxc.model import Model
 from isaxc.options import read_options
 from isaxc.results import Result, Results
@@ -56,6 +56,7 @@ lazy from isaxc.output.notebook import Explanation
 lazy from isaxc.runtime.batches.samples import run_samples
 lazy from isaxc.runtime.chains.shards import device_kind
 lazy from isaxc.runtime.exact.evidence import Queries
+lazy from isaxc.runtime.exact.masked import MaskedQueries
 lazy from isaxc.runtime.program import Program
 lazy from isaxc.runtime.scans import run_scan
 
@@ -226,13 +227,14 @@ class LoadedModel:
         return results if self.scan_of_results(task, options) else results[0]
 
     def _under_new_evidence(self, task: str, given: Mapping[str, Any]) -> Result | None:
-        """From tables and an order that are kept for the next query, if the model and the options allow it."""
+        """From a plan that is kept for the next query, if the model and the options allow it."""
         if task not in ("infer", "optimize") or not given.keys() & EVIDENCE or self.scan_of(task):
             return None
         if self._examples(task, given) or not asks_only_for_exact(options := options_for(self.lowered, task, given)):
             return None
         if task not in self._queries:
-            self._queries[task] = Queries.of(self.lowered, task)
+            found = Queries.of(self.lowered, task)
+            self._queries[task] = found or (MaskedQueries(self.lowered, EXACT) if task == "infer" else None)
         try:
             return queries.answer(options) if (queries := self._queries[task]) else None
         except ImpossibleError as error:
@@ -341,7 +343,7 @@ class LoadedModel:
         return {}
 
     @cached_property
-    def _queries(self) -> dict[str, Queries | None]:
+    def _queries(self) -> dict[str, Queries | MaskedQueries | None]:
         return {}
 
     @cached_property

@@ -11,7 +11,6 @@ from isaxc.analysis.exact.plan import CHEAP_SECONDS, ExactPlan, plan_within
 from isaxc.analysis.exact.trains import plan_markov
 from isaxc.analysis.problem import normalise
 from isaxc.applicable import rules_out_exact
-from isaxc.batches.decoding import Words, words
 from isaxc.batches.evidence import IN_BUCKETS, Cases, cases
 from isaxc.batches.grouping import Batch, Memo, sound_batches
 from isaxc.compilation import Compilation
@@ -22,6 +21,7 @@ from isaxc.frontend.lowering.observations import with_likelihoods, with_observat
 from isaxc.methods import EXACT
 from isaxc.model import Model
 from isaxc.options import Options
+lazy from isaxc.batches.decoding import Words, words
 
 FEWEST_STACKED = 8  # fewer contractions do not repay compiling one
 MOST_CORES = 32  # annealing a reduced core finds better optima, but observations shape it, so each is compiled anew

@@ -125,6 +125,27 @@ def test_a_model_in_the_language_keeps_its_beta_rules_and_observations():
         model.infer(observe={"x[3]": 0})
 
 
+@pytest.mark.parametrize("report", ["", "report total = sum(x)  report spread = variance(max(x))"])
+def test_automata_and_reports_keep_one_contraction(report, monkeypatch):
+    singles = "".join(f"bit b{k}  score 0.1 * {k} * b{k} * x[{k}] " for k in range(12))
+    model = isaxc.loads(f"""
+        var x[30] in range(3)  {singles}
+        score 0.2 * x[i] * x[i + 1] for i
+        require count(x[i] == 2 for i) <= 4  {report}
+    """)
+    queries = [{"x[3]": 2, "b7": 1}, {"x[0]": 0, "x[29]": 1, "b2": 0}]
+    planned = [model.bind().infer(observe=each) for each in queries]
+    model.infer(observe={"b0": 1})
+    monkeypatch.setattr("isaxc.api.compile_model", None)
+    for each, expected in zip(queries, planned, strict=True):
+        result = model.infer(observe=each)
+        assert result.log_z.value == pytest.approx(expected.log_z.value)
+        for name, shares in expected.marginals.items():
+            assert result.marginals[name] == pytest.approx(shares)
+        for name, estimate in expected.reports.items():
+            assert result.reports[name].value == pytest.approx(estimate.value)
+
+
 def em_step(drawn, rows, tables, prior=0.0):
     posteriors = sum((joint := drawn.joint(row, tables)) / joint.sum() for row in rows)
     counts = [np.einsum(posteriors, range(posteriors.ndim), scope) + prior for scope in drawn.scopes]

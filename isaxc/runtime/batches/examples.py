@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from isaxc.analysis.exact.plan import has_only_rules
 from isaxc.analysis.terms.simplify import HUGE
-from isaxc.batches.decoding import Words
 from isaxc.batches.evidence import Cases
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import BatchCompilation, Stack, compile_single
@@ -23,15 +22,16 @@ from isaxc.kernels.exact.counting import ROUNDED_BITS
 from isaxc.model.objects import Bools, Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Best, Estimate, Result, padding_value, widened
-from isaxc.runtime.batches.decoding import BatchDecoding
 from isaxc.runtime.batches.joining import BY_SITE, joined, with_leading_axis
-from isaxc.runtime.batches.mapping import mapped_for
-from isaxc.runtime.batches.stacks import Stacked
-from isaxc.runtime.estimates.precision import compares_fractions
 from isaxc.runtime.exact.buckets import Buckets
 from isaxc.runtime.exact.evidence import MOST_ENTRIES, WANTED, result_of
-from isaxc.runtime.exact.offsets import LARGEST_TIED
 from isaxc.runtime.scans import run_scan
+lazy from isaxc.batches.decoding import Words
+lazy from isaxc.runtime.batches.decoding import BatchDecoding
+lazy from isaxc.runtime.batches.mapping import mapped_for
+lazy from isaxc.runtime.batches.stacks import Stacked
+lazy from isaxc.runtime.estimates.precision import compares_fractions
+lazy from isaxc.runtime.exact.offsets import LARGEST_TIED
 
 LEAST_SECONDS = 0.05  # for one example's share of the time
 
@@ -52,10 +52,10 @@ class ExampleRun(Runner):
     def run(self) -> list[Result]:
         for batch, stack in self.compilation.jobs:
             self.watch.progress(0, "contracting")
-            if isinstance(stack, Words):
-                rows = self._decode(stack)
-            elif isinstance(stack, Cases):
+            if isinstance(stack, Cases):
                 rows = self._eliminate(stack)
+            elif isinstance(stack, Words):
+                rows = self._decode(stack)
             else:
                 # An example on its own checks each draw against the rules that rounding could decide.
                 is_checked = stack and self.options.draws and any(map(compares_fractions, stack.plan.support.rules))

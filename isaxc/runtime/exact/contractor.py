@@ -32,7 +32,7 @@ from isaxc.kernels.exact.queries import most_probable, queried_values
 from isaxc.model import Report
 from isaxc.model.expr import ONE, Expr, Index, Moment
 from isaxc.model.log_z import with_log_z
-from isaxc.model.objects import Floats, Ints, Variable
+from isaxc.model.objects import Bools, Floats, Ints, Variable
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Assignment, Best, Estimate, Result, in_decimal, padding_value, widened
 from isaxc.runtime.exact.functions import log_weights, of_assignments, variables_of
@@ -71,6 +71,10 @@ class Contractor(Runner):
         self.is_maximising = self.compilation.task == "optimize" and self.plan.queried is None
 
     @cached_property
+    def allowed(self) -> Bools:
+        return self.plan.network.allowed
+
+    @cached_property
     def observed(self) -> dict[Expr, Observable]:
         return observables(self.model)
 
@@ -84,7 +88,7 @@ class Contractor(Runner):
         if not self.is_maximising:
             compile_loops(self.plan.schedule)
         with self.contexts, np.errstate(all="ignore"):
-            factors = log_weights(self.plan, self.emitted, "factors" if self.is_maximising else "weights")
+            factors = self._weights()
             started = time.perf_counter()
             self.deadline = started + (self.options.time_limit or DEFAULT_SECONDS[self.compilation.task])
             try:
@@ -97,6 +101,9 @@ class Contractor(Runner):
         self.result.exact = self.result.converged and not self.result.marginal_errors
         self.result.seconds = {"compile": started - self.compilation.started, "run": time.perf_counter() - started}
         return [self.result]
+
+    def _weights(self) -> Factors:
+        return log_weights(self.plan, self.emitted, "factors" if self.is_maximising else "weights")
 
     def _require_defined(self, total: float) -> None:
         if total == -np.inf:
@@ -281,7 +288,7 @@ class Contractor(Runner):
         sites, twins = self.model.site_count, uses_twin(self.model)
         if sites > 10_000:
             return {}
-        sizes = (allowed := self.plan.network.allowed[:sites]).sum(axis=1)  # without any hidden sites
+        sizes = (allowed := self.allowed[:sites]).sum(axis=1)  # without any hidden sites
         if np.log2(sizes).sum() * (1 + twins) > math.log2(MOST_ENUMERATED / measured_numbers(self.model)):
             return {}
         count, free = int(sizes.prod()), np.flatnonzero(sizes > 1)
