@@ -25,6 +25,12 @@ def warm_small_model(bench: Bench) -> Row:
     return within_limits(bench, run, 1.5)
 
 
+def small_exact_model(bench: Bench) -> Row:
+    run = partial(bench.infer, MODELS / "ising.isx", *bindings(L=bench.near(4), beta=0.3), cache=bench.new_folder())
+    within_limits(bench, run)  # fills the cache
+    return within_limits(bench, run, 0.9)
+
+
 def check_lattice(bench: Bench, side: int) -> Row:
     return within_limits(bench, lambda: bench.isaxc("check", MODELS / "ising.isx", *bindings(L=side)), 1)
 
@@ -47,6 +53,7 @@ def cases(bench: Bench) -> Cases:
         ),
         "Ising torus of side 32, until converged, cold": partial(within_limits, bench, partial(small_model, bench), 3),
         "Ising torus of side 32, until converged, warm": partial(warm_small_model, bench),
+        "A small Ising torus, exactly, warm": partial(small_exact_model, bench),
         f"`isaxc check`, {side} x {side} lattice": partial(check_lattice, bench, side),
         f"`isaxc check`, edge list in a CSV, {sites:,} sites, {EDGES_PER_SITE * sites:,} edges": partial(
             check_edge_list, bench, sites

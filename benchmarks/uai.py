@@ -1,5 +1,5 @@
 """All marginals of UAI models, as whole processes from a cold cache, beside pyAgrum. isaxc must be twice as fast
-where pyAgrum needs over 5 s, and take under 4 s where pyAgrum needs under 1 s. Errors are the largest absolute
+where pyAgrum needs over 5 s, and no slower where pyAgrum needs under 1 s. Errors are the largest absolute
 differences from the published log10 Z and marginals. Each side gets 60 s, and pyAgrum 8 GB.
 pyAgrum's reader takes the axes of a table in another order, so it errs where tables are not symmetric.
 """
@@ -16,7 +16,7 @@ from benchmarks.harness import Bench, Cases, Figure, Process, Row, TimedOut, gig
 TIME_LIMIT = 60
 PEER_MEMORY = 8 * 10**9
 SLOW_PEER, FLOOR = 5, 2
-FAST_PEER, MOST_SECONDS = 1, 4
+FAST_PEER = 1
 
 
 def published_marginals(model: Path) -> list[np.ndarray]:
@@ -58,7 +58,7 @@ def compare(bench: Bench, model: Path) -> Row:
     row = side_by_side(ours, "pyAgrum", theirs, FLOOR if slow else None)
     seconds = ours.value if isinstance(ours, Figure) else math.inf
     if isinstance(theirs, Figure) and theirs.value < FAST_PEER:
-        row["Floor"] = verdict(f"{MOST_SECONDS} s", seconds < MOST_SECONDS)
+        row["Floor"] = verdict("1x", seconds <= theirs.value)
     if isinstance(theirs, TimedOut) and isinstance(ours, Figure):
         least = theirs.seconds / seconds
         row |= {"Ratio": f"over {rounded(least)}x", "Floor": verdict(f"{FLOOR}x", least >= FLOOR)}

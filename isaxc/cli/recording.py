@@ -22,6 +22,8 @@ from isaxc.frontend.lowering.lower import ModelFile
 from isaxc.model import Run
 from isaxc.results import Best, Result
 from isaxc.stored.files import write_fitted, write_text
+lazy from isaxc.frontend.importers.networks.bif import bif_text
+lazy from isaxc.frontend.importers.networks.network import NetworkFile
 
 
 class Recording(Listener):
@@ -96,6 +98,8 @@ class Recording(Listener):
         assert self.folder
         if result.learned:
             yield write_fitted, self.folder.path / (f"fitted-{point}.npz" if point else "fitted.npz"), result.learned
+        if result.learned and isinstance(self.file, NetworkFile):
+            yield write_text, self.folder.path / "fitted.bif", bif_text(self.file.tables_at(result.learned))
         for kind, text in uai_answers(result, self.file.sizes).items() if isinstance(self.file, UaiFile) else ():
             name = Path(self.file.source.name).name + f"-{point}" * (self.points > 1)
             yield write_text, self.folder.path / f"{name}.{kind}", text

@@ -178,7 +178,8 @@ def test_a_fit_ends_at_a_fixed_point_whose_tables_can_be_bound(run_cli):
         assert again == pytest.approx(table, abs=1e-4)
     assert_answers(drawn.model.bind(**learned).infer(observe=evidence(rows[0])), drawn.joint(rows[0], tables))
     assert run_cli("drawn.bif", "--data", "fit/fitted.npz", "-o", "run")[0] == 0
-    assert_answers(isaxc.read("run"), drawn.joint([-1] * 4, tables))
+    for result in isaxc.read("run"), isaxc.load("fit/fitted.bif").infer():
+        assert_answers(result, drawn.joint([-1] * 4, tables))
 
 
 def test_a_start_that_is_symmetric_or_impossible_does_not_hold_em():

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import isaxc
+from isaxc.frontend.importers.networks.bif import bif_text
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -118,6 +119,12 @@ def test_each_format_gives_the_same_network(name, write):
     result = model.infer(observe={"beta": "12+", "Dose": "1" if write is net else 1, "energy": "no"})
     assert_answers(result, weighted(beta="12+", Dose="1", energy="no"))
     assert result.variables["x"].domain.members == tuple(STATES["x"])
+
+
+def test_a_written_network_reads_back():
+    assert_answers(
+        load("b.bif", bif_text(load("a.bif", bif()).file.tables)).infer(observe={"x": "NA"}), weighted(x="NA")
+    )
 
 
 def test_a_number_never_means_the_opposite_state():

@@ -36,6 +36,7 @@ lazy from isaxc.analysis.exact.hybrid import HybridPlan, train_wiring
 lazy from isaxc.analysis.exact.lengths import as_markov_chain, with_hidden_length
 
 ALWAYS_SEARCHED = 1000  # sites; a larger model is searched only if nothing shows it to be hopeless
+SOON_DONE = 0.05  # seconds of contraction, which a search for a better line would not repay
 MOST_BLAMED = 24
 TREE_LIKE = 1.1  # links for each site
 MANY_AUTOMATA = 64
@@ -224,7 +225,7 @@ def _searched(found: Network, budget: Budget, like: ContractionPlan | None) -> C
     by_axes = trains.along_axes(found)
     if by_axes[1] and count <= ALWAYS_SEARCHED and (quick := elimination.plan_if_quick(found)) and budget.fits(quick):
         return quick
-    wiring = trains.best_wiring(found, by_axes)
+    wiring = by_axes[0] if trains.seconds_along(by_axes[0]) < SOON_DONE else trains.best_wiring(found, by_axes)
     by_line = trains.seconds_along(wiring)
     if (
         by_line > QUICK_SECONDS

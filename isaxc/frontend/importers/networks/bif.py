@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from isaxc.data.spelling import spell
 from isaxc.diagnostics import ModelError, Source, Span, listed
 from isaxc.frontend.importers.networks.blocks import BODY, QUOTED, blanked, names, pieces, unquoted, whole
-from isaxc.frontend.importers.networks.network import Network, NetworkFile, probabilities
+from isaxc.frontend.importers.networks.network import Network, NetworkFile, NodeTable, probabilities
 from isaxc.model.objects import Floats
 
 COMMENT = rf'//.*|/\*[\s\S]*?\*/|(?<![\w-])property\s(?:{QUOTED}|[^;{{}}"])*+;'
@@ -36,6 +37,27 @@ def read_bif(source: Source) -> NetworkFile:
             table = _table(network, scope, text, Span(source, *block.span("body")), span)
             network.add_table(scope[0], scope[1:], table, span)
     return network.file()
+
+
+def bif_text(tables: Sequence[NodeTable]) -> str:
+    """By rows, since programs disagree on the order of a single `table`."""
+    lines = ["network fitted {", "}"]
+    for node in (table.nodes[-1] for table in tables):
+        states = ", ".join(map(_word, node.domain.members))
+        lines += [f"variable {_word(node.name)} {{", f"  type discrete [ {node.domain.size} ] {{ {states} }};", "}"]
+    for table in tables:
+        *parents, child = (_word(node.name) for node in table.nodes)
+        lines.append(f"probability ( {child}{' | ' * bool(parents)}{', '.join(parents)} ) {{")
+        for row in np.ndindex(table.chances.shape[:-1]):
+            states = ", ".join(_word(node.domain.members[k]) for node, k in zip(table.nodes, row, strict=False))
+            lines.append(f"  {f'({states})' if row else 'table'} {', '.join(map(repr, table.chances[row].tolist()))};")
+        lines.append("}")
+    return "\n".join([*lines, ""])
+
+
+def _word(member: str | float) -> str:
+    text = spell(member)
+    return text if re.fullmatch(r"[\w.+-]+", text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
 
 def _listed(text: str, network: Network) -> list[str]:
