@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from isaxc.analysis.exact.evidence import SECONDS_PER_ENTRY, EvidencePlan, plan_network
+from isaxc.analysis.exact.plan import ExactPlan
 from isaxc.analysis.fitting.coordinates import Coordinates
 from isaxc.analysis.fitting.em import EmPlan, plan_em
 from isaxc.analysis.fitting.monomials import NoClosedForm
 from isaxc.analysis.fitting.normalised import is_bayesian_network
 from isaxc.analysis.fitting.pseudo import Incidences, conditionals, incidences, local_terms
+from isaxc.batches.evidence import seen_positions
 from isaxc.batches.grouping import Batch
 from isaxc.batches.jobs import Stack, batches_and_options, compile_single, stack
 from isaxc.batches.rewriting import with_values, without_gaps
@@ -37,6 +40,7 @@ SECONDS_PER_SINGLE = 2e-3
 LIKELY_PASSES = 50
 NEEDED_STEPS = {False: LIKELY_PASSES, True: 2000}  # of L-BFGS, without and with hidden variables
 PATIENCE = 60.0  # seconds, which is the limit of persistent chains too
+FEWEST_SHARING, MOST_SHARED_ENTRIES = 16, 2**22  # distinct examples, and entries for each, in the native loops
 QUICK_STEP = 0.02  # seconds; chains are hardly quicker than this
 DEFAULT_BATCH = 256
 VISITS = "visits."  # starts the name of the tilt that counts how often a variable takes each value
@@ -51,6 +55,7 @@ class Phase:
     compilation: Compilation
     stack: Stack | None = None
     is_free: bool = True  # whether any site is left to sample
+    evidence: EvidencePlan | None = None  # if the compilation observes nothing, and native loops take the examples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -223,6 +228,10 @@ def _contracted(
     phases, seconds, shared = [], 0.0, 0.0
     for sign, batch in sides:
         own, rows = _distinct(batch)
+        if found := _with_shared_tables(own, limited):
+            phases.append(Phase(sign, batch.numbers, rows, own, found[0], evidence=found[1]))
+            seconds += len(own) * found[1].entries * SECONDS_PER_ENTRY
+            continue
         if stacked := stack(own, "infer", limited, limited.time_limit or np.inf, passes=LIKELY_PASSES):
             phases.append(Phase(sign, batch.numbers, rows, stacked.batch, stacked.compilation, stacked))
             seconds += len(own) * stacked.plan.schedule.seconds_in_stack
@@ -251,6 +260,23 @@ def _contracted(
     if len(sides) > 2 or not any(p.stack and p.stack.plan.schedule.unrolled_steps for p in phases):
         return phases, size
     raise InferenceError(f"too large: one pass over the examples would take about {seconds:.2g} s")
+
+
+def _with_shared_tables(batch: Batch, options: Options) -> tuple[Compilation, EvidencePlan] | None:
+    """For a network of many variables with gaps. Arrays of sites are better contracted side by side."""
+    model = batch.model
+    if batch.data or batch.ragged or model.externs or len(batch) < FEWEST_SHARING or len(model.variables) <= 2:
+        return None
+    if not any(map(batch.hides, model.variables)) or any(variable.shape for variable in model.variables):
+        return None
+    try:
+        compilation = choose_method(model, "infer", replace(options, time_limit=CONTRACTION_SECONDS), "cpu")
+    except InferenceError, ModelError:
+        return None
+    if not isinstance(compilation.plan, ExactPlan):
+        return None
+    plan = plan_network(compilation.plan.network, (seen_positions(batch) >= 0).all(axis=0), len(batch) * LIKELY_PASSES)
+    return (compilation, plan) if plan and plan.entries <= MOST_SHARED_ENTRIES else None
 
 
 def _distinct(batch: Batch) -> tuple[Batch, np.ndarray]:

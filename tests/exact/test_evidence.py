@@ -168,6 +168,20 @@ def test_each_step_is_that_of_brute_force_em(missing, prior):
     assert fitted.trace["log_probability"][-1] == pytest.approx(np.mean(logs))
 
 
+@pytest.mark.usefixtures("unoptimised")
+def test_a_network_in_the_language_makes_the_same_steps():
+    drawn = Drawn(5, count=4, zeros=0)
+    text = "".join(f"var n{k} in range({size})\n" for k, size in enumerate(drawn.sizes))
+    for k, (scope, table) in enumerate(zip(drawn.scopes, drawn.tables, strict=True)):
+        text += f"learn T{k}{list(table.shape)}: simplex = {table.tolist()}\n"
+        text += f"factor T{k}[{', '.join(f'n{node}' for node in scope)}]\n"
+    rows = drawn.rows(80, np.array([0.3, 0, 0.3, 0.3]))
+    examples = {f"n{k}": np.where(column < 0, np.nan, column) for k, column in enumerate(rows.T)}
+    fitted = isaxc.loads(text).fit(examples=examples, steps=2)
+    for k, table in enumerate(em_step(drawn, rows, em_step(drawn, rows, drawn.tables))):
+        assert fitted.learned[f"T{k}"] == pytest.approx(table, abs=1e-9)
+
+
 def test_a_fit_ends_at_a_fixed_point_whose_tables_can_be_bound(run_cli):
     drawn = Drawn(6, count=4)
     rows = drawn.rows(200, 0.3)

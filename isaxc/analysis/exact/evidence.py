@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from isaxc.analysis.exact import TooLarge, orders
-from isaxc.analysis.exact.network import MOST_SPELT_OUT, as_tables
+from isaxc.analysis.exact.network import MOST_SPELT_OUT, Network, as_tables
 from isaxc.analysis.exact.plan import has_only_rules
 from isaxc.analysis.exact.tables import Numbering, Table
 from isaxc.analysis.messages.tables import Factors
@@ -88,6 +88,20 @@ def plan_for_evidence(
         is_seen[numbering.rows(variable)] = np.ravel(always_seen.get(variable, False))
     plan = plan_tables(numbering, tables, is_seen | (positions >= 0), cases, FIRST_ORDER_SECONDS)
     return replace(plan, observed=positions)
+
+
+def plan_network(network: Network, always_seen: Bools, cases: int) -> EvidencePlan | None:
+    """Its log weights are left at 0. They lie as a program's do: the tables, and then each value of each site."""
+    numbering = network.numbering
+    if network.formulas or network.given or network.hidden:
+        return None
+    tables = [Factors(t.uses[1], t.uses[0], np.zeros(t.size).reshape(-1, *t.sizes)) for t in network.tables]
+    for variable in numbering.variables:
+        rows = np.arange(variable.size)
+        tables.append(
+            Factors(numbering.first[variable] + rows[None], rows, np.zeros((len(rows), variable.domain.size)))
+        )
+    return plan_tables(numbering, tables, always_seen, cases, FIRST_ORDER_SECONDS)
 
 
 def plan_tables(

@@ -47,19 +47,21 @@ class Contracted:
             self.stacked.shared = self.inputs | held
             return self.stacked.gradient(moving, rows, weights, most)
         inputs, network = self.inputs | held | moving, self.plan.network
-        back = self._pullback(inputs, moving, is_linear=bool(held))
         if network.factors or network.given:
             # On its own, the kernel can run on NumPy, or in native loops.
             span = next((given.term.span for given in network.given), None)
             with refusing_signs(span), contracting(self.kernel, self._call("weights", inputs)) as ready:
                 found = self.kernel.beliefs(ready, with_tables=True)
-            log_z, gradient = found.log_z, self._call(_pulled_back, back, found.sites, found.tables)
+            log_z, gradient = found.log_z, self.pulled_back(inputs, moving, bool(held), found.sites, found.tables)
         else:
-            log_z, gradient = self._call(_of_independent_sites, inputs, back)
+            log_z, gradient = self._call(_of_independent_sites, inputs, self._pullback(inputs, moving, bool(held)))
         scale = weights[0] * float(inputs["beta"])
         parts = {name: scale * np.asarray(part) for name, part in gradient.items()}
         self.plan.model.raise_extern_failure()
         return np.array([log_z]), parts
+
+    def pulled_back(self, inputs: Arrays, moving: Arrays, is_linear: bool, sites: Any, tables: Any) -> Any:
+        return self._call(_pulled_back, self._pullback(inputs, moving, is_linear), sites, tables)
 
     def _pullback(self, inputs: Arrays, moving: Arrays, is_linear: bool) -> Any:
         """The weights are linear in tilts, so the statistics that those multiply are worked out only once."""

@@ -14,6 +14,7 @@ from isaxc.model.objects import Bools, Floats, Ints
 from isaxc.runtime.fitting.arrays import CompiledArrays
 from isaxc.runtime.fitting.chains import PersistentChains
 from isaxc.runtime.fitting.exact import Contracted
+lazy from isaxc.runtime.fitting.evidence import Eliminated
 lazy from isaxc.runtime.fitting.pseudo import Conditionals
 
 SWEEPS_PER_STEP = 2  # at first
@@ -65,7 +66,7 @@ class Objective:
         if self.compilation.incidences:
             return Conditionals(phase, self.compilation.incidences)
         if self.is_exact:
-            return Contracted(phase)
+            return Eliminated(phase) if phase.evidence else Contracted(phase)
         options = self.compilation.options
         share = len(phase.examples) / self.count if len(phase.batch) == 1 else 1 / self.batch  # of one row in a step
         copies = max(1, round((options.chains or 1) * share))
