@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -130,9 +130,7 @@ class Network:
             raise ModelError(f"`{child}` {problem}", span, "keep one")
         chances = _normalised(table, child, span, are_counts)
         scope = tuple(self.nodes[name] for name in (*parents, child))
-        summary = f"P({child}{' | ' * bool(parents)}{', '.join(parents)})"
-        text = "\n" * (span.line - 1) + summary  # messages show the summary, at the table's line
-        self.tables.append(NodeTable(scope, chances, Span(Source(self.source.name, text), span.line - 1, len(text))))
+        self.tables.append(NodeTable(scope, chances, span))
         self.parents[child] = parents
 
     def file(self) -> NetworkFile:
@@ -147,7 +145,19 @@ class Network:
             cycle = error.args[1]
             message = f"the arcs {' -> '.join(cycle)} make a cycle"
             raise ModelError(message, self.nodes[cycle[0]].span, "a Bayesian network has none") from None
-        return NetworkFile(self.source, Path(), {}, tuple(self.nodes.values()), tuple(self.tables))
+        return NetworkFile(self.source, Path(), {}, tuple(self.nodes.values()), tuple(self._summarised()))
+
+    def _summarised(self) -> Iterator[NodeTable]:
+        """Messages show a table as `P(child | parents)`, at its own line, so these point into a text that has those."""
+        places, parts, length, read = {}, [], 0, 0
+        for table in sorted(self.tables, key=lambda table: table.span.start):
+            *parents, child = (node.name for node in table.nodes)
+            gap = "\n" * table.span.source.text.count("\n", read, table.span.start) or " " * bool(parts)
+            parts += [gap, f"P({child}{' | ' * bool(parents)}{', '.join(parents)})"]
+            read, length = table.span.start, length + len(gap) + len(parts[-1])
+            places[child] = length - len(parts[-1]), length
+        source = Source(self.source.name, "".join(parts))
+        return (replace(table, span=Span(source, *places[table.nodes[-1].name])) for table in self.tables)
 
 
 def _normalised(table: Floats, child: str, span: Span | None, are_counts: bool = False) -> Floats:
