@@ -1,7 +1,8 @@
 """Fits beside the packages that are made for them. The answer is the log likelihood of all the data, or the penalised
 log pseudo-likelihood of one sequence. A step of EM leaves out compiling and starting. A whole fit is a process with no
 options and an empty cache, in which isaxc tries 12 starts, and its peer one. The Potts rows time Python's call,
-compiling included, until both sides pass the same test of the gradient.
+compiling included, until both sides pass the same test of the gradient. The Boltzmann machine has no time, but the
+exact log likelihood that each route reaches within the same limit.
 """
 
 from functools import partial
@@ -81,6 +82,20 @@ def potts(bench: Bench, sites: int, sequences: int) -> Row:
     return side_by_side(ours, "Peer", bench.best(partial(measure, "numpy", "Peer's"), 1), floor=2)
 
 
+def boltzmann_machine(bench: Bench) -> Row:
+    given = {"hidden": 16, "seconds": 2 if bench.quick else 30}
+    auto, exact = (
+        bench.script("isaxc_rbm", given | {"model": MODELS / "rbm.isx", "method": method}).answer
+        for method in ("auto", "exact")
+    )
+    shown = [f"{each['log_likelihood']:.2f} in {each['steps']:,} steps of `{each['method']}`" for each in (auto, exact)]
+    return {
+        "Floor": verdict("`auto` learns most", auto["log_likelihood"] >= exact["log_likelihood"]),
+        "isaxc's answer": "; ".join(shown),
+        "Peer's answer": f"{bench.script('sklearn_rbm', given).answer['log_likelihood']:.2f}",
+    }
+
+
 def cases(bench: Bench) -> Cases:
     sites, sequences = (20, 1000) if bench.quick else (100, 5000)
     return {
@@ -88,6 +103,7 @@ def cases(bench: Bench) -> Cases:
         "A step of EM, mixture, beside scikit-learn": partial(em_step, bench, "mixture"),
         "A whole fit, hidden Markov model, beside hmmlearn": partial(whole_fit, bench, "hmm"),
         "A whole fit, mixture, beside scikit-learn": partial(whole_fit, bench, "mixture"),
+        "A 64 x 16 Boltzmann machine on digits, beside scikit-learn": partial(boltzmann_machine, bench),
         f"Pseudo-likelihood, {sites} sites, {sequences:,} sequences, beside NumPy": partial(
             potts, bench, sites, sequences
         ),

@@ -268,6 +268,7 @@ class HostStructure:
 
     def __init__(self, structure: type, given: Mapping[str, Any]) -> None:
         self.words = np.zeros((len(structure.__annotations__), SLOT), np.int64)
+        self.structure, self.slots = structure, {name: slot for slot, name in enumerate(structure.__annotations__)}
         self.arrays: dict[str, Any] = {}
         numbers: Any = {}
         for slot, (name, kind) in enumerate(structure.__annotations__.items()):
@@ -276,9 +277,13 @@ class HostStructure:
                 self.words[slot].view(dtype_of(structure, name))[DATA] = given.get(name, 0)
             else:
                 array = np.zeros(given[f"{name}.size"]) if f"{name}.size" in given else given.get(name, ())
-                self.arrays[name] = array = np.ascontiguousarray(array, dtype_of(structure, name))
-                self.words[slot, 2:] = array.size, array.itemsize, array.ctypes.data, array.size, array.itemsize
+                self.point(name, array)
         self.now: Any = np.ndarray((), np.dtype(numbers), self.words).view(np.recarray)[()]
+
+    def point(self, name: str, array: Any) -> None:
+        """Gives a field another array."""
+        self.arrays[name] = array = np.ascontiguousarray(array, dtype_of(self.structure, name))
+        self.words[self.slots[name], 2:] = array.size, array.itemsize, array.ctypes.data, array.size, array.itemsize
 
 
 HostChain = partial(HostStructure, Chain)

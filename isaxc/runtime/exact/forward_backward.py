@@ -1,7 +1,9 @@
 """Forward-backward in native loops, for every task that has the values of its arrays."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -25,11 +27,10 @@ def native_rows(fields: Tensor, pair: np.ndarray, lengths: np.ndarray, *, with_t
         found: Passed = scaled_rows(jnp.asarray(fields), pair, lengths, with_tables=with_tables)
         return found
     moves, marginals, (count, sites, size) = ScaledMatrix.of(pair), np.zeros(fields.shape), fields.shape
-    loops, middles = loops_for(size), lengths // 2
-    shared = {"row_count": count, "site_count": sites, "with_tables": with_tables, "floor": moves.floor}
-    shared |= {"log_fields": np.ascontiguousarray(fields), "marginals": marginals}
-    forward = _Pass(loops, shared | {"direction": 1}, moves.raised)
-    backward = _Pass(loops, shared | {"direction": -1}, moves.raised.T)
+    fields, middles = np.ascontiguousarray(fields), lengths // 2
+    forward, backward = _passes(threading.get_ident(), count, sites, size, with_tables)
+    forward.start(fields, marginals, moves.raised, moves.floor)
+    backward.start(fields, marginals, moves.raised.T, moves.floor)
 
     def both(ahead: tuple[Any, Any], behind: tuple[Any, Any], is_meeting: bool) -> None:
         if sites * max(size // 8, 1) < THREAD_SITES:
@@ -37,12 +38,16 @@ def native_rows(fields: Tensor, pair: np.ndarray, lengths: np.ndarray, *, with_t
             backward.run(*behind, is_meeting)
         else:
             waiting = _helper().submit(forward.run, *ahead, is_meeting)
-            backward.run(*behind, is_meeting)
-            waiting.result()
+            try:
+                backward.run(*behind, is_meeting)
+            finally:  # even after Ctrl-C, since the next call uses the same arrays
+                waiting.result()
 
     both((0, middles), (lengths - 1, lengths - middles), is_meeting=False)
     backward.arrays["departures"].fill(0)  # so that only one pass counts the bond in the middle
     both((middles, lengths - middles), (middles - 1, middles), is_meeting=True)
+    for each, name in product((forward, backward), ("log_fields", "marginals")):
+        each.structure.point(name, ())  # so that the cache keeps nothing large
     log_z = forward.arrays["log_totals"] + (lengths - 1) * moves.shift
     overlaps = np.minimum(forward.arrays["overlaps"], backward.arrays["overlaps"])
     uses = (forward.arrays["pair_sums"][..., :size] + backward.arrays["pair_sums"][..., :size].mT) * moves.exact
@@ -50,25 +55,47 @@ def native_rows(fields: Tensor, pair: np.ndarray, lengths: np.ndarray, *, with_t
 
 
 class _Pass:
-    def __init__(self, loops: Any, given: dict[str, Any], matrix: np.ndarray) -> None:
-        count, size, width = given["row_count"], len(matrix), loops.STATE_VECTORS * loops.LANES
-        padded = np.zeros((size, width))
-        padded[:, :size] = matrix
-        own = {
-            "transitions": aligned(padded.reshape(size, -1, loops.LANES).swapaxes(0, 1)),
-            "arrivals": aligned(np.ones((count, width))),
-            "departures": aligned(np.zeros((count, width))),
-            "overlaps": aligned(np.full(count, np.inf)),
-            "pair_sums": aligned(np.zeros((count * given["with_tables"], size, width))),
+    def __init__(self, direction: int, count: int, sites: int, size: int, with_tables: bool) -> None:
+        loops = loops_for(size)
+        vectors, width = loops.STATE_VECTORS, loops.STATE_VECTORS * loops.LANES
+        shapes: dict[str, Any] = {
+            "transitions": (vectors, size, loops.LANES),
+            "pair_sums": (count * with_tables, size, width),
         }
-        own |= {f"{name}.size": count for name in ("firsts", "counts", "log_totals")}
-        own |= {name: aligned(np.zeros(width)) for name in ("site_weights", "message", "opposite")}
-        self.structure, self.function = loops.HostStructure(loops.MarkovPass, given | own), loops.run_markov_pass.ctypes
-        self.arrays = self.structure.arrays
+        shapes |= {"arrivals": (count, width), "departures": (count, width), "overlaps": count, "log_totals": count}
+        shapes |= dict.fromkeys(("site_weights", "message", "opposite"), width)
+        given = {"row_count": count, "site_count": sites, "direction": direction, "with_tables": with_tables}
+        given |= {"firsts.size": count, "counts.size": count}
+        arrays = {name: aligned(np.zeros(shape)) for name, shape in shapes.items()}
+        self.structure, self.function = (
+            loops.HostStructure(loops.MarkovPass, given | arrays),
+            loops.run_markov_pass.ctypes,
+        )
+        self.arrays, self.matrix = self.structure.arrays, np.zeros((size, vectors, loops.LANES))
+
+    def start(self, fields: np.ndarray, marginals: np.ndarray, matrix: np.ndarray, floor: float) -> None:
+        self.structure.point("log_fields", fields)
+        self.structure.point("marginals", marginals)
+        self.matrix.reshape(len(matrix), -1)[:, : len(matrix)] = matrix
+        self.arrays["transitions"][:], self.structure.now.floor = self.matrix.swapaxes(0, 1), floor
+        for name, value in (
+            ("arrivals", 1),
+            ("departures", 0),
+            ("pair_sums", 0),
+            ("log_totals", 0),
+            ("overlaps", np.inf),
+        ):
+            self.arrays[name].fill(value)
 
     def run(self, firsts: Any, counts: Any, is_meeting: bool) -> None:
         self.arrays["firsts"][:], self.arrays["counts"][:], self.structure.now.is_meeting = firsts, counts, is_meeting
         self.function(self.structure.words.ctypes.data)
+
+
+@lru_cache(maxsize=8)
+def _passes(thread: int, count: int, sites: int, size: int, with_tables: bool) -> tuple[_Pass, _Pass]:
+    """Each thread keeps its own, since making them takes as long as a few thousand sites do."""
+    return _Pass(1, count, sites, size, with_tables), _Pass(-1, count, sites, size, with_tables)
 
 
 @cache
