@@ -55,7 +55,7 @@ def climb(at: Callable[[Floats], Point], point: Point, kinked: Bools | None = No
 
 
 def _direction(gradient: Floats, history: History) -> Floats:
-    """The two-loop recursion."""
+    """The two-loop recursion, in place. optax has one, but it is an optional extra that XLA would have to compile."""
     if not history:
         return gradient / max(float(np.linalg.norm(gradient)), 1)
     direction, sizes = gradient.copy(), []
