@@ -199,10 +199,13 @@ def _is_array(item: object) -> bool:
 
 
 def _as_cells(item: Any) -> np.ndarray:
-    """Python's own cells stay objects, since NumPy would turn the numbers beside a label into text."""
+    """Python's own cells stay objects, unless all are numbers: NumPy would turn those beside a label into text."""
     if np.ma.isMA(item):
         return np.where(item.mask, None, item.data)  # type: ignore[call-overload, no-any-return]
-    return np.asarray(item, object if isinstance(item, list | tuple) else None)
+    if not isinstance(item, list | tuple):
+        return np.asarray(item)
+    cells = np.asarray(item, object)
+    return np.array(item) if cells.size and set(map(type, cells.flat)) <= {int, float} else cells
 
 
 def _sizes(
