@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/installed
 	$(BIN)/isaxc examples/potts.isx --plot
 
-test: $(VENV)/installed
+test: $(VENV)/installed $(VENV)/cuda
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed
@@ -25,3 +25,8 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[all]" --group dev
 	$(BIN)/python -m compileall -q isaxc
 	touch $@
+
+# JAX's CUDA plugin, with which the tests compile for a GPU. It is kept off the path, where JAX would look for a device.
+$(VENV)/cuda: $(VENV)/installed
+	rm -rf $@
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --group cuda

@@ -20,6 +20,7 @@ from isaxc.analysis.terms.observables import initial_reports
 from isaxc.applicable import asks_only_for_exact
 from isaxc.compilation import Compilation, Listener
 from isaxc.compiler import compile_model, options_for
+from isaxc.devices import DEVICES, expected_device
 from isaxc.diagnostics import (
     MOST_NAMED,
     Diagnostic,
@@ -148,10 +149,12 @@ class LoadedModel:
             compilation = compiled(is_embedded=False)
         return Program(compilation.emitted, compilation.plan, compilation.method, partial(explanation, compilation, 1))
 
-    def check(self, **options: Any) -> Explanation:
+    def check(self, *, device: str | None = None, **options: Any) -> Explanation:
         """The plan for the model's own task, as `isaxc check` prints it. Nothing runs."""
+        if device not in (None, *DEVICES):
+            raise UsageError(f"there is no device {device!r}", None, 'use "cpu" or "gpu"')
         points = self.compilations(self.planned_task(options), options)
-        return Explanation(explanation(points[0]("cpu"), len(points)))
+        return Explanation(explanation(points[0](device or expected_device()), len(points)))
 
     @property
     def lowered(self) -> Model:

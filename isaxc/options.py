@@ -11,6 +11,7 @@ from typing import Any
 
 from isaxc import memory
 from isaxc.data import Expected, read_text
+from isaxc.devices import gpu_memory
 from isaxc.diagnostics import InferenceError, ModelError, UsageError, in_bytes, suggestion
 from isaxc.frontend.lowering.bindings import TABLE, Typed, named_texts, read_value
 from isaxc.model import Run
@@ -180,7 +181,9 @@ class Options:
     @property
     def memory(self) -> int:
         cap = memory.enforced()
-        return int(min(self.memory_limit, cap) if self.memory_limit else min(memory.installed(), cap) / 2)
+        if self.memory_limit:
+            return int(min(self.memory_limit, cap))
+        return int(min(memory.installed(), cap, gpu_memory() or math.inf) / 2)
 
     @property
     def refining_seconds(self) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from isaxc.cli import commands, process
+from isaxc.devices import DEVICES
 from isaxc.diagnostics import Diagnostic, IsaxcError, refusing_out_of_memory
 from isaxc.extras import import_extra
 from isaxc.frontend.importers import FORMATS
@@ -69,6 +70,9 @@ model_arguments = _takes(
 output_argument = click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="A new or empty folder to write to."
 )
+device_argument = click.option(
+    "--device", type=click.Choice(DEVICES), help="Plan for a machine with this device. Default: as a run would here."
+)
 run_arguments = _takes(
     model_arguments,
     output_argument,
@@ -97,6 +101,7 @@ for name, text in TASKS.items():
 @isaxc.command()
 @model_arguments
 @output_argument
+@device_argument
 @click.option("--plot", is_flag=True, help="Save a picture of the plan.")
 def check(**arguments: Any) -> None:
     """Show errors, then the plan. Nothing runs."""
@@ -106,6 +111,7 @@ def check(**arguments: Any) -> None:
 @isaxc.command()
 @model_arguments
 @output_argument
+@device_argument
 def emit(**arguments: Any) -> None:
     """Write the program, to standard output without -o."""
     commands.emit(**arguments)

@@ -19,6 +19,7 @@ from isaxc.api import LoadedModel
 from isaxc.cli import process
 from isaxc.cli.cache import cache_compiled_code
 from isaxc.cli.folder import new_folder, require_unused, write_program
+from isaxc.devices import expected_device
 from isaxc.diagnostics import Diagnostic, IsaxcError, UsageError, plural, printable
 from isaxc.extras import import_extra
 from isaxc.frontend.importers import open_file
@@ -46,23 +47,23 @@ def tell(*diagnostics: Diagnostic) -> None:
         )
 
 
-def check(output: Path | None, plot: bool, **arguments: Any) -> None:
+def check(output: Path | None, plot: bool, device: str | None, **arguments: Any) -> None:
     if output and not plot:
         raise UsageError("`check` writes nothing without `--plot`", None, "add `--plot`, or use `emit -o FOLDER`")
     if plot:
         import_extra("matplotlib", "--plot")
     model, options = _opened(**arguments)
     points = model.compilations(model.planned_task(options), options)
-    click.echo(explanation(compilation := points[0]("cpu"), len(points)))
+    click.echo(explanation(compilation := points[0](device or expected_device()), len(points)))
     if plot:
         folder = new_folder(Path(model.file.source.name).stem, output)
         write_program(folder, compilation.emitted)
         click.echo(printable(f"saved in {folder}{os.sep}, with {save_plan_plot(folder, compilation)}"))
 
 
-def emit(output: Path | None, **arguments: Any) -> None:
+def emit(output: Path | None, device: str | None, **arguments: Any) -> None:
     model, options = _opened(**arguments)
-    emitted = model.compilations(model.planned_task(options), options)[0]("cpu").emitted
+    emitted = model.compilations(model.planned_task(options), options)[0](device or expected_device()).emitted
     if output:
         write_program(new_folder("", output), emitted)
         return

@@ -50,7 +50,8 @@ def work_for_the_first(process_id: int, points: Sequence[Callable[[str], Compila
         if hosts.digest(logic := compiled(*origin).emitted.logic) != expected:
             return None
         made.append(expected)
-        return KINDS[kind](logic, device, *arguments)
+        is_misplaced = compiled(*origin).plan.device != device_kind()
+        return KINDS[kind](logic, local_places("cpu")[0] if is_misplaced else device, *arguments)
 
     hosts.serve(process_id, [partial(make, place) for place in local_places()])
     return len(made)

@@ -2,7 +2,7 @@
 
 import hashlib
 import linecache
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, partial
 from types import ModuleType
 from typing import Any
@@ -43,12 +43,16 @@ def shared_module(logic: str) -> Any:
     return module
 
 
-@lru_cache(maxsize=256)
 def jitted(logic: str, function: str | Callable[..., Any], *donated: str, barriers: bool = True, **fixed: Any) -> Any:
     """A program's own function, by name, or one whose first argument is the program."""
+    return _jitted(logic, function, donated, frozendict(xla_options(barriers)), **fixed)
+
+
+@lru_cache(maxsize=256)
+def _jitted(logic: str, function: Any, donated: tuple[str, ...], options: Mapping[str, Any], /, **fixed: Any) -> Any:
     program = shared_module(logic)
     bound = getattr(program, function) if isinstance(function, str) else partial(function, program, **fixed)
-    return jax.jit(bound, donate_argnames=donated, compiler_options=xla_options(barriers))
+    return jax.jit(bound, donate_argnames=donated, compiler_options=dict(options))
 
 
 def _partly(program: ModuleType, *arguments: Any, name: str, without: str | None) -> Any:

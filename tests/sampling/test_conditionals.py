@@ -239,4 +239,10 @@ def test_squares_of_short_sums_need_no_totals(text):
 @pytest.mark.parametrize("model", [generated.local_model(3), generated.wide_model(1), generated.lattice_model(2)])
 def test_plans_for_a_gpu(model, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert "launches" in check_sweeps(model, device="gpu").layout_reason
+    plan = check_sweeps(model, device="gpu")
+    assert plan.device == ("cpu" if plan.layout.name == "native" else "gpu")
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 4])
+def test_lattices_without_halos(seed):
+    check_sweeps(generated.lattice_model(seed), "lattice", device="gpu")

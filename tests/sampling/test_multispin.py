@@ -29,6 +29,7 @@ LATTICES = {
     "score 0.75 * (s[i] != s[i + 2]) for i",
     "diluted honeycomb": "data o[33, 3, 2] = bernoulli(0.8, 1) spin s[33, 3, 2] periodic "
     "edge 0.5 on s over honeycomb if o",
+    "far neighbours": "data J[64] = choice([-1, 1], 1) spin s[64] periodic score J[i] * s[i] * s[i + 5] for i",
     "no terms": "spin s[40] observe s[3] = -1",
     "plaquettes": "param K = 0.3 spin s[35, 4] periodic(1) score K * s[i, j] * s[i+1, j] * s[i, j+1] for i, j",
 }
@@ -48,7 +49,7 @@ def digits_of_one_number(first, _):
     yield from repeat(first[0] << LEADING_DIGITS)
 
 
-def programs(text, pack):
+def programs(text, pack, device):
     """The packed program, and the one with a byte a site that the oracle vouches for, on one layout."""
     bound = {"E": EDGES} if "data E" in text else {}
     model = isaxc.loads(f"{text} report m = mean(s) report first = max(s)", **bound)
@@ -56,13 +57,20 @@ def programs(text, pack):
     plan = pack(
         plan_gibbs(plain.model, plain.terms, plain.support, "cpu", layout="lattice" * (pack is by_sites) or None)
     )
-    return (Program(emit_sampler(each), each) for each in (plan, replace(plan, packing=None)))
+    return (Program(emit_sampler(each), each) for each in (replace(plan, device=device), replace(plan, packing=None)))
 
 
 @pytest.mark.usefixtures("unoptimised")
-@pytest.mark.parametrize(("name", "pack"), [*((n, by_sites) for n in LATTICES), *((n, by_chains) for n in GRAPHS)])
-def test_one_random_number_for_all_sites_gives_the_same_sweep_as_bytes(name, pack):
-    packed, plain = programs((LATTICES | GRAPHS)[name], pack)
+@pytest.mark.parametrize(
+    ("name", "pack", "device"),
+    [
+        *((name, by_sites, "cpu") for name in LATTICES),
+        *((name, by_sites, "gpu") for name in ("torus", "open glass", "observed bits", "far neighbours")),
+        *((name, by_chains, "cpu") for name in GRAPHS),
+    ],
+)
+def test_one_random_number_for_all_sites_gives_the_same_sweep_as_bytes(name, pack, device):
+    packed, plain = programs((LATTICES | GRAPHS)[name], pack, device)
     packed.module.noise = plain.module.noise = one_number_for_all
     packed.module.sweep_key = plain.module.sweep_key = lambda key, sweep: key
     packed.module.random_words = digits_of_one_number

@@ -50,6 +50,10 @@ class DynamicsPlan:
         return self.sweeps.model
 
     @property
+    def device(self) -> str:
+        return self.sweeps.device
+
+    @property
     def layout(self) -> NativeLayout:
         assert isinstance(self.sweeps.layout, NativeLayout)
         return self.sweeps.layout

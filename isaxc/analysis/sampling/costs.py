@@ -58,6 +58,9 @@ PACKED_DRAW = 0.11
 PACKED_GATHER = 0.02
 PACKED_SCORE = 0.05
 BLINK = 2e7
+# For a GPU, from sweeps that were written by hand for an H100.
+LAUNCH = 1500.0
+GPU_SPEEDUP = 100  # over one core, once the launches are paid for
 
 FEWEST_SWEEPS = 8  # no run converges in fewer
 FEWEST_MEASUREMENTS = 128  # of each chain; a short run may have a quarter as many
@@ -128,11 +131,14 @@ def costs(plan: GibbsPlan, chains: int, temperatures: int = 1) -> Costs:
     moves = [(move, move.cost(_prices(plan, replicas))) for move in plan.moves]
     sweeping = sum(_redraws(plan, v) for v in model.variables) + _each_period(plan, replicas) / move_period(plan)
     sweeping += sum(cost.nanoseconds for move, cost in moves if move.when != "after each period")
-    calls = plan.layout.calls(len(model.variables)) + sum(cost.calls for _, cost in moves)
+    speedup, call, count = (
+        (1, CALL, plan.layout.calls) if plan.device == "cpu" else (GPU_SPEEDUP, LAUNCH, plan.layout.launches)
+    )
+    calls = count(len(model.variables)) + sum(cost.calls for _, cost in moves)
     return Costs(
-        replicas * sweeping + CALL * (calls + 2 + 10 * len(plan.move_names)),
-        chains * (_measuring(plan, chains) + COUNT * counted)
-        + CALL * (10 + 3 * (len(plan.terms) + len(observables(model)))),
+        replicas * sweeping / speedup + call * (calls + 2 + 10 * len(plan.move_names)),
+        chains * (_measuring(plan, chains) + COUNT * counted) / speedup
+        + call * (10 + 3 * (len(plan.terms) + len(observables(model)))),
         _memory(plan, replicas) + replicas * sum(cost.memory for _, cost in moves),
         counted * (12 * chains + 24),
     )

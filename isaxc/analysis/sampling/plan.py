@@ -30,7 +30,7 @@ from isaxc.model.objects import Input, Variable
 
 FLOAT32_REACH = 4096.0  # sums up to this size keep log odds to about 2e-4 in float32
 FLOAT32_LARGEST = 1e30
-MOST_LAUNCH_BOUND_SITES = 2**16
+MOST_VARIED_SITES = 2**16
 FEWEST_WIDE_SHARE = 1 / 64  # of the sites; fewer under wide terms are not worth the vector speed of all the others
 MOST_COMPILED_READS = 16  # each takes about a third of a second
 SMALL_FAMILY = 2**12  # terms
@@ -143,7 +143,8 @@ def plan_gibbs(
     annealing: bool = False,
     layout: Literal["lattice", "graph", "native"] | None = None,
 ) -> GibbsPlan:
-    """`layout` overrides the choice that speed would make."""
+    """`layout` overrides the choice that speed would make. What goes site by site stays on the CPU."""
+    device = "cpu" if any(move.is_sequential for move in moves) else device
     fields, interactions = interactions_of(model, terms)
     chosen: LatticeLayout | GraphLayout | str = "it was asked for"
     has_moves = any(move.when == "in each sweep" for move in moves)
@@ -156,10 +157,8 @@ def plan_gibbs(
             reason = "it has many unlike terms" if is_varied else "a term over many sites joins them all"
             reason = "its moves pick sites one by one" if has_moves else reason
             parts = native, reason, dict[Variable, Conditional](), tuple(terms), _largest_pair_sum(model, interactions)
-            return GibbsPlan(model, tuple(terms), support, tuple(fields), *parts, moves, device, tempering, annealing)
-    if device == "gpu" and not layout and model.site_count <= MOST_LAUNCH_BOUND_SITES:
-        chosen = "on a GPU a small model waits for launches, and halos take many"
-    elif layout != "graph":
+            return GibbsPlan(model, tuple(terms), support, tuple(fields), *parts, moves, "cpu", tempering, annealing)
+    if layout != "graph":
         chosen = lattice_layout(model.variables, interactions, layout == "lattice")
     reason = chosen if isinstance(chosen, str) else "every term is the same offsets at each site"
     if isinstance(chosen, str):
@@ -193,7 +192,7 @@ def has_unlike_terms(model: Model, interactions: Sequence[Family]) -> bool:
     if len(model.terms) <= MANY_TERMS or reads <= MOST_COMPILED_READS:
         return False
     terms = sum(volume(family.axes) for family in interactions)
-    is_small = terms <= SMALL_FAMILY * len(interactions) and model.site_count <= MOST_LAUNCH_BOUND_SITES
+    is_small = terms <= SMALL_FAMILY * len(interactions) and model.site_count <= MOST_VARIED_SITES
     return is_small and isinstance(lattice_layout(model.variables, interactions, False), str)
 
 

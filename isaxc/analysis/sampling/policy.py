@@ -40,10 +40,27 @@ LADDER_FOR_LOG_Z = "parallel tempering, which gives log Z"
 ORDERING_BRANCHING = 1.05  # at the critical point it is 1.24 on a square lattice, and 1.09 on a cubic one
 GIANT_BRANCHING = 1.35  # from here one cluster fills the lattice, and data pin it
 ORDERING_SITES = range(400, 2**20)  # fewer mix anyway, and listing the bonds of more takes long
+CPU_MARGIN = 2  # how much faster than a GPU one core must be expected to be
 CLUSTER_TAU = 4  # sweeps, for an unfrustrated model even at its critical point
 
 
 def plan_sampler(problem: Problem) -> GibbsPlan:
+    """For a GPU, unless it would mostly wait for launches. A fit or a caller's code may have any number of chains."""
+    plan = _plan_for_device(problem)
+    if plan.device == "cpu" or problem.is_embedded or problem.model.learned:
+        return plan
+    chains = chain_count(plan, problem.options)
+    if _sweep_cost(plan, chains) > 2 * _sweep_cost(plan, 0):
+        return plan
+    on_cpu = _plan_for_device(replace(problem, device="cpu"))
+    return on_cpu if CPU_MARGIN * _sweep_cost(on_cpu, chains) < _sweep_cost(plan, chains) else plan
+
+
+def _sweep_cost(plan: GibbsPlan, chains: int) -> float:
+    return costs(plan, chains, expected_temperatures(plan) if plan.tempering else 1).sweep
+
+
+def _plan_for_device(problem: Problem) -> GibbsPlan:
     model, support, options, method = problem.model, problem.support, problem.options, problem.options.method
     terms = problem.terms if method == "cluster" else with_totals(problem.terms, FEWEST_SWEPT)
     moves: tuple[Move, ...] = ()
@@ -76,7 +93,7 @@ def plan_sampler(problem: Problem) -> GibbsPlan:
         plan = _tempered(model, terms, support, problem.device, moves, beta_min, may_pack=not problem.is_embedded)
     else:
         plan = replace(with_wolff_growth(plan_gibbs(model, terms, support, problem.device, moves)), beta_min=beta_min)
-        plan = packed_if_faster(plan, options.chains or default_chains(plan), problem.device)
+        plan = packed_if_faster(plan, options.chains or default_chains(plan), plan.device)
         plan = plan if problem.is_embedded else in_lanes_if_faster(plan, options.chains or default_chains(plan))
     return replace(plan, freezing_rule=None if tempering else doubt, reasons=tuple(reasons))
 

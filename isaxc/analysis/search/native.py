@@ -47,7 +47,7 @@ def vectorises(problem: Problem, terms: Sequence[Term]) -> bool:
     rules, they spend nearly all their time on sites that break none.
     """
     variables = problem.model.variables
-    is_large = problem.device == "gpu" or sum(v.size * v.domain.size for v in variables) > MOST_CELLS
+    is_large = sum(v.size * v.domain.size for v in variables) > MOST_CELLS
     is_local = not any(is_wide(term.body) for term in terms)
     if is_large or not is_local:
         return is_local

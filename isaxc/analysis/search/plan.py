@@ -43,6 +43,7 @@ class QuadraticPlan:
     fields: Floats
     unit: float
     bits: int  # of the integers that hold a site's sum
+    device: str
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class AnnealPlan:
     @property
     def model(self) -> Model:
         return self.sweeps.model
+
+    @property
+    def device(self) -> str:
+        return self.sweeps.device
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -87,10 +92,10 @@ def without_reduction(plan: AnnealPlan, device: str) -> AnnealPlan:
     return AnnealPlan(plan_gibbs(swept.model, swept.terms, swept.support, device, annealing=True))
 
 
-def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
+def default_chains(plan: AnnealPlan, places: int) -> int:
     """A vector of chains for each core or GPU, and no more, so that each runs long."""
     sites = plan.model.site_count
-    if device == "gpu":
+    if plan.device == "gpu":
         return places * int(np.clip(2**24 // sites // LANES * LANES, LANES, 4096))
     if plan.sweeps.layout.chain_axis == 0:
         return places * int(np.clip(2**14 // sites, 1, 16))
@@ -101,8 +106,11 @@ def default_chains(plan: AnnealPlan, places: int, device: str) -> int:
 
 
 def annealer_defaults(plan: AnnealPlan, options: Options) -> dict[str, int]:
-    """For a run that is not timed, on two cores."""
-    return {"chains": options.chains or default_chains(plan, 2, "cpu"), "sweeps": untimed_sweeps(options)}
+    """For a run that is not timed, on two cores or one GPU."""
+    return {
+        "chains": options.chains or default_chains(plan, 2 if plan.device == "cpu" else 1),
+        "sweeps": untimed_sweeps(options),
+    }
 
 
 def untimed_sweeps(options: Options) -> int:
@@ -148,6 +156,7 @@ def _plan_core(model: Model, terms: Sequence[Term], support: Support, form: Quad
         np.rint(fields / unit),
         unit,
         bits,
+        device,
     )
 
 

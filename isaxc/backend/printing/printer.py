@@ -274,7 +274,8 @@ class Printer:
             first, second = reduction.axes
             shapes = (first, second), (first, CHAIN), (second, CHAIN)
             codes = (self.code(part).cast("float").spread(axes) for part, axes in zip(parts, shapes, strict=True))
-            return Code("jnp.sum({1} * ({0} @ {2}), axis=0)".format(*(c.within(Level.ATOM) for c in codes)), (CHAIN,))
+            text = 'jnp.sum({1} * jnp.matmul({0}, {2}, precision="highest"), axis=0)'  # a GPU would keep 3 digits
+            return Code(text.format(*(each.within(Level.ATOM) for each in codes)), (CHAIN,))
         if name == "sum" and (tilted := _tilted(mask, body)) and set(reduction.axes) <= tilted[0].free:
             return self._tilted_sum(reduction, *tilted)
         if name in ("all", "any"):

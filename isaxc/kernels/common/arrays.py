@@ -33,6 +33,11 @@ def namespace(array: Tensor) -> Any:
     return jnp if on_jax(array) else np
 
 
+def full_precision(array: Tensor) -> dict[str, Any]:
+    """Keywords for a matrix product. A GPU would otherwise keep three digits of each float32."""
+    return {"precision": "highest"} if on_jax(array) else {}
+
+
 def add_at(array: Tensor, index: Any, values: Tensor) -> Tensor:
     """A NumPy array is changed in place."""
     if on_jax(array):

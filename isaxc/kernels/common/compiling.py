@@ -7,10 +7,16 @@ lazy import jax.numpy as jnp
 lazy from jax import Array, lax
 
 
+def is_on_cpu() -> bool:
+    """Whether what is traced now will run on a CPU."""
+    chosen = jax.config.jax_default_device
+    return (getattr(chosen, "platform", chosen) or jax.default_backend()) == "cpu"
+
+
 def xla_options(barriers: bool = True) -> dict[str, Any]:
-    """What makes the CPU code fastest. Any XLA runs the program without them, only more slowly."""
-    if jax.default_backend() != "cpu":
-        return {}
+    """What makes the CPU code fastest, and a GPU add in one order. Any XLA runs the program without them."""
+    if not is_on_cpu():
+        return {"xla_gpu_exclude_nondeterministic_ops": True}
     options = {
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_experimental_ynn_fusion_type": "",  # the library's reductions cannot fuse with a gather
@@ -24,7 +30,7 @@ def xla_options(barriers: bool = True) -> dict[str, Any]:
 
 def staged[Arrays](arrays: Arrays) -> Arrays:
     """Held on a CPU alone. A GPU does better with fewer launches and less traffic."""
-    return held(arrays) if jax.default_backend() == "cpu" else arrays
+    return held(arrays) if is_on_cpu() else arrays
 
 
 def held[Arrays](arrays: Arrays) -> Arrays:

@@ -8,7 +8,7 @@ lazy from jax.typing import ArrayLike
 Noise = tuple[Array, Array]
 
 
-def threefry(key: Array, first: ArrayLike, second: ArrayLike, rounds: int = 13) -> Noise:
+def threefry(key: Array | Noise, first: ArrayLike, second: ArrayLike, rounds: int = 13) -> Noise:
     """Threefry-2x32, which passes BigCrush from 13 rounds (Salmon et al., 2011).
 
     It is spelt out because XLA does not fuse `jax.random` into a sweep.
@@ -46,7 +46,7 @@ def sweep_key(key: Array, sweep: ArrayLike) -> Array:
 @jax.jit
 def noise(key: Array, stream: int, site: Array, chain: Array) -> Noise:
     """Two words for each site of each chain. Each use of one sweep's key has its own stream."""
-    return threefry(key ^ jnp.array([0, stream]).astype(jnp.uint32), site, chain)
+    return threefry((key[0], key[1] ^ jnp.asarray(stream).astype(jnp.uint32)), site, chain)
 
 
 def numerator(word: Array, bits: int) -> Array:

@@ -9,7 +9,16 @@ import numpy as np
 lazy import jax.numpy as jnp
 lazy from jax import lax
 
-from isaxc.kernels.common.arrays import Tensor, add_at, chosen, in_every_example, is_traced, namespace, unpacked
+from isaxc.kernels.common.arrays import (
+    Tensor,
+    add_at,
+    chosen,
+    full_precision,
+    in_every_example,
+    is_traced,
+    namespace,
+    unpacked,
+)
 from isaxc.kernels.exact.beam import Beam
 from isaxc.kernels.exact.contraction import Beliefs, Factors
 from isaxc.kernels.exact.counting import as_counts
@@ -70,7 +79,9 @@ class RuleStates(NamedTuple):
 
     def by_value(self, shares: Tensor, size: int) -> Tensor:
         """Sums over the states of each value, along the last axis."""
-        return shares if self._are_values(size) else shares @ np.eye(size, dtype=shares.dtype)[self.values]
+        if self._are_values(size):
+            return shares
+        return namespace(shares).matmul(shares, np.eye(size, dtype=shares.dtype)[self.values], **full_precision(shares))
 
     def _are_values(self, size: int) -> bool:
         return np.array_equal(self.values, range(size))

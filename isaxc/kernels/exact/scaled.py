@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isaxc.kernels.common.arrays import Tensor, compiled_on_jax, largest, namespace, scan
+from isaxc.kernels.common.arrays import Tensor, compiled_on_jax, full_precision, largest, namespace, scan
 
 
 class Passed(NamedTuple):
@@ -51,7 +51,7 @@ def scaled_rows(fields: Tensor, pair: Tensor, lengths: Tensor, *, with_tables: b
 
     def move(matrix: Tensor, arriving: Tensor, site: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         message = xp.where((arriving * site[0]).real < moves.floor, moves.floor, arriving * site[0])
-        moved = xp.where((site[0].real < 0) | (arriving == 0), 0, message) @ matrix
+        moved = xp.matmul(xp.where((site[0].real < 0) | (arriving == 0), 0, message), matrix, **full_precision(matrix))
         return xp.where(site[1], moved[:, :-1] * (1 / moved[:, -1:]), 1), (arriving, moved[:, -1:])
 
     # A last column of ones gives each message's total, which is quicker than a sum.
@@ -64,6 +64,6 @@ def scaled_rows(fields: Tensor, pair: Tensor, lengths: Tensor, *, with_tables: b
     ahead = ahead * weights * (1 / overlaps)
     if with_tables:
         later = weights * behind * xp.where(is_joined, 1 / scales, 0)
-        uses = moves.exact * xp.einsum("tri,trj->rij", ahead[:-1], later[1:], optimize=True)
+        uses = moves.exact * xp.einsum("tri,trj->rij", ahead[:-1], later[1:], optimize=True, **full_precision(later))
     is_trusted = (overlaps.real > moves.least_overlap(len(logs))).all(axis=(0, 2))
     return Passed((ahead * behind).swapaxes(0, 1), log_z, uses, is_trusted)

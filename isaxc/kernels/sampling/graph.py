@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from isaxc.kernels.common.compiling import settled, staged
+from isaxc.kernels.common.compiling import is_on_cpu, settled, staged
 from isaxc.kernels.common.expressions import add_up, selected
 from isaxc.kernels.common.noise import Noise, noise
 from isaxc.kernels.common.variables import CLAMPED, PART, Variable, decode, encode, positions_of
@@ -217,7 +217,7 @@ class Tile(NamedTuple):
 
 def through_tiles(work: Callable[[Any, Any], Any], group: Any, state: Any) -> Any:
     # On a GPU each turn of a loop waits for the host, so short loops are unrolled.
-    unroll = jax.default_backend() == "gpu" and len(jax.tree.leaves(group)[0]) <= 32
+    unroll = not is_on_cpu() and len(jax.tree.leaves(group)[0]) <= 32
     return lax.scan(lambda state, arrays: (work(arrays, state), None), state, group, unroll=unroll)[0]
 
 

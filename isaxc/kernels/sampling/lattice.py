@@ -1,7 +1,8 @@
 """Block updates on a lattice.
 
 Each sublattice of the unit cell is an array of its own with a halo, so that every neighbour is a plain
-slice. XLA vectorises that, but neither a stride nor a roll.
+slice. On a CPU, XLA vectorises that, but neither a stride nor a roll. On a GPU a roll is free, whereas each
+copy into a halo is a launch.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +29,7 @@ class Lattice(NamedTuple):
     periodic: tuple[bool, ...]
     period: tuple[int, ...]  # the unit cell
     reach: tuple[int, ...]  # how far apart two sites of a term can be
+    rolls: bool = False  # whether neighbours are rolled into place, along each axis where that can be done
 
 
 class Stencil(NamedTuple):
@@ -39,8 +41,10 @@ class Stencil(NamedTuple):
     sizes: tuple[int, ...] = ()  # of its sites' domains, if it is one small table at every place
 
 
-def halo(lattice: Lattice, axis: int) -> int:
-    return -(-lattice.reach[axis] // lattice.period[axis])
+def halo(lattice: Lattice, axis: int, cells: int = 1) -> int:
+    """A roll cannot close a ring that does not divide into `cells` whole unit cells, or a multiple of that."""
+    has_seam = lattice.periodic[axis] and lattice.shape[axis] % (cells * lattice.period[axis])
+    return -(-lattice.reach[axis] // lattice.period[axis]) if has_seam or not lattice.rolls else 0
 
 
 def split(lattice: Lattice, array: Array) -> Sublattices:
@@ -104,7 +108,10 @@ class Block(NamedTuple):
         array = parts[cell]
         for axis, (first, sites) in enumerate(zip(firsts, self.sites, strict=True)):
             own, start = array.ndim - len(self.sites) + axis, first + halo(self.lattice, axis)
-            array = lax.slice_in_dim(array, start, start + len(sites), 1, own) if array.shape[own] > 1 else array
+            if array.shape[own] > 1:
+                if not 0 <= start <= array.shape[own] - len(sites):
+                    array, start = jnp.roll(array, -start, own), 0
+                array = lax.slice_in_dim(array, start, start + len(sites), 1, own)
         return array
 
     @property
@@ -182,7 +189,7 @@ class Block(NamedTuple):
         """Each run of the block that shows in a halo: its start and length, then the halo's sublattice and start."""
         sites, length, reach = self.sites[axis], self.lattice.shape[axis], self.lattice.reach[axis]
         margin = halo(self.lattice, axis)
-        for shift in (length, -length) if self.lattice.periodic[axis] and reach else ():
+        for shift in (length, -length) if self.lattice.periodic[axis] and margin else ():
             near = sites[:reach] if shift > 0 else sites[-reach:]
             if run := [site for site in near if -reach <= site + shift < length + reach]:
                 to, kind = divmod(run[0] + shift, sites.step)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from isaxc.kernels.common.compiling import is_on_cpu
 from isaxc.kernels.common.host import on_host
 from isaxc.kernels.common.noise import noise
 from isaxc.kernels.common.variables import CLAMPED, PART, Variable, codes_of, positions_of, side_by_side
@@ -39,7 +40,7 @@ def call_loops(
     written = {
         name: jax.ShapeDtypeStruct((sizes[name],), dtype_of(structure, name)) for name in fields if name in sizes
     }
-    if jax.default_backend() != "cpu":
+    if not is_on_cpu():
         written = {name: written[name] for name in wanted}
 
         def call(*arrays: Any) -> list[Any]:

@@ -80,6 +80,7 @@ def describe_native_search(plan: NativeSearchPlan, options: Options) -> Sections
 def describe_sweeps(plan: GibbsPlan) -> Sections:
     layout = plan.layout
     yield ("layout", [f"{layout.name}, because {plan.layout_reason}"])
+    yield "device", ["a GPU"] * (plan.device == "gpu")
     yield "blocks", list(layout.describe())
     if isinstance(layout, NativeLayout):
         yield "precision", ["float64"]

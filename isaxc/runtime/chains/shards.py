@@ -48,16 +48,16 @@ def place_count() -> int:
     return core_count() if _has_only_cpu() else len(places())
 
 
-def local_places() -> list[Any]:
+def local_places(kind: str | None = None) -> list[Any]:
     """A device for each shard that can run here at once. A CPU is one device, but takes a shard for each core."""
-    devices = jax.local_devices()
-    count = max(core_count(), len(devices)) if device_kind() == "cpu" else len(devices)
+    devices = jax.local_devices(backend="cpu" if kind == "cpu" else None)
+    count = max(core_count(), len(devices)) if devices[0].platform == "cpu" else len(devices)
     return [devices[k % len(devices)] for k in range(count)]
 
 
-def places(model: Model | None = None) -> list[Any]:
+def places(model: Model | None = None, kind: str | None = None) -> list[Any]:
     """An extern is a function of this process, so its chains stay here."""
-    return local_places() + ([] if model and model.externs else LINES)
+    return local_places(kind) + ([] if model and model.externs else LINES)
 
 
 def shard_count(chains: int, place_count: int) -> int:
@@ -99,14 +99,23 @@ class Chains:
         self.logic, self.device = logic, device
         self.inputs: Arrays = jax.device_put(inputs, device)
 
+    def compiled(self, function: str | Callable[..., Any], *donated: str, **fixed: Any) -> Callable[..., Any]:
+        """As `jitted`, for this place. That may be a CPU beside a GPU, and kernels ask which they are traced for."""
+
+        def call(*arguments: Any) -> Any:
+            with jax.default_device(self.device):
+                return jitted(self.logic, function, *donated, **fixed)(*arguments)
+
+        return call
+
     def start(self, key: np.ndarray, numbers: np.ndarray, given: Inputs) -> None:
         """Each chain's number selects its random numbers."""
         # An array that is not tied to the device, where the next one is, would have everything compiled twice.
         arguments = jax.device_put(key, self.device), self.inputs, numbers.astype(np.uint32), given
-        self.tables, self.state, self.seen = jitted(self.logic, _start, observer=self.observer)(*arguments)
+        self.tables, self.state, self.seen = self.compiled(_start, observer=self.observer)(*arguments)
 
     def put(self, codes: Codes) -> None:
-        self.state |= jitted(self.logic, "pack")(jax.device_put(codes, self.device), self.inputs)
+        self.state |= self.compiled("pack")(jax.device_put(codes, self.device), self.inputs)
 
 
 @dataclass
@@ -123,7 +132,7 @@ class Driver[S: Shard[Any]]:
 
     def __init__(self, compilation: Compilation, chains: int) -> None:
         self.emitted, self.origin, self.chains = compilation.emitted, compilation.origin, chains
-        self.places = places(compilation.model)
+        self.places = places(compilation.model, compilation.plan.device)
         self.shards: list[S] = []
 
     @property
@@ -147,7 +156,7 @@ class Driver[S: Shard[Any]]:
         logic, is_remote = self.emitted.logic, isinstance(place, Line)
         if is_remote and (made := place.make(kind.__name__, self.origin, digest(logic), *arguments)):
             return cast(C, made)
-        return kind(logic, local_places()[0] if is_remote else place, *arguments)  # type: ignore[arg-type]
+        return kind(logic, self.places[0] if is_remote else place, *arguments)  # type: ignore[arg-type]
 
     def each[T](self, work: Callable[[S], T]) -> list[T]:
         return in_parallel(work, self.shards)

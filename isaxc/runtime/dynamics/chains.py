@@ -7,7 +7,6 @@ from jax import Array
 
 from isaxc.runtime.chains.shards import Chains, Codes
 from isaxc.runtime.contracts import Arrays, EvolvingProgram, Inputs, State
-from isaxc.runtime.program import jitted
 
 
 def _remember(program: EvolvingProgram, state: State, inputs: Inputs) -> Arrays:
@@ -31,9 +30,9 @@ class EvolvedChains(Chains):
         """Each series is [times, chains, ...]."""
         tables, padded = self.inputs | self.tables | self.seen, np.full(self.capacity, stop + 1)
         padded[: len(times)] = times
-        self.state, series = jitted(self.logic, _evolve, "state")(key, self.state, tables, start, stop, padded)
+        self.state, series = self.compiled(_evolve, "state")(key, self.state, tables, start, stop, padded)
         return {name: np.asarray(rows)[: len(times), : self.kept] for name, rows in series.items()}
 
     def values(self) -> Codes:
-        found = jitted(self.logic, "values_of")(self.state, self.inputs)
+        found = self.compiled("values_of")(self.state, self.inputs)
         return {name: np.asarray(array)[: self.kept] for name, array in found.items()}

@@ -16,9 +16,9 @@ from isaxc.batches.learning import Phase
 from isaxc.kernels.common.variables import CLAMPED, decoded, encode
 from isaxc.model.objects import Floats, Ints, Variable
 from isaxc.runtime.batches.mapping import Arrays
-from isaxc.runtime.chains.shards import Chains, Driver, Shard, device_kind, local_places
+from isaxc.runtime.chains.shards import Chains, Driver, Shard, local_places
 from isaxc.runtime.contracts import SamplerProgram, State
-from isaxc.runtime.program import jitted, shared_module
+from isaxc.runtime.program import shared_module
 
 ANNEALING_SWEEPS = 100
 # Sites times chains. Less is not worth a thread, or the copies that another GPU or host needs at each step.
@@ -87,7 +87,7 @@ class FittedChains(Chains):
     def advance(self, key: np.ndarray, lengths: Sequence[int], learned: Arrays, rows: Any, in_float64: bool) -> Any:
         """`rows` has each chain's weight, data, number, codes, and the sites that it keeps."""
         with jax.enable_x64(in_float64):
-            found = jitted(self.logic, _advance)(key, Lengths(*lengths), self.inputs, learned, rows)
+            found = self.compiled(_advance)(key, Lengths(*lengths), self.inputs, learned, rows)
         return jax.tree.map(np.asarray, list(found))  # a tuple would come from another host as a list
 
 
@@ -108,7 +108,7 @@ class PersistentChains(Driver[Shard[FittedChains]]):
         self.updates, self.illegal = 0, np.zeros(0, int)
         with jax.enable_x64(plan.needs_float64):
             shared = jax.device_put({key: value for key, value in self.emitted.inputs.items() if key not in self.own})
-        sites, cores = self.chains * plan.model.site_count, len(local_places()) if device_kind() == "cpu" else 1
+        sites, cores = self.chains * plan.model.site_count, len(local_places("cpu")) if plan.device == "cpu" else 1
         self.places = self.places[: max(1, min(sites // CORE_SITES, cores), sites // DEVICE_SITES)]
         self.spread(lambda place, *rows: Shard(self.chains_at(place, FittedChains, shared), *rows), self.shard_size)
         self.threads = ThreadPoolExecutor(len(self.shards))  # a step is too short to start new ones, as `each` does

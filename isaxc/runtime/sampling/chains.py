@@ -94,8 +94,8 @@ class SampledChains(Chains):
 
     def advance(self, key: np.ndarray, sweeps: Sequence[int], capacity: int) -> Codes:
         """`sweeps` has the fields of a `SweepRange`."""
-        self.state, (series, self.seen) = jitted(
-            self.logic, _advance, "state", "counts", capacity=capacity, with_reports=self.with_reports
+        self.state, (series, self.seen) = self.compiled(
+            _advance, "state", "counts", capacity=capacity, with_reports=self.with_reports
         )(key, self.inputs | self.tables, SweepRange(*np.array(sweeps)), self.state, self.seen)
         taken = len(range(sweeps[2], sweeps[1], sweeps[3]))
         return {name: np.asarray(rows)[:taken, :, : self.kept] for name, rows in series.items()}
@@ -141,7 +141,7 @@ class SampledChains(Chains):
 
     def put_inputs(self, inputs: Inputs, changes_tables: bool = False) -> None:
         self.inputs = self.inputs | jax.device_put(inputs, self.device)
-        self.tables = jitted(self.logic, prepared)(self.inputs) if changes_tables else self.tables
+        self.tables = self.compiled(prepared)(self.inputs) if changes_tables else self.tables
 
     def save(self) -> None:
         self._saved = self.inputs, self.tables, jax.tree.map(np.array, self.state)
@@ -152,7 +152,7 @@ class SampledChains(Chains):
         self._clear_counts()
 
     def _read(self, part: str) -> Codes:
-        found = jitted(self.logic, _read)(self.inputs, self.state, self.seen)[part]
+        found = self.compiled(_read)(self.inputs, self.state, self.seen)[part]
         return {name: np.asarray(array) for name, array in found.items()}
 
     def _clear_counts(self) -> None:

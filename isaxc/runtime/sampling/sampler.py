@@ -24,7 +24,7 @@ from isaxc.diagnostics import InferenceError, UsageError, listed, plural
 from isaxc.kernels.common.variables import gather_values, scatter_values
 from isaxc.options import DEFAULT_SECONDS
 from isaxc.results import Result
-from isaxc.runtime.chains.shards import device_kind, shard_count
+from isaxc.runtime.chains.shards import shard_count
 from isaxc.runtime.estimates.answers import Answers, doubt, require_comparable
 from isaxc.runtime.estimates.unconverged import keep_unconverged
 from isaxc.runtime.estimates.wanted import Excess, largest_excess
@@ -98,10 +98,8 @@ class Sampler(Runner):
         if not options.sweeps:
             judging.require_irreducible(self.ensemble)
         require_comparable(self.ensemble.chains, options.sweeps)
-        if device_kind() == "cpu":  # the estimates of cost say nothing of a GPU
-            self.ensemble.costs.require_time(
-                self.limit, shard_count(self.ensemble.chains, len(self.ensemble.places)), options.sweeps
-            )
+        places = shard_count(self.ensemble.chains, len(self.ensemble.places))
+        self.ensemble.costs.require_time(self.limit, places, options.sweeps)
         if not (this := self._resumed()):
             if complaint := foreseen_complaint(self.ensemble.plan, options):
                 self._strengthen(complaint)

@@ -42,7 +42,7 @@ class AnnealedChains(Chains):
     def advance(self, key: np.ndarray, segment: Sequence[Any], part: Sequence[int], best: Sequence[Any]) -> Any:
         """`segment` has the fields of an `AnnealSegment`. Gives the scores and violations, now and at their best."""
         state = self.state | {PART: tuple(part)} if part[1] > 1 else self.state
-        now, found = jitted(self.logic, _advance)(
+        now, found = self.compiled(_advance)(
             key, self.inputs | self.tables, AnnealSegment(*segment), state, Found(self.seen, *best)
         )
         scores = jax.device_get((now[1:], found[1:]))
@@ -51,7 +51,7 @@ class AnnealedChains(Chains):
 
     def codes(self, of_best: bool) -> Any:
         state = self.seen if of_best else {name: self.state[name] for name in self.seen}
-        return jax.device_get(jitted(self.logic, "unpack")(state, self.inputs))
+        return jax.device_get(self.compiled("unpack")(state, self.inputs))
 
     def return_to_best(self) -> None:
         self.state |= self.seen

@@ -26,7 +26,7 @@ from isaxc.kernels.search.cooling import STAGE_SWEEPS, Cooling, Pool, Probe, ada
 from isaxc.model.objects import Floats, Ints
 from isaxc.results import Result
 from isaxc.runtime.assignments import measurements_at
-from isaxc.runtime.chains.shards import device_kind, places
+from isaxc.runtime.chains.shards import places
 from isaxc.runtime.estimates.precision import compares_fractions, require_legal
 from isaxc.runtime.program import call
 from isaxc.runtime.search.crossover import Crossover
@@ -60,13 +60,13 @@ class Search(SearchRunner):
     def __init__(self, group: Sequence[Compilation], point: int, listener: Listener, stop: Event) -> None:
         super().__init__(group, point, listener, stop)
         self.plan: AnnealPlan = self.compilation.plan
-        cores = 2 if self.sweeps else len(places(self.model))  # so that a seed repeats a run on any number of them
-        self.chains = self.options.chains or default_chains(self.plan, cores, device_kind())
+        cores = 2 if self.sweeps else len(places(self.model, self.plan.device))  # a seed repeats on any number of them
+        self.chains = self.options.chains or default_chains(self.plan, cores)
         self.seed, self.random = (self.options.seed, point), generator("annealing", self.options.seed, point)
         core = self.plan.sweeps if isinstance(self.plan.sweeps, QuadraticPlan) else None
         self.crossover = Crossover(core.form.couplings) if core else None
         self.sites = len(core.form.core) - 1 if core else self.model.site_count
-        own = -(-self.chains // cores) if device_kind() == "cpu" else 1  # a GPU sweeps its chains side by side
+        own = -(-self.chains // cores) if self.plan.device == "cpu" else 1  # a GPU sweeps its chains side by side
         self.parts = sweep_parts(self.plan, own)
         self.expected_seconds = sweep_seconds(self.plan, own)  # of a sweep
         longest = min(128, PERIOD_SECONDS / (self.expected_seconds + 1e-9))

@@ -96,6 +96,10 @@ class GraphLayout(Layout):
     def calls(self, variables: int) -> int:
         return sum(len(group.sites) for placement in self.placements.values() for group in placement.groups)
 
+    def launches(self, variables: int) -> int:
+        in_turn = sum(placement.row_count for placement in self.placements.values() if placement.in_turn)
+        return 3 * (self.calls(variables) + in_turn)
+
     @property
     def most_parts(self) -> int:
         return max((len(group.sites) for each in self.placements.values() for group in each.groups), default=1)

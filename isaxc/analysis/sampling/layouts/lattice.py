@@ -66,6 +66,12 @@ class LatticeLayout(Layout):
     def calls(self, variables: int) -> int:
         return 3 * sum(map(len, self.colours)) * variables
 
+    def launches(self, variables: int) -> int:
+        seams = sum(
+            wraps and n % step > 0 for n, step, wraps in zip(self.shape, self.period, self.periodic, strict=True)
+        )
+        return (1 + 2 * seams) * sum(map(len, self.colours)) * variables
+
     def describe(self) -> Iterator[str]:
         blocks_in_all = plural(sum(map(len, self.colours)), "block")
         cell = " x ".join(map(str, self.period))

@@ -25,6 +25,10 @@ class Layout:
         """Compiled loops in one sweep."""
         raise NotImplementedError
 
+    def launches(self, variables: int) -> int:
+        """Of a GPU's kernels, in one sweep."""
+        raise NotImplementedError
+
     @property
     def rounds(self) -> int:
         """How often a sweep tries to move each site."""

@@ -32,7 +32,7 @@ WORMS, LONGEST_WORM = 8, 16  # in a round; and steps, for each side of a triangl
 
 @dataclass(frozen=True, eq=False)
 class ClusterMoves(Move):
-    name, when, reads_scores = "cluster moves", "after each period", False
+    name, when, reads_scores, is_sequential = "cluster moves", "after each period", False, True
 
     variable: Variable
     families: tuple[Bond, ...]

@@ -28,6 +28,7 @@ class Move:
     name: ClassVar[str]
     when: ClassVar[Literal["in each sweep", "after each period"]]
     reads_scores: ClassVar[bool] = True  # whether it compares the scores of whole assignments
+    is_sequential: ClassVar[bool] = False  # whether it goes site by site, which is no work for a GPU
     replaces_sweeps: bool = False  # whether it redraws single sites too, so that the native engine need not
 
     def cost(self, prices: Prices) -> Cost:

@@ -43,7 +43,7 @@ class Shape(NamedTuple):
 class PatchRedraws(Move):
     """A picture's patches are drawn whole, between two values. A section's grow line by line, among all values."""
 
-    name, when = "patch redraws", "after each period"
+    name, when, is_sequential = "patch redraws", "after each period", True
 
     pairs: PairModel
     shapes: tuple[Shape, ...]

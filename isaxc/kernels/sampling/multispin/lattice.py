@@ -20,13 +20,13 @@ from isaxc.kernels.sampling.multispin.words import Digits, blended, from_words, 
 def slab(lattice: Lattice) -> tuple[int, int]:
     """The rows of one slab, and of the margin on each side of it."""
     period = lattice.period[0]
-    return period * -(-lattice.shape[0] // (32 * period)), period * halo(lattice, 0)
+    return period * -(-lattice.shape[0] // (32 * period)), period * halo(lattice, 0, 32)
 
 
 def folded(lattice: Lattice) -> Lattice:
     """The lattice of the words."""
-    (height, margin), (shape, periodic, period, reach) = slab(lattice), lattice
-    return Lattice((height + 2 * margin, *shape[1:]), (False, *periodic[1:]), period, (0, *reach[1:]))
+    (height, margin), (shape, periodic, period, reach, rolls) = slab(lattice), lattice
+    return Lattice((height + 2 * margin, *shape[1:]), (False, *periodic[1:]), period, (0, *reach[1:]), rolls)
 
 
 def fold(lattice: Lattice, bits: Array) -> Sublattices:
@@ -71,11 +71,20 @@ class WordBlock(NamedTuple):
         return jnp.asarray(masks[:1] if np.ptp(masks) == 0 else masks).reshape(-1, *[1] * (len(self.sites) - 1))
 
     def read(self, *offset: int) -> Array:
-        return self.words.read(self.state[self.name], *offset)
+        return self._read(self.state[self.name], offset)
+
+    def _read(self, parts: Sublattices, offset: tuple[int, ...]) -> Array:
+        """Without margins, a row past the end of a slab is in the next bit."""
+        block, (height, margin) = self.words, slab(self.lattice)
+        words, slabs = block.read(parts, *offset), (np.array(block.sites[0]) + sum(offset[:1])) // height
+        if margin or not slabs.any():
+            return words
+        places = (slabs % 32).astype(np.uint32).reshape(-1, *[1] * (len(self.sites) - 1))
+        return words >> places | words << (-places % 32)
 
     def level(self, levels: Levels, offset: tuple[int, ...], product: Array | None = None) -> Digits:
         """Of the terms whose first site is at an offset from each of the block's."""
-        return level(Levels(*([self.words.read(digit, *offset) for digit in part] for part in levels)), product)
+        return level(Levels(*([self._read(digit, offset) for digit in part] for part in levels)), product)
 
     def ones(self, words: Array) -> Array:
         return lax.population_count(words).astype(jnp.int32)
@@ -106,7 +115,7 @@ class WordBlock(NamedTuple):
         """Each row that shows past a slab's end, where it shows and how many bits on, with the bits that do."""
         (height, margin), length, reach = slab(self.lattice), self.lattice.shape[0], self.lattice.reach[0]
         found: dict[tuple[int, int, int], int] = defaultdict(int)
-        for bit, first in enumerate(range(0, length, height)):
+        for bit, first in enumerate(range(0, length, height) if margin else ()):
             end = min(first + height, length)
             for row in (*range(first - reach, first), *range(end, end + reach)):
                 if (source := row % length if self.lattice.periodic[0] else row) in self.sites[0]:
