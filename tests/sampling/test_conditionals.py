@@ -243,6 +243,7 @@ def test_plans_for_a_gpu(model, monkeypatch):
     assert plan.device == ("cpu" if plan.layout.name == "native" else "gpu")
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 4])
-def test_lattices_without_halos(seed):
-    check_sweeps(generated.lattice_model(seed), "lattice", device="gpu")
+@pytest.mark.parametrize("shape", ["[6, 18] periodic", "[5, 17]", "[7, 16] periodic(0)"])
+def test_lattices_whose_neighbours_are_rolled(shape):
+    text = f"spin s{shape} score cos(i + 2 * j) * s[i, j] * s[i+1, j] for i, j"
+    check_sweeps(f"{text} score 0.3 * s[i, j] * s[i, j+1] for i, j", "lattice", device="gpu")

@@ -19,4 +19,4 @@ class ReplicaWriter(SamplerWriter):
         self.arrays("replicas", **layout.arrays)
         self.native_entries.append(ENTRIES)
         self.features = frozenset(["HAS_REAL_COUPLINGS"] * layout.has_real_couplings)
-        self.native_constants = layout.constants
+        self.native_constants |= layout.constants

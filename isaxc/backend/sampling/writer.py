@@ -1,6 +1,6 @@
 """What the two layouts of a Gibbs program share: fields, functions of single terms, and conditionals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -54,7 +54,6 @@ class SamplerWriter:
 
     template: str
     features = frozenset[str]()  # of its native loops
-    native_constants: Mapping[str, int] = frozendict()
     formulas: Sequence[Formula] = ()
     searching: str  # the start of the call that moves a block in an anneal
 

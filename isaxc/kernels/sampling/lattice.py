@@ -42,9 +42,9 @@ class Stencil(NamedTuple):
 
 
 def halo(lattice: Lattice, axis: int, cells: int = 1) -> int:
-    """A roll cannot close a ring that does not divide into `cells` whole unit cells, or a multiple of that."""
-    has_seam = lattice.periodic[axis] and lattice.shape[axis] % (cells * lattice.period[axis])
-    return -(-lattice.reach[axis] // lattice.period[axis]) if has_seam or not lattice.rolls else 0
+    """An axis is stored in multiples of `cells` unit cells. A roll would bring in any sites that pad it."""
+    is_padded = lattice.shape[axis] % (cells * lattice.period[axis])
+    return -(-lattice.reach[axis] // lattice.period[axis]) if is_padded or not lattice.rolls else 0
 
 
 def split(lattice: Lattice, array: Array) -> Sublattices:

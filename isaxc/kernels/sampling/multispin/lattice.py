@@ -80,7 +80,7 @@ class WordBlock(NamedTuple):
         if margin or not slabs.any():
             return words
         places = (slabs % 32).astype(np.uint32).reshape(-1, *[1] * (len(self.sites) - 1))
-        return words >> places | words << (-places % 32)
+        return jnp.bitwise_or(words >> places, words << (-places % 32))
 
     def level(self, levels: Levels, offset: tuple[int, ...], product: Array | None = None) -> Digits:
         """Of the terms whose first site is at an offset from each of the block's."""
