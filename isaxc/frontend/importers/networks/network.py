@@ -149,7 +149,7 @@ class Network:
 
     def _summarised(self) -> Iterator[NodeTable]:
         """Messages show a table as `P(child | parents)`, at its own line, so these point into a text that has those."""
-        places, parts, length, read = {}, [], 0, 0
+        places, parts, length, read = {}, list[str](), 0, 0
         for table in sorted(self.tables, key=lambda table: table.span.start):
             *parents, child = (node.name for node in table.nodes)
             gap = "\n" * table.span.source.text.count("\n", read, table.span.start) or " " * bool(parts)
