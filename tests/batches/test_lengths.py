@@ -77,7 +77,7 @@ def test_an_embedded_program_takes_lengths(rules):
 def test_a_parameter_can_be_the_length():
     program = isaxc.loads("param n = 9 spin s[n] edge 0.7 on s over grid").compile(length="n")
     with jax.enable_x64(True):
-        assert program.log_z({"n": 4}) == pytest.approx(np.log(2) + 3 * np.log(2 * np.cosh(0.7)))
+        assert jax.jit(program.log_z)({"n": 4}) == pytest.approx(np.log(2) + 3 * np.log(2 * np.cosh(0.7)))
 
 
 @pytest.mark.parametrize(

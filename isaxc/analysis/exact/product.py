@@ -23,7 +23,11 @@ class Product:
 def product_chain(rules: Sequence[Formula], length: int, size: int, most: int) -> Product | None:
     """None unless every rule reads each site of the line alike, and `most` states are enough."""
     machines = [each for rule in rules for each in rule.accumulators]
-    if not all(rule.term.hard for rule in rules) or not all(_is_uniform(each, length) for each in machines):
+    if (
+        size > most
+        or not all(rule.term.hard for rule in rules)
+        or not all(_is_uniform(each, length) for each in machines)
+    ):
         return None
 
     def successors(state: tuple[int, ...] | None) -> list[tuple[int, ...]]:
