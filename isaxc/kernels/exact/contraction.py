@@ -90,7 +90,7 @@ def contracting(schedule: Any, factors: Factors, *others: Any) -> Iterator[Facto
     on_numpy = schedule.suits_numpy and not is_traced((factors, others))
     with np.errstate(all="ignore"):
         is_ready = not on_numpy and all(isinstance(part, Array) for part in factors)
-        as_array: Any = np.asarray if on_numpy else jnp.asarray
+        as_array: Any = np.asarray if on_numpy else jax.device_put  # `jnp.asarray` would compile
         yield factors if is_ready else Factors(*map(as_array, factors))
 
 

@@ -39,6 +39,7 @@ def compile_loops(schedule: ContractionPlan) -> None:
     """Ahead of their first call, so that the time counts as compiling."""
     if isinstance(schedule, MarkovPlan) and not Markov.read(schedule.arrays).suits_numpy:
         loops_for(schedule.states)
+        jax.devices()  # the other passes of a long chain are on JAX, which would otherwise start within the run
 
 
 @contextmanager
