@@ -1,7 +1,9 @@
 """Redraws of patches: the pair model behind them, their balance, and whole runs on a picture."""
 
 from dataclasses import replace
+from threading import Event
 
+import jax
 import numpy as np
 import pytest
 from scipy.linalg import convolution_matrix
@@ -14,7 +16,10 @@ from isaxc.analysis.native.shortening import CORRELATION, shortened
 from isaxc.analysis.sampling.moves.patches import PatchRedraws, Shape, cumulative_odds, odds_of_slow_sites
 from isaxc.analysis.sampling.policy import stronger
 from isaxc.backend.sampling.emit import emit_sampler
+from isaxc.compilation import Watch
 from isaxc.runtime.program import Program
+from isaxc.runtime.sampling.ensemble import Ensemble
+from isaxc.runtime.sampling.modes import anneal_trapped
 
 PICTURE = "data U[H, W, K] var x[H, W] in range(K) field U on x potts 1.5 on x over grid"
 SMALL_PICTURE = """
@@ -129,3 +134,18 @@ def test_an_island_that_traps_single_sites_gets_its_exact_marginals():
     assert 0.1 < exact.marginals["x"][5, 19, 1] < 0.9
     assert found.converged and "patch redraws" in found.notes[0] and len(found.notes) == 1
     assert (abs(found.marginals["x"] - exact.marginals["x"]) < 6 * found.marginal_errors["x"]).all()
+
+
+def test_only_chains_far_above_the_best_are_annealed(unoptimised):
+    """The bonds keep a chain at either value. Only in the first model is one of those far less likely."""
+    for field, is_trapped in ((0.25, True), (0.001, False)):
+        model = isaxc.loads("param h spin s[12, 12] periodic edge 1.5 on s over grid field h on s", h=field)
+        compilation = model.compilations("infer", {"method": "gibbs", "chains": 4})[0]("cpu")
+        with jax.enable_x64(True):
+            ensemble = Ensemble(compilation, [1.0], (0, 0), Watch(Event(), lambda *_: None))
+            ensemble.start()
+            ensemble.place({"s": np.reshape([1, -1, 1, -1], (4, 1, 1)) * np.ones((12, 12), np.int8)})
+            ensemble.run(this := ensemble.new_round(0, 320, 1), np.inf)
+            assert anneal_trapped(ensemble, this) == is_trapped
+            signs = np.sign(ensemble.states()["s"].mean(axis=(1, 2)))
+        assert signs.tolist() == ([1, 1, 1, 1] if is_trapped else [1, -1, 1, -1])

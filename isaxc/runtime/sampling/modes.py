@@ -15,7 +15,7 @@ from isaxc.analysis.terms.simplify import met_undefined
 from isaxc.model.expr import Energy
 from isaxc.model.objects import Floats, Ints
 from isaxc.runtime.chains.shards import Codes, concatenated
-from isaxc.runtime.estimates.statistics import Batches
+from isaxc.runtime.estimates.statistics import Batches, standard_error
 from isaxc.runtime.sampling.chains import SampleShard
 from isaxc.runtime.sampling.ensemble import Ensemble
 from isaxc.runtime.sampling.rounds import Round
@@ -24,11 +24,13 @@ from isaxc.runtime.sampling.rounds import Round
 COOLING = (1.25, 1.5, 2, 4, 16, 2**14)
 ANNEAL = (1 / 16, 1 / 4, 1 / 2, 3 / 4, 1, *COOLING)
 QUENCH = (0, 2**14)
+SLOW_ANNEAL = (0, *np.linspace(0.3, 1, 15))
 
 SEARCH_SHARE = 1 / 8  # of the round that passed
 MOST_STAGE_SWEEPS, MOST_QUENCHES, MOST_UNIFORM_STARTS = 100, 64, 256
 QUENCH_SWEEPS, QUENCH_NANOSECONDS = 3, 1e6  # the calls cost that much, however small the model
 VISIT = 24  # measurements
+TRAPPED_LOG_ODDS, TRAPPED_ERRORS = 15, 5  # a trapped chain's mean energy is above the best by the sum of both
 DEPTH = 2  # a mode counts as another one this many standard deviations below the mean energy
 
 
@@ -119,6 +121,31 @@ def search(ensemble: Ensemble, sweeps: int) -> Codes:
     if not (np.concatenate(energies) > -np.inf).all():
         raise met_undefined(ensemble.plan.terms)
     return {name: own[[np.concatenate(energies).argmin()]] for name, own in concatenated(states).items()}
+
+
+def anneal_trapped(ensemble: Ensemble, this: Round) -> bool:
+    """Anneals each chain whose energy stayed far above the best chain's, and says whether there was one.
+
+    Such a chain is trapped by its start, unless entropy makes up for its energy, and an anneal favours such modes.
+    """
+    seen = Batches.joined([log.records[-1].moments[Energy()].result() for log in this.logs])
+    means = np.average(seen.means, 0, seen.sizes)
+    noise = np.median(standard_error(seen.means[:, None]))
+    is_trapped = max(ensemble.betas) * (means - means.min() - TRAPPED_ERRORS * noise) > TRAPPED_LOG_ODDS
+    if not is_trapped.any():
+        return False
+    length = max(this.schedule.sweeps // (2 * len(SLOW_ANNEAL)), 1)
+
+    def anneal(shard: SampleShard) -> None:
+        for factor in SLOW_ANNEAL:
+            ensemble.scale_beta(shard, factor)
+            shard.skip(length, ensemble.watch)
+
+    with ensemble.aside("search"):
+        ensemble.each(anneal)
+        annealed = ensemble.states()
+    ensemble.place({name: np.where(is_trapped, annealed[name].T, own.T).T for name, own in ensemble.states().items()})
+    return True
 
 
 def _uniform_starts(ensemble: Ensemble, shard: SampleShard) -> Iterator[Codes]:

@@ -29,7 +29,7 @@ from isaxc.runtime.estimates.answers import Answers, doubt, require_comparable
 from isaxc.runtime.estimates.unconverged import keep_unconverged
 from isaxc.runtime.estimates.wanted import Excess, largest_excess
 from isaxc.runtime.multicanonical.handover import HandOver, consider_handing_over, shows_two_phases
-from isaxc.runtime.sampling import checkpoints, judging, patience, reporting
+from isaxc.runtime.sampling import checkpoints, judging, modes, patience, reporting
 from isaxc.runtime.sampling.bridging import Walker
 from isaxc.runtime.sampling.controls import Controls
 from isaxc.runtime.sampling.ensemble import Ensemble
@@ -201,11 +201,13 @@ class Sampler(Runner):
         is_stronger = self._is_worth_strengthening(this, needed)
         if patience.is_long(patience.estimated_seconds(ensemble, this, needed)):
             self.last_seen += consider_handing_over(ensemble, this, self.limit, is_stronger, self._has_two_phases)
-        starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
         if is_stronger:
             self._strengthen(self.last_seen)
+        was_annealed = False
         if worst and self.ensemble.plan.uses(PatchRedraws):
             self.controls.note_slow_sites(worst)
+            was_annealed = worst.apart and modes.anneal_trapped(ensemble, this)
+        starts = self.controls.next_starts(ensemble, this, is_stronger) if found else None
         self.controls.aim_moves(self.ensemble)
         if is_stronger:
             return self._first_round(starts)
@@ -223,7 +225,7 @@ class Sampler(Runner):
             return this.lengthened(1 + min(affordable / sweeps, 1))
         is_correlated = affordable >= 2 * sweeps and not nearly_passed
         thin = min(2 * this.schedule.thin, ensemble.thin) if is_correlated else this.schedule.thin
-        return ensemble.new_round(ensemble.sweep, min(2 * sweeps, affordable), thin)
+        return ensemble.new_round(ensemble.sweep + was_annealed * sweeps // 2, min(2 * sweeps, affordable), thin)
 
     def _is_worth_strengthening(self, this: Round, sweeps: float) -> bool:
         """In place of so many more sweeps."""
