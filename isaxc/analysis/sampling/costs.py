@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, LaneLayout
+from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, DEFAULT_CHAINS, LaneLayout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
 from isaxc.analysis.sampling.layouts.multispin import WORD
 from isaxc.analysis.sampling.layouts.native import NativeLayout
@@ -100,8 +100,10 @@ class Costs:
 
 def default_chains(plan: GibbsPlan) -> int:
     """Enough to see disagreement and, on a graph, to fill the vector units; few, so that each runs long."""
-    if isinstance(plan.layout, ReplicaLayout | LaneLayout):
+    if isinstance(plan.layout, ReplicaLayout):
         return 2 * lanes(plan)
+    if isinstance(plan.layout, LaneLayout):
+        return DEFAULT_CHAINS
     sites = plan.model.site_count
     reported = sum(volume(each.axes) for each in observables(plan.model).values())  # each chain keeps its own sums
     if plan.layout.chain_axis == 0 or plan.tempering or plan.uses(ClusterMoves) or reported > 2**15:

@@ -94,7 +94,7 @@ def _plan_for_device(problem: Problem) -> GibbsPlan:
     else:
         plan = replace(with_wolff_growth(plan_gibbs(model, terms, support, problem.device, moves)), beta_min=beta_min)
         plan = packed_if_faster(plan, options.chains or default_chains(plan), plan.device)
-        plan = plan if problem.is_embedded else in_lanes_if_faster(plan, options.chains or default_chains(plan))
+        plan = plan if problem.is_embedded else in_lanes_if_faster(plan, options.chains)
     return replace(plan, freezing_rule=None if tempering else doubt, reasons=tuple(reasons))
 
 

@@ -4,23 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from isaxc.analysis.sampling.costs import default_chains
 from isaxc.analysis.sampling.layouts.graph import GraphLayout
 from isaxc.analysis.sampling.layouts.incidence import is_dense
-from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, lane_layout
+from isaxc.analysis.sampling.layouts.lanes import CHAIN_LANES, DEFAULT_CHAINS, lane_layout
 from isaxc.analysis.sampling.layouts.lattice import LatticeLayout
-from isaxc.analysis.sampling.layouts.multispin_plans import FEWEST_UPDATES, MOST_TILED_SITES
+from isaxc.analysis.sampling.layouts.multispin_plans import MOST_TILED_SITES
 from isaxc.analysis.sampling.plan import Conditional, GibbsPlan, interactions_of
 from isaxc.analysis.terms.families import is_binary
 
+FEWEST_WEIGHTS = 2**16  # in a sweep of all chains; a smaller run would not win back the import of numba
 
-def in_lanes_if_faster(plan: GibbsPlan, chains: int) -> GibbsPlan:
-    """As `packed_if_faster`, this looks at nothing that a resumed run may change."""
+
+def in_lanes_if_faster(plan: GibbsPlan, chains: int | None) -> GibbsPlan:
+    """As `packed_if_faster`, this looks at nothing that a resumed run may change. `chains` is the user's choice."""
     model, layout = plan.model, plan.layout
     if plan.device != "cpu" or plan.move_names or plan.packing or model.learned or len(model.variables) > 1:
         return plan
-    if chains < CHAIN_LANES or chains * model.site_count < FEWEST_UPDATES or plan.needs_float64:
-        return plan
     (variable,) = model.variables
+    weights = (chains or DEFAULT_CHAINS) * variable.size * variable.domain.size
+    if (chains or default_chains(plan)) < CHAIN_LANES or weights < FEWEST_WEIGHTS or plan.needs_float64:
+        return plan
     if isinstance(layout, LatticeLayout):
         gains = model.site_count <= MOST_TILED_SITES and plan.conditionals[variable] != "potts"
     else:

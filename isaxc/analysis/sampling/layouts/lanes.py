@@ -17,6 +17,7 @@ from isaxc.model.expr import Expr, Index, volume
 from isaxc.model.objects import Bools, Ints, Variable
 
 CHAIN_LANES = 8
+DEFAULT_CHAINS = 2 * CHAIN_LANES
 MOST_VALUES = MOST_TABLE_WIDTH = 64
 MOST_TERM_SITES = 4
 STRETCHES = 8  # visited in turn, since a site that followed its neighbour would have to wait for it
