@@ -24,8 +24,8 @@ from isaxc.compilation import Compilation
 from isaxc.runtime.sampling.chains import SampledChains
 
 CONSTANTS: dict[ModuleType, str] = {
-    costs: "DRAW NEIGHBOUR AGREEMENT LOOKUP SELECT UNPACK COUNT OPERATION VECTOR_OPERATION "
-    "PACKED_DRAW PACKED_GATHER PACKED_SCORE PACKED_CHAIN_SCORE",
+    costs: "DRAW NEIGHBOUR LOOKUP SELECT UNPACK COUNT OPERATION VECTOR_OPERATION "
+    "PACKED_DRAW PACKED_GATHER PACKED_SCORE",
     lanes: "BINARY_DRAW BINARY_READ VALUE_DRAW VALUE_READ",
     native: "SITE VALUE LINK AMOUNT",
 }
@@ -36,7 +36,7 @@ SECONDS = 0.1
 def models(random: np.random.Generator) -> dict[str, tuple[isaxc.LoadedModel, int]]:
     """Each with the chains of one core."""
     side, cube, sites, q = (int(random.integers(*ends)) for ends in ((48, 80), (7, 10), (1500, 3000), (4, 9)))
-    torus = f"[{2 * side}, {2 * side}] periodic"
+    square = f"[{2 * side}, {2 * side}]"
 
     def on_graph(text: str, degree: int) -> isaxc.LoadedModel:
         edges = np.array(nx.random_regular_graph(degree, 2 * sites, seed=side).edges)
@@ -48,16 +48,16 @@ def models(random: np.random.Generator) -> dict[str, tuple[isaxc.LoadedModel, in
     either = {
         "spins on a graph": on_graph("spin s[{}] edge J on s over E", 14),
         "spins on a sparse graph": on_graph("spin s[{}] edge J on s over E", 4),
-        "Potts on a graph": on_graph(f"var x[{{}}] in range({q}) potts J on x over E field 0.1 * J[0:{q}] on x", 8),
+        "Potts on a graph": on_graph(f"var x[{{}}] in range({q}) potts J on x over E ", 8),
         "tables on a graph": on_graph(tables, 6),
-        "three values": isaxc.loads(f"var s{torus} in {{-1, 0, 1}} edge 0.3 on s over grid"),
-        "Ising torus": isaxc.loads(f"spin s{torus} edge 0.3 on s over grid"),
+        "three values": isaxc.loads(f"var s{square} in {{-1, 0, 1}} periodic edge 0.3 on s over grid"),
+        "Ising torus": isaxc.loads(f"spin s{square} periodic edge 0.3 on s over grid"),
     }
     glass = (
         f"data J[{2 * cube}, {2 * cube}, {2 * cube}, 3] = choice([-1, 1], 1) spin s[{2 * cube}, {2 * cube}, {2 * cube}]"
     )
     return {f"{name}, {chains} chains": (model, chains) for name, model in either.items() for chains in (4, 16)} | {
-        "Potts torus": (isaxc.loads(f"var x{torus} in range(10) potts 1 on x over grid"), 4),
+        "Potts torus": (isaxc.loads(f"var x{square} in range(10) periodic potts 1 on x over grid"), 4),
         "packed torus": (isaxc.loads(f"spin s[{16 * side}, {16 * side}] periodic edge 0.3 on s over grid"), 1),
         "packed chains": (isaxc.loads(f"{glass} periodic edge 0.3 * J on s over grid"), 128),
         "a table of a total": (isaxc.loads(f"bit x[{sites}] score cos(sum(x) / 100)"), 4),

@@ -43,7 +43,6 @@ from isaxc.model.objects import Variable
 # Nanoseconds for one chain on one CPU core. `python -m benchmarks.refit` fits them again.
 DRAW = 0.45
 NEIGHBOUR = 0.03
-AGREEMENT = 0.03  # for each value
 LOOKUP = 0.3
 SELECT = 0.02
 UNPACK = 1.0
@@ -58,7 +57,6 @@ CALL = 60.0  # one compiled loop, which all chains share
 PACKED_DRAW = 0.11
 PACKED_GATHER = 0.02
 PACKED_SCORE = 0.05
-PACKED_CHAIN_SCORE = 0.5  # each chain of a word needs its own sum
 BLINK = 2e7
 # For a GPU, from sweeps that were written by hand for an H100.
 LAUNCH = 1500.0
@@ -173,8 +171,7 @@ def _measuring(plan: GibbsPlan, chains: int) -> float:
     reading = sum(_evaluation(substitute(expr, at_hand), size, OPERATION) for expr, size in sizes.items())
     reading += RECORD * sum(size for size in sizes.values() if size > 1)
     if plan.measures_words:
-        scoring = PACKED_CHAIN_SCORE if plan.layout.chain_axis else PACKED_SCORE
-        return reading + plan.model.site_count * (scoring + UNPACK * bool(reading))
+        return reading + plan.model.site_count * (PACKED_SCORE + UNPACK * bool(reading))
     return reading + _scoring(plan, chains)
 
 
@@ -224,10 +221,8 @@ def _redraws(plan: GibbsPlan, variable: Variable) -> float:
             cost += count * SELECT * min(math.prod(site.variable.domain.size for site in family.sites), 10 * size)
         elif isinstance(family, General):
             cost += count * size * LOOKUP
-        elif isinstance(family, Agreement):
-            cost += count * AGREEMENT * values
         else:
-            cost += count * NEIGHBOUR * (len(family.sites) - 1)
+            cost += count * NEIGHBOUR * (values if isinstance(family, Agreement) else len(family.sites) - 1)
     return cost
 
 
