@@ -82,6 +82,7 @@ def counted_growth(bench: Bench, sites: int) -> Row:
 
 def cases(bench: Bench) -> Cases:
     lengths, sequences, counted = ([1000], 10, 1000) if bench.quick else ([10**4, 10**5, 10**6], 1000, 10**5)
+    lengths, sequences = list(map(bench.near, lengths)), bench.near(sequences)
     found: Cases = {}
     for states in (4, 16, 128):
         for sites in lengths[:2] if states == 128 else lengths:

@@ -26,9 +26,9 @@ def compare(bench: Bench, side: int, sweeps: int) -> Row:
         }
         return Figure(answer["rate"], "/s", cells)
 
-    return side_by_side(bench.best(ours, 2), "mcising", bench.best(theirs, 1), floor=1)
+    return side_by_side(bench.best(ours, 2), "mcising", bench.best(theirs, 1), floor=4)
 
 
 def cases(bench: Bench) -> Cases:
-    sweeps_by_side = {32: 1000} if bench.quick else {64: 20_000, 256: 4000}
+    sweeps_by_side = {32: 1000} if bench.quick else {bench.near(64, 2): 20_000, bench.near(256, 2): 4000}
     return {f"Side {side}": partial(compare, bench, side, sweeps) for side, sweeps in sweeps_by_side.items()}

@@ -16,7 +16,7 @@ PEERS = {"numba": "numba_disorder", "peapods": "peapods_disorder"}
 
 def model_flags(bench: Bench, kind: str, side: int, samples: int) -> tuple[object, list[str]]:
     """The file of the couplings, and the flags that average over them."""
-    random, file = np.random.default_rng(0), bench.new_folder() / "couplings.npy"
+    random, file = np.random.default_rng(bench.seed), bench.new_folder() / "couplings.npy"
     couplings = random.normal(size=(samples, side, side, side, 3))
     np.save(file, couplings if kind == "Gaussian" else np.sign(couplings))
     return file, [*bindings(couplings=file, beta=COLD_BETA, sample=f"0:{samples - 1}:{samples}"), "--average", "sample"]

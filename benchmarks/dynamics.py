@@ -48,5 +48,5 @@ def attempts(bench: Bench, side: int, loop: str, size: int, beta: float, options
 
 
 def cases(bench: Bench) -> Cases:
-    sides = (64,) if bench.quick else (64, 256)
+    sides = [bench.near(side, 2) for side in ((64,) if bench.quick else (64, 256))]
     return {f"{name}, side {n}": partial(attempts, bench, n, *work) for name, work in WORK.items() for n in sides}

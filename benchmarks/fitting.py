@@ -18,9 +18,9 @@ PEERS = {"hmm": "hmmlearn_fit", "mixture": "sklearn_fit"}
 
 def observations(bench: Bench, kind: str) -> tuple[Path, int]:
     """Overlapping states, in columns of very different units."""
-    random, file = np.random.default_rng(11), bench.new_folder() / "y.npy"
+    random, file = np.random.default_rng(bench.seed), bench.new_folder() / "y.npy"
     rows, columns, states = (9000, 3, 6) if kind == "hmm" else (20_000, 10, 3)
-    rows //= 10 if bench.quick else 1
+    rows = bench.near(rows // 10 if bench.quick else rows)
     z = np.repeat(random.integers(states, size=rows), random.geometric(0.02 if kind == "hmm" else 1, rows))[:rows]
     means, sds = random.normal(0, 4 / columns, (states, columns)), random.uniform(0.5, 1.5, (states, columns))
     np.save(file, (random.normal(means[z], sds[z]) + 5) * 10 ** random.uniform(-1, 2, columns))
@@ -56,9 +56,9 @@ def whole_fit(bench: Bench, kind: str) -> Row:
     return side_by_side(bench.best(ours, 1), "Peer", bench.best(theirs, 1), floor=None)
 
 
-def alignment(sites: int, sequences: int, letters: int = 21) -> dict[str, np.ndarray]:
+def alignment(seed: int, sites: int, sequences: int, letters: int = 21) -> dict[str, np.ndarray]:
     """Each site has its favourite letters, and tends to follow one earlier site."""
-    random = np.random.default_rng(12)
+    random = np.random.default_rng(seed)
     x = np.zeros((sequences, sites), int)
     for site in range(sites):
         logits = (
@@ -70,7 +70,7 @@ def alignment(sites: int, sequences: int, letters: int = 21) -> dict[str, np.nda
 
 def potts(bench: Bench, sites: int, sequences: int) -> Row:
     file = bench.new_folder() / "alignment.npz"
-    np.savez(file, **alignment(sites, sequences))
+    np.savez(file, **alignment(bench.seed, sites, sequences))
 
     def measure(name: str, whose: str, **keywords: object) -> Figure:
         answer = bench.script(f"{name}_pseudo", {"file": file, "l2": 0.01} | keywords, time_limit=900).answer

@@ -4,6 +4,7 @@ isaxc runs with no options, and its time is the whole process. The loop runs unt
 reference as isaxc's is, and its time leaves out compiling. The reference is isaxc with another seed and more chains.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -44,22 +45,22 @@ def section(seed: int, traces: int, depth: int, rocks: int, hertz: float, sigma:
 
 
 WORK = {
-    "Picture, 256 x 256, two labels": ("picture", partial(picture, 1, 256, 2, 1.0, 1.5)),
-    "The same with more noise": ("picture", partial(picture, 2, 256, 2, 1.5, 1.3)),
-    "The same with a weak coupling": ("picture", partial(picture, 3, 256, 2, 1.0, 0.9)),
-    "Picture, 128 x 128, four labels": ("picture", partial(picture, 4, 128, 4, 0.9, 1.5)),
-    "Section, 20 x 60, three rocks, 50 Hz": ("seismic", partial(section, 1, 20, 60, 3, 50)),
-    "The same at 30 Hz": ("seismic", partial(section, 2, 20, 60, 3, 30)),
-    "Section, 40 x 80, three rocks, 40 Hz": ("seismic", partial(section, 3, 40, 80, 3, 40)),
+    "Picture, 256 x 256, two labels": ("picture", picture, 256, 2, 1.0, 1.5),
+    "The same with more noise": ("picture", picture, 256, 2, 1.5, 1.3),
+    "The same with a weak coupling": ("picture", picture, 256, 2, 1.0, 0.9),
+    "Picture, 128 x 128, four labels": ("picture", picture, 128, 4, 0.9, 1.5),
+    "Section, 20 x 60, three rocks, 50 Hz": ("seismic", section, 20, 60, 3, 50),
+    "The same at 30 Hz": ("seismic", section, 20, 60, 3, 30),
+    "Section, 40 x 80, three rocks, 40 Hz": ("seismic", section, 40, 80, 3, 40),
 }
 QUICK = {
-    "Picture, 48 x 48": ("picture", partial(picture, 1, 48, 2, 1.0, 1.5)),
-    "Section, 8 x 40": ("seismic", partial(section, 1, 8, 40, 3, 50)),
+    "Picture, 48 x 48": ("picture", picture, 48, 2, 1.0, 1.5),
+    "Section, 8 x 40": ("seismic", section, 8, 40, 3, 50),
 }
 
 
-def to_marginals(bench: Bench, model: str, make: partial[dict[str, Any]]) -> Row:
-    np.savez(data := bench.new_folder() / "data.npz", **make())
+def to_marginals(bench: Bench, model: str, make: Callable[..., dict[str, Any]], *shape: float) -> Row:
+    np.savez(data := bench.new_folder() / "data.npz", **make(bench.seed, *shape))
 
     def run(*options: object) -> tuple[float, Any]:
         folder = bench.new_folder() / "run"

@@ -13,12 +13,13 @@ import numpy as np
 
 from benchmarks.harness import MODELS, Bench, Cases, Failure, Figure, Row, bindings, rounded, side_by_side, verdict
 
-GLASS, SEED = MODELS / "open_glass.isx", 41
+GLASS = MODELS / "open_glass.isx"
 HARD_SQUARE_CONSTANT = 1.5030480824753323
 
 
 def couplings(bench: Bench, side: int) -> Path:
-    np.save(file := bench.new_folder() / "couplings.npy", np.random.default_rng(SEED).normal(size=(side, side, 2)))
+    couplings = np.random.default_rng(bench.seed).normal(size=(side, side, 2))
+    np.save(file := bench.new_folder() / "couplings.npy", couplings)
     return file
 
 

@@ -40,7 +40,7 @@ def training(bench: Bench, sweeps: int) -> Row:
 
 
 def decoding(bench: Bench, states: int, sequences: int) -> Row:
-    file, lengths = bench.new_folder() / "hmm.npz", np.random.default_rng(0).integers(50, 351, sequences)
+    file, lengths = bench.new_folder() / "hmm.npz", np.random.default_rng(bench.seed).integers(50, 351, sequences)
     np.savez(file, lengths=lengths, **hidden_markov_model(states, (lengths.sum(),)))
 
     def measure(name: str, **keywords: object) -> Figure:
@@ -69,7 +69,7 @@ def rebinding(bench: Bench, model: str, bindings: dict[str, int], **options: obj
 
 
 def cases(bench: Bench) -> Cases:
-    sequences = 20 if bench.quick else 1000
+    sequences = bench.near(20 if bench.quick else 1000)
     found: Cases = {f"Training step, {k} sweeps, beside THRML": partial(training, bench, k) for k in (2, 10)}
     for states in (4, 16):
         name = f"Decoding {sequences:,} sequences, {states} states, beside hmmlearn"

@@ -43,7 +43,7 @@ def study(bench: Bench) -> Row:
 
 
 def cases(bench: Bench) -> Cases:
-    sides = (32,) if bench.quick else (48, 400)
+    sides = [bench.near(side, 2) for side in ((32,) if bench.quick else (48, 400))]
     found: Cases = {f"{name}, side {side}": partial(sweeps, bench, name, side) for name in MODELS for side in sides}
     found |= {f"A scan of {count} sizes": partial(sizes, bench, count) for count in (2, 6)[: 1 if bench.quick else 2]}
     return found if bench.quick else found | {"The worked study": partial(study, bench)}

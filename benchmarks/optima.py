@@ -50,7 +50,7 @@ PROBLEMS = {
 def compare(bench: Bench, problem: Problem) -> Row:
     folder, seconds, row = bench.new_folder(), 2 if bench.quick else 10, {}
     (folder / "model.isx").write_text(problem.model)
-    np.savez(data := folder / "data.npz", **problem.data(np.random.default_rng(23)))
+    np.savez(data := folder / "data.npz", **problem.data(np.random.default_rng(bench.seed)))
     try:
         options = "--data", data, "--time-limit", seconds, "--json", "-o", folder / "out"
         ours = bench.isaxc("optimize", folder / "model.isx", *options)

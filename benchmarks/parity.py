@@ -23,7 +23,7 @@ def regular_code(random: np.random.Generator, sites: int, degree: int, width: in
 
 
 def batch(bench: Bench, model: str, sites: int, degree: int, width: int, noise: float) -> Row:
-    random, file = np.random.default_rng(sites + width), bench.new_folder() / "words.npz"
+    random, file = np.random.default_rng([bench.seed, sites, width]), bench.new_folder() / "words.npz"
     count = (200_000 if bench.quick else 8_000_000) // sites
     errors = (random.random((count, sites)) < noise).astype(np.uint8)
     np.savez(file, C=regular_code(random, sites, degree, width), errors=errors)

@@ -151,7 +151,11 @@ PROBLEMS = {
 
 
 def compare(bench: Bench, problem: Problem) -> Row:
-    folder, seconds, data = bench.new_folder(), 1 if bench.quick else 10, problem.data(np.random.default_rng(11))
+    folder, seconds, data = (
+        bench.new_folder(),
+        1 if bench.quick else 10,
+        problem.data(np.random.default_rng(bench.seed)),
+    )
     (folder / "model.isx").write_text(problem.model)
     np.savez(folder / "data.npz", **data)
     row = {}

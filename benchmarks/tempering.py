@@ -16,7 +16,7 @@ HOT_BETA = 0.1  # the hot end of peapods' default ladder
 
 def compare(bench: Bench, side: int, sweeps: int) -> Row:
     file = bench.new_folder() / "couplings.npy"
-    np.save(file, np.random.default_rng(0).choice([-1.0, 1.0], (side, side, side, 3)))
+    np.save(file, np.random.default_rng(bench.seed).choice([-1.0, 1.0], (side, side, side, 3)))
 
     def ours() -> Figure:
         options = ["--method", "tempering", "--sweeps", sweeps, "--warmup", sweeps // 10, "--beta-min", HOT_BETA]
