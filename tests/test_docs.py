@@ -139,7 +139,7 @@ def test_dynamics(follow):
 
 
 def test_learning(follow):
-    follow("learning.md")
+    assert follow("learning.md")["result"].marginals["die"].shape == (3, 5, 2)
 
 
 def test_the_well(follow):

@@ -1,8 +1,6 @@
 """`fit`, against closed forms, the oracle's likelihood and hmmlearn."""
 
 import json
-import re
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -216,15 +214,6 @@ def test_ctrl_c_keeps_the_values(run_cli, pair_files, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as caught:
         isaxc.loads(PAIR).fit(examples=ROWS)
     assert caught.value.result.learned["J"] == expected
-
-
-def test_the_manual_runs(run_cli):
-    shutil.copytree(EXAMPLES, "examples")
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (EXAMPLES.parent / "docs/learning.md").read_text(), re.S | re.M)
-    for line in "".join(text for kind, text in blocks if kind == "sh").splitlines():
-        assert run_cli(*line.split()[1:])[0] == 0
-    exec("".join(text for kind, text in blocks if kind == "python"), names := {})
-    assert names["result"].marginals["die"].shape == (3, 5, 2)
 
 
 def test_a_boltzmann_machine_paints_in_bars_and_stripes():

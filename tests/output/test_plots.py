@@ -40,7 +40,12 @@ def plan_of(model, task="infer", **options):
         ("nonogram", {}, {}, ["best-x-0"]),
         ("maxcut", {}, {"sweeps": 20}, ["best-channel-0", "trace", "objective"]),
         ("curie_weiss", {"n": 20}, {}, ["scan"]),
-        ("spin_glass", {"L": 3, "beta": 0.5}, {"sweeps": 64}, ["marginals-s-0", "snapshot-s-0", "reports", "trace"]),
+        (
+            "spin_glass",
+            {"L": 3, "beta": 0.5},
+            {"sweeps": 64},
+            ["failed-s-0", "marginals-s-0", "snapshot-s-0", "reports", "trace"],
+        ),
     ],
 )
 def test_the_pictures_of_examples(name, bindings, options, pictures):
@@ -50,7 +55,7 @@ def test_the_pictures_of_examples(name, bindings, options, pictures):
 def test_a_refused_run_shows_its_chains():
     with pytest.raises(isaxc.InferenceError) as refused:
         isaxc.loads("spin s[30] edge 1 on s over complete").infer(method="gibbs", time_limit=0.3)
-    assert drawn(refused.value.results)[0] == "snapshot-s-0"
+    assert drawn(refused.value.results)[:3] == ["unconverged-s-0", "failed-s-0", "snapshot-s-0"]
 
 
 @pytest.mark.parametrize("task", ["infer", "optimize"])

@@ -135,7 +135,7 @@ def test_draws_are_evenly_spaced_states_of_the_chains():
 def test_a_scan_compiles_once(monkeypatch):
     traces, run_sweeps = [], chains.run_sweeps
     monkeypatch.setattr(chains, "run_sweeps", lambda *arguments: traces.append(1) or run_sweeps(*arguments))
-    program.jitted.cache_clear()
+    program._jitted.cache_clear()
     model = isaxc.loads("param J spin s[6] edge J on s over grid report c = s[0] * s[1]").scan(J=[0.1, -0.5, 0.9])
     results = model.infer(method="gibbs", sweeps=4000)
     for result in results:
