@@ -189,9 +189,9 @@ def cases(bench: Bench) -> Cases:
         rows = {
             f"Ising torus, side {large}": (partial(ising, large), 2, 6000, {"mcising": 60, "THRML": 20}),
             f"Potts torus, q = 10, side {side}": (partial(potts, side), 2, 40_000, both | {"THRML": 100}),
-            f"Clock torus, q = {states + 1}, side {side}": (partial(clock, side, states + 1), 8, 3000, both),
-            f"Blume-Capel torus, side {side}": (partial(blume_capel, side), 8, 5000, both),
-            f"Ising torus in a real field, side {side}": (partial(random_field, bench, side), 8, 15_000, both),
+            f"Clock torus, q = {states + 1}, side {side}": (partial(clock, side, states + 1), 16, 1500, both),
+            f"Blume-Capel torus, side {side}": (partial(blume_capel, side), 16, 2500, both),
+            f"Ising torus in a real field, side {side}": (partial(random_field, bench, side), 16, 8000, both),
             f"Cubic ±J glass, side {cube}": (partial(cubic_glass, bench, cube), 256, 6000, {"peapods": 100}),
             f"Random graph, {of_graph}": (graph, 64, 6000, both),
             "The same graph": (graph, 1, 30_000, {"dwave-samplers": 2}),

@@ -32,7 +32,7 @@ class LaneWriter(SamplerWriter):
         self._store("coefficients", f'narrow({listed})[inputs["lanes.term_numbers"]]')
         if layout.has_tables:
             tables = ", ".join(map(self._table, layout.factors))
-            self._store("tables", f"narrow(tables_by_site(TABLE_WIDTH, {tables}))")
+            self._store("tables", f'narrow(tables_by_site(TABLE_WIDTH, inputs["lanes.table_order"], {tables}))')
 
     def _store(self, name: str, text: str) -> None:
         self.prepare.write(f'tables["lanes.{name}"] =', text)

@@ -24,15 +24,15 @@ def visited_fields(field: Array, variable: Variable, visited: Array) -> Array:
     return in_whole_vectors(jnp.broadcast_to(field, by_value + variable.shape).reshape(*by_value, -1).T[visited])
 
 
-def tables_by_site(width: int, *tables: tuple[Array, int]) -> Array:
+def tables_by_site(width: int, order: Array, *tables: tuple[Array, int]) -> Array:
     """Each table comes with the number of its sites. It is listed once for each, as [value of that site, width]."""
     listed = []
     for table, sites in tables:
         finite = centred(split_scores(table, jnp.array(True), "score").finite, sites)
         for own in range(-sites, 0):
             rows = jnp.moveaxis(finite, own, -sites).reshape(-1, table.shape[-1] ** (sites - 1))
-            listed.append(jnp.pad(rows, ((0, 0), (0, width - rows.shape[1]))).ravel())
-    return in_whole_vectors(jnp.concatenate(listed))
+            listed.append(jnp.pad(rows, ((0, 0), (0, width - rows.shape[1]))).reshape(-1, table.shape[-1] * width))
+    return in_whole_vectors(jnp.concatenate(listed)[order])
 
 
 def with_spare_row(codes: Array, variable: Variable) -> Array:

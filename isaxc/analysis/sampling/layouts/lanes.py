@@ -90,7 +90,7 @@ def lane_layout(variable: Variable, free: Bools, interactions: Sequence[Family])
     has_tables, entries = any(isinstance(family, General) for family in interactions), size**width
     if has_tables and (entries > MOST_TABLE_WIDTH * size or entries * _table_count(factors) > MOST_TABLE_ENTRIES):
         return None
-    parts, most_terms, first_number, first_entry = [], [], 0, 0
+    parts, most_terms, first_number, first_table = [], [], 0, 0
     for factor in factors:
         family = factor.family
         terms = listing(family.axes, family.mask, family.sites, family.span)
@@ -98,25 +98,32 @@ def lane_layout(variable: Variable, free: Bools, interactions: Sequence[Family])
         if (np.diff(np.sort(sites, axis=0), axis=0) == 0).any():
             return None
         spare = np.full((width - count, sites.shape[1]), variable.size, sites.dtype)
-        within = entries * (terms.numbers % factor.table_count)
+        within = terms.numbers % factor.table_count
         for own in range(count):
             rest = np.delete(sites, own, axis=0)
-            parts.append(np.vstack([sites[own], first_number + terms.numbers, first_entry + within, spare, rest]))
-            first_entry += entries * factor.table_count
+            parts.append(np.vstack([sites[own], first_number + terms.numbers, first_table + within, spare, rest]))
+            first_table += factor.table_count
         first_number += volume(family.axes)
         most_terms.append(int(np.bincount(sites.ravel()).max(initial=0)))
     listed = np.hstack(parts)
     degrees = np.bincount(listed[0], minlength=variable.size)
     visited = _visiting_order(degrees, free)
-    _, numbers, table_starts, *others = listed[:, np.argsort(np.argsort(visited)[listed[0]], kind="stable")]
+    _, numbers, tables, *others = listed[:, np.argsort(np.argsort(visited)[listed[0]], kind="stable")]
     arrays = {
         "visit_count": np.array(free.sum()),
         "visited": visited,
         "term_starts": np.cumulative_sum(degrees[visited], include_initial=True),
         "other_rows": np.transpose(others).ravel(),
         "term_numbers": numbers,
-    } | ({"table_starts": table_starts} if has_tables else {})
+    } | (_in_order_of_use(tables, entries) if has_tables else {})
     return LaneLayout(variable, tuple(factors), tuple(most_terms), {k: a.astype(np.int32) for k, a in arrays.items()})
+
+
+def _in_order_of_use(tables: Ints, entries: int) -> dict[str, Ints]:
+    """The tables to store, so that a sweep reads on through memory, and where each term's then starts."""
+    used, firsts, places = np.unique(tables, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return {"table_order": used[order], "table_starts": entries * np.argsort(order)[places]}
 
 
 def _table_count(factors: Sequence[Factor]) -> int:
