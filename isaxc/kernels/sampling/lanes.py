@@ -10,7 +10,7 @@ from isaxc.kernels.common.variables import Variable
 from isaxc.kernels.native.gibbs import LaneSweep, run_lane_sweep
 from isaxc.kernels.native.lanes import LANES
 from isaxc.kernels.sampling.conditionals import LOG2_E, centred, split_scores
-from isaxc.kernels.sampling.native import call_loops
+from isaxc.kernels.sampling.native import call_loops, under_prefix
 
 
 def in_whole_vectors(array: Array) -> Array:
@@ -49,7 +49,7 @@ def redraw_in_lanes(
     seeds = jnp.concatenate(noise(key, 0, jnp.arange(2, dtype=jnp.uint32)[:, None], chain)).view(jnp.int32)
     step = 1 - variable.values[0] if variable.is_binary else 1
     slopes = padded(step * LOG2_E * jnp.maximum(beta, 1e-36)[None])  # infinity stays infinite at beta = 0
-    given = {name.removeprefix("lanes."): table for name, table in tables.items() if name.startswith("lanes.")}
+    given = under_prefix(tables, "lanes.")
     given |= {"given_codes": padded(codes), "seeds": padded(seeds), "slopes": slopes}
     counts = {"chain_count": len(slopes), "row_count": len(codes)}
     work = {"values": 2 * LANES * len(codes)} if variable.is_binary else {"random": 4 * len(slopes)}

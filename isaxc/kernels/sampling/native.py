@@ -60,6 +60,11 @@ def call_loops(
     return dict(zip(written, found, strict=False))
 
 
+def under_prefix(tables: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """The tables whose names start with it, by the rest of their names."""
+    return {name.removeprefix(prefix): table for name, table in tables.items() if name.startswith(prefix)}
+
+
 def with_numbers(inputs: Mapping[str, Array], numbers: Array) -> dict[str, Array]:
     """What the loops read, once the tables that depend on the parameters are in `numbers`."""
     found = {"native.numbers": numbers}
@@ -73,7 +78,7 @@ def with_numbers(inputs: Mapping[str, Array], numbers: Array) -> dict[str, Array
 
 def native_arrays(tables: Mapping[str, Any]) -> dict[str, Any]:
     """By the names of the loops' fields."""
-    own = {key.removeprefix("native."): each for key, each in tables.items() if key.startswith("native.")}
+    own = under_prefix(tables, "native.")
     return own | {key.removesuffix(".tuned"): each for key, each in own.items() if key.endswith(".tuned")}
 
 

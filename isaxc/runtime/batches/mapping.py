@@ -14,7 +14,7 @@ from isaxc.analysis.exact.tables import Table
 from isaxc.analysis.exact.trains import MarkovPlan
 from isaxc.batches.jobs import Stack
 from isaxc.batches.padding import PADDING
-from isaxc.kernels.common.compiling import xla_options
+from isaxc.kernels.common.compiling import is_on_cpu, xla_options
 from isaxc.kernels.exact.contraction import at_length, log_partition, marginals_in, values_at
 from isaxc.kernels.exact.lanes import best_paths
 from isaxc.kernels.exact.markov import Markov
@@ -131,9 +131,7 @@ class MappedChains(Mapped):
 
 def _uncompiled_rows(fields: Array, pair: Any, lengths: Any, *, with_tables: bool) -> Passed:
     """A GPU keeps its arrays, but on a CPU a few short rows are done before XLA would have compiled them."""
-    found: Passed = scaled_rows(
-        np.asarray(fields) if jax.default_backend() == "cpu" else fields, pair, lengths, with_tables=with_tables
-    )
+    found: Passed = scaled_rows(np.asarray(fields) if is_on_cpu() else fields, pair, lengths, with_tables=with_tables)
     return found
 
 
@@ -157,5 +155,5 @@ def mapped_for(stack: Stack, passes: int = 1) -> Mapped:
         return Mapped(logic, digest, by_length, kernel)
     assert isinstance(schedule, MarkovPlan)
     is_worth_it = is_worth_compiling(len(stack.batch), kernel.shape[0], schedule.states, passes)
-    is_native = is_worth_it and jax.default_backend() == "cpu"
+    is_native = is_worth_it and is_on_cpu()
     return MappedChains(logic, digest, by_length, kernel, native_rows if is_native else _uncompiled_rows)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from isaxc.kernels.common.compiling import is_on_cpu
 from isaxc.kernels.exact.contraction import Factors
 from isaxc.kernels.exact.elimination import BARREN, Elimination
 from isaxc.runtime.batches.mapping import Arrays, Mapped
@@ -16,7 +17,7 @@ MOST_COMPILED = 8  # batches of steps
 
 def suits_numpy(mapped: Mapped) -> bool:
     kernel = mapped.kernel
-    if not isinstance(kernel, Elimination) or jax.default_backend() != "cpu":
+    if not isinstance(kernel, Elimination) or not is_on_cpu():
         return False
     return len(kernel.batches) > MOST_COMPILED and kernel.shared <= 1 and all(b.role != BARREN for b in kernel.batches)
 

@@ -11,7 +11,7 @@ from isaxc.kernels.common.noise import noise
 from isaxc.kernels.common.variables import Variable, encode, positions_of
 from isaxc.kernels.native.clusters import Clusters, run_clusters
 from isaxc.kernels.sampling.conditionals import Temperature
-from isaxc.kernels.sampling.native import call_loops
+from isaxc.kernels.sampling.native import call_loops, under_prefix
 
 
 def move_clusters(
@@ -55,7 +55,7 @@ def cluster_bonds(
     inputs: Mapping[str, Array], prefix: str, variable: Variable, couplings: Array, fields: Array | None
 ) -> dict[str, Any]:
     """What the move reads. `fields` is [site, value], or None where no mirror changes them."""
-    own = {key.removeprefix(prefix): array for key, array in inputs.items() if key.startswith(prefix)}
+    own = under_prefix(inputs, prefix)
     if "margins" in own:  # the part of a pair table that depends on one site alone is a field
         kinds, margins = own["link_kinds"], own.pop("margins")
         owners = jnp.repeat(

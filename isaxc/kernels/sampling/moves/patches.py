@@ -1,7 +1,6 @@
 """The native redraws of patches, called from JAX on one variable's codes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from isaxc.kernels.common.variables import Variable, encode, positions_of
 from isaxc.kernels.native.patches import Patches, run_patches
 from isaxc.kernels.sampling.conditionals import Temperature
 from isaxc.kernels.sampling.moves.metropolis import Assess, Codes, metropolis
-from isaxc.kernels.sampling.native import call_loops
+from isaxc.kernels.sampling.native import call_loops, under_prefix
 
 
 def redraw_patches(
@@ -36,9 +35,7 @@ def redraw_patches(
     """
     ((name, variable),) = variables.items()
     size, sites = len(variable.values), codes[name][0].size
-    given: dict[str, Any] = {
-        key.removeprefix("patches."): each for key, each in tables.items() if key.startswith("patches.")
-    }
+    given = under_prefix(tables, "patches.")
     with jax.enable_x64(True):
         words = jnp.stack(noise(key, stream, jnp.uint32(0), chain), 1)
         given |= {

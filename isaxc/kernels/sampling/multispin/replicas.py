@@ -19,7 +19,7 @@ from isaxc.kernels.native.replicas import (
 )
 from isaxc.kernels.sampling.moves.metropolis import accepted
 from isaxc.kernels.sampling.moves.tempering import ladder_temperatures, swap_temperatures
-from isaxc.kernels.sampling.native import call_loops
+from isaxc.kernels.sampling.native import call_loops, under_prefix
 
 
 def in_sixteens(array: Array, axis: int) -> Array:
@@ -72,7 +72,7 @@ def flip_chances(inputs: Mapping[str, Array]) -> Array:
 
 
 def run_on_words(task: int, words: Array, tables: Mapping[str, Array], wanted: str, size: int, **given: Any) -> Array:
-    given |= {key.removeprefix("replicas."): table for key, table in tables.items() if key.startswith("replicas.")}
+    given |= under_prefix(tables, "replicas.")
     given |= {"task": task, "site_count": len(words) - 2, "lane_count": words[0].size, "given_words": words.ravel()}
     return call_loops(run_replicas, Replicas, given | {"ladder_lanes": words.shape[2]}, {wanted: size}, [wanted])[
         wanted
